@@ -1,0 +1,1 @@
+"""The benchmark driver. `jobs` lists what is measured; the rest is how."""

@@ -1,0 +1,93 @@
+"""Benchmarks a2a-runtime beside other A2A servers and prints a Markdown table.
+
+Needs Linux with two cores, cargo, wrk and taskset; some jobs need npm or PostgreSQL.
+"""
+
+import argparse
+import os
+import resource
+import signal
+import sys
+import time
+from pathlib import Path
+
+from driver import builds, chart, table
+from driver.jobs import JOBS
+from driver.measure import measure
+from driver.model import ROOT, Settings
+from driver.system import say
+
+
+def positive(text: str) -> int:
+    if int(text) < 1:
+        raise ValueError(text)
+    return int(text)
+
+
+def parse_arguments() -> argparse.Namespace:
+    listing = "\n".join(
+        f"  {job.name:17}{job.title}{'' if job.by_default else ' (only if named)'}"
+        for job in JOBS
+    )
+    parser = argparse.ArgumentParser(
+        description=__doc__,
+        epilog=f"jobs:\n{listing}",
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    add = parser.add_argument
+    add("jobs", nargs="*", metavar="job", help="what to measure; see below")
+    add("--seconds", type=positive, default=2, help="length of a repeat (%(default)s)")
+    add("--repeats", type=positive, default=3, help="repeats of a job (%(default)s)")
+    add(
+        "--servers",
+        type=lambda text: text.split(","),
+        default=",".join(builds.LABELS),
+        help="which to compare (%(default)s)",
+    )
+    add("--chart", type=Path, metavar="PATH", help="also draw an SVG bar chart")
+    add("--python", type=Path, metavar="PATH", help="an interpreter that has a2a-sdk")
+    arguments = parser.parse_args()
+    if unknown := set(arguments.jobs) - {job.name for job in JOBS}:
+        parser.error(f"no such job: {', '.join(sorted(unknown))}")
+    if unknown := set(arguments.servers) - set(builds.LABELS):
+        parser.error(f"no such server: {', '.join(sorted(unknown))}")
+    return arguments
+
+
+def main() -> int:
+    arguments = parse_arguments()
+    settings = Settings(
+        seconds=arguments.seconds,
+        repeats=arguments.repeats,
+        python=arguments.python and arguments.python.absolute(),
+        target=Path(os.environ.get("CARGO_TARGET_DIR") or ROOT / "target").absolute(),
+    )
+    settings.target.mkdir(parents=True, exist_ok=True)
+    if len(settings.cores) < 2:
+        say("only one core: servers will share it with their load")
+    _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
+    # Unwind on SIGTERM as on Ctrl-C, so that no server or database is left behind.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+
+    present = [server for server in arguments.servers if builds.is_present(server)]
+    for server in set(arguments.servers) - set(present):
+        say(f"skipping {server}: there is no package at {ROOT / 'rust' / server}")
+    names = arguments.jobs or [job.name for job in JOBS if job.by_default]
+
+    outcomes = []
+    for job in JOBS:
+        servers = [server for server in job.servers if server in present]
+        if job.name in names and servers:
+            start = time.monotonic()
+            outcomes.append(measure(job, servers, settings))
+            say(f"{job.name} took {time.monotonic() - start:.0f} s")
+
+    print(table.render(outcomes))
+    if arguments.chart:
+        arguments.chart.write_text(chart.render(outcomes), encoding="utf-8")
+    return int(any(outcome.failures for outcome in outcomes))
+
+
+if __name__ == "__main__":
+    sys.exit(main())
