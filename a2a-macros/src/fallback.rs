@@ -1,0 +1,78 @@
+//! Working on raw tokens, so that the user's code comes out as it went in, even half-typed.
+
+use proc_macro2::{Delimiter, Group, TokenStream, TokenTree};
+use syn::parse::{ParseStream, Parser};
+use syn::{Item, Path};
+
+use crate::{Mistakes, attr};
+
+fn regroup(group: &Group, inside: TokenStream) -> TokenTree {
+    let mut new = Group::new(group.delimiter(), inside);
+    new.set_span(group.span());
+    new.into()
+}
+
+/// Rewrites the inside of each group with this delimiter, at the top level only.
+fn map_groups(tokens: TokenStream, delimiter: Delimiter, rewrite: &dyn Fn(TokenStream) -> TokenStream) -> TokenStream {
+    let map = |tree| match tree {
+        TokenTree::Group(group) if group.delimiter() == delimiter => regroup(&group, rewrite(group.stream())),
+        // What `macro_rules!` wraps a fragment in.
+        TokenTree::Group(group) if group.delimiter() == Delimiter::None => {
+            regroup(&group, map_groups(group.stream(), delimiter, rewrite))
+        }
+        other => other,
+    };
+    tokens.into_iter().map(map).collect()
+}
+
+fn without_attributes(tokens: TokenStream, unwanted: fn(&Path) -> bool) -> TokenStream {
+    let path_of = |input: ParseStream<'_>| Ok((Path::parse_mod_style(input)?, input.parse::<TokenStream>()?));
+    let mut kept = Vec::new();
+    for tree in tokens {
+        match (&tree, kept.last()) {
+            (TokenTree::Group(group), Some(TokenTree::Punct(pound)))
+                if pound.as_char() == '#' && path_of.parse2(group.stream()).is_ok_and(|(path, _)| unwanted(&path)) =>
+            {
+                kept.pop();
+            }
+            (TokenTree::Group(group), _) if group.delimiter() == Delimiter::None => {
+                kept.push(regroup(group, without_attributes(group.stream(), unwanted)));
+            }
+            _ => kept.push(tree),
+        }
+    }
+    kept.into_iter().collect()
+}
+
+/// The compiler allows no doc comment on a parameter.
+pub(crate) fn without_parameter_docs(methods: TokenStream) -> TokenStream {
+    map_groups(methods, Delimiter::Parenthesis, &|params| without_attributes(params, |path| path.is_ident("doc")))
+}
+
+pub(crate) fn without_our_attributes(item: TokenStream) -> TokenStream {
+    if !is_impl(&item) {
+        return item;
+    }
+    let is_ours = |path: &Path| attr::is_ours(path, "skill") || attr::is_ours(path, "tool");
+    map_groups(item, Delimiter::Brace, &|methods| without_parameter_docs(without_attributes(methods, is_ours)))
+}
+
+fn without_body(item: TokenStream) -> TokenStream {
+    map_groups(item, Delimiter::Brace, &|_| TokenStream::new())
+}
+
+fn is_impl(item: &TokenStream) -> bool {
+    syn::parse2::<syn::ItemImpl>(without_body(item.clone())).is_ok()
+}
+
+/// Parses an item without the bodies of its methods. If even that fails, its header alone still
+/// gives the type a stub `Agent`. The flag is whether all was read.
+pub(crate) fn outline(item: TokenStream, mistakes: &mut Mistakes) -> Option<(Item, bool)> {
+    match syn::parse2(map_groups(item.clone(), Delimiter::Brace, &without_body)) {
+        Ok(outline) => Some((outline, true)),
+        Err(error) => {
+            mistakes.0.push(error);
+            syn::parse2(without_body(item)).ok().map(|header| (header, false))
+        }
+    }
+}

@@ -1,0 +1,142 @@
+//! What a handler knows about its call, and how it writes while it works.
+
+use std::any::Any;
+use std::fmt;
+use std::sync::Arc;
+
+use super::caller::Caller;
+use super::file::File;
+use super::reply::Reply;
+use super::run::Run;
+use super::tape::Tape;
+use crate::model::error::Error;
+use crate::model::json::Metadata;
+use crate::model::log::{Fact, Status};
+use crate::model::message::{Message, Part, readable};
+use crate::model::task::TaskState;
+
+/// One call of a handler. It is cheap to clone and can move to another task or thread; writing
+/// through it after the turn has ended is an error.
+#[derive(Clone)]
+pub struct Turn {
+    tape: Tape,
+    /// The agent's catalog, whose handlers in turn need this type.
+    #[cfg_attr(not(feature = "llm"), expect(dead_code))]
+    pub(crate) catalog: Arc<dyn Any + Send + Sync>,
+}
+
+impl Turn {
+    pub(crate) fn new(run: Arc<Run>, catalog: Arc<dyn Any + Send + Sync>) -> Self {
+        Self { tape: Tape { run }, catalog }
+    }
+
+    pub(crate) fn run(&self) -> &Run {
+        &self.tape.run
+    }
+
+    /// The message's text parts, data parts as JSON and inline text files, joined with newlines.
+    pub fn text(&self) -> String {
+        readable(self.run().parts()).unwrap_or_default().into_owned()
+    }
+
+    /// The caller's message. In a flow it is always the first one.
+    pub fn message(&self) -> &Message {
+        &self.run().addressed().1
+    }
+
+    /// The message's files.
+    pub fn files(&self) -> Vec<File> {
+        File::all_in(self.run().parts()).collect()
+    }
+
+    /// The metadata of the request and of the message together. The message's wins.
+    pub fn metadata(&self) -> Metadata {
+        let both = self.run().received().into_iter().flat_map(|it| [&it.request_metadata, &it.message.metadata]);
+        both.flatten().map(|(key, value)| (key.clone(), value.clone())).collect()
+    }
+
+    /// The task's id.
+    pub fn task_id(&self) -> &str {
+        &self.run().addressed().0
+    }
+
+    /// The conversation's id.
+    pub fn context_id(&self) -> &str {
+        &self.run().journal.info.context_id
+    }
+
+    /// The record of the conversation.
+    pub fn tape(&self) -> &Tape {
+        &self.tape
+    }
+
+    /// Who is calling.
+    pub fn caller(&self) -> &Caller {
+        &self.run().caller
+    }
+
+    /// The request's W3C `traceparent` header, to pass on to your own outgoing calls.
+    pub fn traceparent(&self) -> Option<&str> {
+        self.run().traceparent.as_deref()
+    }
+
+    /// Tells the caller what the agent is doing. It is not part of the answer.
+    pub async fn progress(&self, text: impl Into<String>) -> Result<(), Error> {
+        self.run().record(Fact::Status(Status::new(TaskState::Working, vec![Part::text(text)]))).await
+    }
+
+    /// Streams a piece of the answer. It waits only when the store is far behind.
+    pub async fn write(&self, chunk: impl Into<String>) -> Result<(), Error> {
+        self.run().write(chunk.into()).await
+    }
+
+    /// Adds a whole result now: text, a `Json`, files, or a `Reply` of several parts.
+    pub async fn artifact(&self, content: impl Into<Reply>) -> Result<(), Error> {
+        match content.into() {
+            Reply { fault: Some(fault), .. } => Err(Error::new(fault)),
+            Reply { status: Some(_), .. } => Err(Error::new("a question or a message is no artifact; return it")),
+            Reply { parts, .. } => self.run().artifact(parts).await,
+        }
+    }
+
+    /// Whether the turn has been canceled or has otherwise ended. An async handler is simply
+    /// dropped then; blocking code has to look.
+    pub fn is_canceled(&self) -> bool {
+        self.run().is_over()
+    }
+}
+
+impl fmt::Debug for Turn {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Turn").field("task_id", &self.task_id()).finish_non_exhaustive()
+    }
+}
+
+/// What a handler can take by reference.
+#[diagnostic::on_unimplemented(
+    message = "a handler cannot take `&{Self}`",
+    label = "not a context type",
+    note = "a reference is `&str`, `&Turn`, `&Tape` or `&Caller`; take any other data by value"
+)]
+pub trait Context {
+    /// Borrows it from the turn.
+    fn of(turn: &Turn) -> &Self;
+}
+
+impl Context for Turn {
+    fn of(turn: &Turn) -> &Self {
+        turn
+    }
+}
+
+impl Context for Tape {
+    fn of(turn: &Turn) -> &Self {
+        turn.tape()
+    }
+}
+
+impl Context for Caller {
+    fn of(turn: &Turn) -> &Self {
+        turn.caller()
+    }
+}

@@ -1,0 +1,77 @@
+//! Why a call to another agent failed.
+
+use std::fmt;
+
+use crate::model::answer::Answer;
+use crate::model::error::ErrorKind::{Internal, TaskNotFound, Unavailable, UnsupportedOperation};
+use crate::model::error::{BoxError, ProtocolError, chain, describe};
+use crate::outbound::TooLarge;
+
+/// Why a call to another agent failed.
+#[derive(Debug)]
+#[non_exhaustive]
+pub enum ClientError {
+    /// An address, a credential or an argument cannot be used. Nothing was sent.
+    Invalid(String),
+    /// The agent could not be reached, or the connection broke. A send may have arrived.
+    Transport(String),
+    /// An HTTP status that came with no A2A error.
+    Status(u16),
+    /// The agent refused the request.
+    Refused(ProtocolError),
+    /// The agent's answer breaks the protocol, or is not of the expected type.
+    BadResponse(String),
+    /// The agent's answer is over this limit, in bytes.
+    TooLarge(usize),
+    /// A typed call ended without a result: the task failed, was rejected, or asks a question.
+    NotCompleted(Box<Answer>),
+}
+
+impl ClientError {
+    pub(super) fn transport(error: impl Into<BoxError>) -> Self {
+        let error = error.into();
+        let limit = chain(&*error).find_map(|cause| cause.downcast_ref::<TooLarge>());
+        limit.map_or_else(|| Self::Transport(describe(&*error)), |limit| Self::TooLarge(limit.0))
+    }
+
+    pub(super) fn bad_response(fault: impl fmt::Display) -> Self {
+        Self::BadResponse(fault.to_string())
+    }
+
+    pub(super) fn invalid(fault: impl fmt::Display) -> Self {
+        Self::Invalid(fault.to_string())
+    }
+
+    /// Whether a message was refused because its task is gone or takes none.
+    pub(super) fn is_about_the_task(&self) -> bool {
+        matches!(self, Self::Refused(refusal) if matches!(refusal.kind, TaskNotFound | UnsupportedOperation))
+    }
+
+    /// Whether asking again later may help.
+    pub(super) fn is_passing(&self) -> bool {
+        match self {
+            Self::Transport(_) | Self::Status(429 | 500..) => true,
+            Self::Refused(refusal) => matches!(refusal.kind, Internal | Unavailable),
+            _ => false,
+        }
+    }
+}
+
+impl fmt::Display for ClientError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Invalid(fault) => f.write_str(fault),
+            Self::Transport(cause) => write!(f, "cannot reach the agent: {cause}"),
+            Self::Status(status @ 300..400) => {
+                write!(f, "the agent answered with a redirect ({status}), which calls do not follow")
+            }
+            Self::Status(status) => write!(f, "the agent answered with HTTP status {status}"),
+            Self::Refused(refusal) => write!(f, "the agent refused: {refusal}"),
+            Self::BadResponse(fault) => write!(f, "cannot use the agent's answer: {fault}"),
+            Self::TooLarge(limit) => write!(f, "the agent's answer is over the limit of {limit} bytes (`max_bytes`)"),
+            Self::NotCompleted(answer) => write!(f, "the task is {}: {}", answer.state(), answer.text()),
+        }
+    }
+}
+
+impl std::error::Error for ClientError {}

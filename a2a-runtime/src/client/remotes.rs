@@ -1,0 +1,173 @@
+//! Other agents that ours delegates to, each conversation remembered on the local tape.
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::future::join_all;
+use tokio::sync::{OnceCell, oneshot};
+use tokio::time::timeout;
+
+use super::connect::ClientBuilder;
+use super::error::ClientError;
+use super::events::Events;
+use super::rpc::Client;
+use crate::agent::turn::Turn;
+use crate::model::answer::{Answer, Thread};
+use crate::model::error::Error;
+use crate::model::log::{Fact, state_of};
+use crate::model::message::Message;
+use crate::model::task::TaskState;
+use crate::outbound;
+
+const FIRST_CONTACT: Duration = Duration::from_secs(3);
+/// Model providers allow 64 characters for `a2a_<name>`.
+const LONGEST_NAME: usize = 60;
+
+/// One agent to delegate to.
+#[derive(Clone)]
+pub struct Remote {
+    pub(crate) name: String,
+    base_url: String,
+    builder: ClientBuilder,
+    client: OnceCell<Client>,
+}
+
+impl Remote {
+    /// The model will know it as the tool `a2a_<name>`.
+    pub fn new(name: impl Into<String>, base_url: impl Into<String>) -> Self {
+        Self { name: name.into(), base_url: base_url.into(), builder: Client::builder(), client: OnceCell::new() }
+    }
+
+    /// Connects with these settings, such as `Client::builder().bearer(token)`.
+    #[must_use]
+    pub fn with(self, builder: ClientBuilder) -> Self {
+        Self { builder, ..self }
+    }
+
+    /// Why it cannot stand beside these others.
+    pub(super) fn check(&self, others: &[Self]) -> Result<(), Error> {
+        let name = &self.name;
+        if crate::model::syntax::id(name).is_some() || name.len() > LONGEST_NAME {
+            let allowed =
+                format!("it becomes a tool's name, so it has 1 to {LONGEST_NAME} ASCII letters, digits, `-` and `_`");
+            return Err(Error::setting("a remote agent's `name`", name, &allowed));
+        }
+        if others.iter().any(|other| other.name.eq_ignore_ascii_case(name)) {
+            return Err(Error::new(format!("two remote agents have the name {name:?}")));
+        }
+        outbound::parse_url(&format!("the `base_url` of {name:?}"), &self.base_url).map(drop)
+    }
+
+    async fn client(&self) -> Result<&Client, ClientError> {
+        self.client.get_or_try_init(|| self.builder.clone().connect(&self.base_url)).await
+    }
+
+    /// Its card, once it has been reached.
+    #[cfg(feature = "llm")]
+    pub(crate) fn card(&self) -> Option<&crate::model::card::AgentCard> {
+        self.client.get().map(Client::card)
+    }
+}
+
+impl fmt::Debug for Remote {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Remote").field("name", &self.name).finish_non_exhaustive()
+    }
+}
+
+/// The agents that ours can delegate to. Pass them to a chat's `tools`, or [`call`](Self::call)
+/// one yourself. The default is none.
+#[derive(Clone, Debug, Default)]
+pub struct Remotes(pub(crate) Arc<[Remote]>);
+
+impl Remotes {
+    /// Checks the agents and fetches their cards. One that is down is tried again when called.
+    pub async fn new(remotes: impl IntoIterator<Item = Remote>) -> Result<Self, Error> {
+        let remotes: Arc<[Remote]> = remotes.into_iter().collect();
+        remotes.iter().enumerate().try_for_each(|(place, remote)| remote.check(&remotes[..place]))?;
+        let reached = join_all(remotes.iter().map(|remote| timeout(FIRST_CONTACT, remote.client()))).await;
+        for (remote, outcome) in remotes.iter().zip(reached) {
+            match outcome.unwrap_or_else(|late| Err(ClientError::transport(late))) {
+                Err(error @ ClientError::Invalid(_)) => {
+                    return Err(Error::caused(format!("the remote agent {:?}", remote.name), error));
+                }
+                Err(error) => tracing::warn!(remote = remote.name, %error, "a remote agent is not available yet"),
+                Ok(_) => {}
+            }
+        }
+        Ok(Self(remotes))
+    }
+
+    /// Sends a message to the agent with this name, and waits for the end of its turn.
+    ///
+    /// The remote conversation is that of this turn's conversation: the message answers the remote
+    /// task while that waits, and else goes to its context. Canceling the turn cancels the task.
+    pub async fn call(&self, turn: &Turn, name: &str, message: impl Into<Message>) -> Result<Answer, Error> {
+        let message = message.into();
+        let remote = self
+            .0
+            .iter()
+            .find(|remote| remote.name == name)
+            .ok_or_else(|| Error::new(format!("there is no remote agent {name:?}")))?;
+        let failed = |error: ClientError| Error::caused(format!("the remote agent {name:?} failed"), error);
+        let client = remote.client().await.map_err(failed)?.traced(turn.traceparent());
+        let mut thread = recall(turn, name).await?;
+
+        let (reply, replied) = oneshot::channel();
+        tokio::spawn(delegate(client, thread.clone(), message, reply));
+        let answer = replied.await.map_err(|_| Error::new("the runtime is shutting down"))?.map_err(failed)?;
+        thread.follow(answer.task());
+        turn.run()
+            .record(Fact::Remote { name: name.into(), context_id: thread.context_id, task_id: thread.task_id })
+            .await?;
+        Ok(answer)
+    }
+}
+
+async fn recall(turn: &Turn, remote: &str) -> Result<Thread, Error> {
+    let mut found = None;
+    let walk = turn.tape().walk_back(|log| {
+        found = log.entries.iter().rev().find_map(|entry| match &entry.record.0 {
+            Fact::Remote { name, context_id, task_id } if name == remote => {
+                // A caller who cancels has dropped the question that was passed on to it.
+                let task_id = task_id.clone().filter(|_| state_of(&log.entries) != TaskState::Canceled);
+                Some(Thread { context_id: context_id.clone(), task_id })
+            }
+            _ => None,
+        });
+        found.is_none()
+    });
+    walk.await?;
+    Ok(found.unwrap_or_default())
+}
+
+/// Runs apart from the handler, so that it can still cancel the task once that has been dropped.
+async fn delegate(
+    client: Client,
+    thread: Thread,
+    message: Message,
+    mut reply: oneshot::Sender<Result<Answer, ClientError>>,
+) {
+    let open = async |thread: &Thread| -> Result<Events<'static>, ClientError> {
+        let mut events = client.stream(thread.address(message.clone())).await?;
+        events.next().await.map(|_| events)
+    };
+    let events = match open(&thread).await {
+        Err(error) if error.is_about_the_task() && thread.task_id.is_some() => {
+            open(&Thread { task_id: None, ..thread }).await
+        }
+        opened => opened,
+    };
+    let outcome = match events {
+        Ok(events) => {
+            let task = events.assembly.task.id.clone();
+            tokio::select! {
+                outcome = events.answer() => outcome,
+                () = reply.closed() => return drop(client.cancel(&task).await),
+            }
+        }
+        Err(error) => Err(error),
+    };
+    let _ = reply.send(outcome);
+}

@@ -1,0 +1,104 @@
+//! Floor 3: the A2A operations, each written once. A binding only decodes, calls and encodes.
+
+mod drive;
+pub(crate) mod follow;
+mod measure;
+mod query;
+mod retries;
+mod route;
+pub(crate) mod send;
+mod upkeep;
+mod webhooks;
+
+use std::sync::atomic::{AtomicBool, AtomicUsize};
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use tokio::sync::Notify;
+
+use self::retries::Retries;
+use crate::agent::caller::Caller;
+use crate::agent::catalog::Catalog;
+use crate::agent::journal::{Journal, Journals};
+use crate::model::error::{ErrorKind, ProtocolError};
+use crate::model::limits::Limits;
+use crate::model::stamp::id_text;
+use crate::store::{Scope, StoreError, TaskId};
+
+pub(crate) struct Engine {
+    pub(crate) catalog: Arc<Catalog>,
+    pub(crate) journals: Arc<Journals>,
+    pub(crate) rules: Rules,
+    retries: Mutex<Retries>,
+    running: AtomicUsize,
+    stopping: AtomicBool,
+    /// Rung when the last running task of a stopping engine ends.
+    drained: Notify,
+}
+
+#[derive(Clone)]
+pub(crate) struct Rules {
+    pub(crate) tapes: Tapes,
+    pub(crate) limits: Limits,
+    pub(crate) timeout: Option<Duration>,
+    pub(crate) retention: Option<Duration>,
+    /// Whether only this machine can call, so that strangers cannot meet in a context.
+    pub(crate) local: bool,
+}
+
+#[derive(Clone)]
+pub(crate) enum Tapes {
+    Auto { prefix: String },
+    Fixed { name: String },
+}
+
+type Outcome<T> = Result<T, ProtocolError>;
+
+impl Engine {
+    fn scope(&self, caller: &Caller) -> Scope {
+        Scope { agent: self.catalog.id.clone(), owner: caller.id.clone() }
+    }
+
+    async fn open(&self, caller: &Caller, id: &str) -> Outcome<Arc<Journal>> {
+        let journal = self.journals.open(&self.scope(caller), task_id(id)?).await;
+        journal.map_err(|error| self.unavailable(&error))?.ok_or_else(|| ProtocolError::no_task(id))
+    }
+
+    /// For a request that changed nothing. The cause is for the operator alone.
+    fn unavailable(&self, error: &StoreError) -> ProtocolError {
+        if let StoreError::Failed(cause) = error {
+            self.journals.report_fault(&self.catalog.id, "the store failed", cause);
+        }
+        ErrorKind::Unavailable.says(match error {
+            StoreError::Full => "the store is full of running tasks (`memory_bytes`); try again later",
+            _ => "the agent's store is not available; try again later",
+        })
+    }
+}
+
+fn task_id(text: &str) -> Outcome<TaskId> {
+    let id = text.parse().ok().filter(|_| text.len() == uuid::fmt::Hyphenated::LENGTH);
+    id.ok_or_else(|| ProtocolError::no_task(text))
+}
+
+/// For a task whose log can no longer be followed here.
+fn interrupted(id: TaskId, error: &StoreError) -> ProtocolError {
+    let message = match error {
+        StoreError::Full => format!("task {id} could not be stored, because the store is full (`memory_bytes`)"),
+        StoreError::Closed => format!("the server is shutting down; ask for task {id} again later"),
+        _ => format!("task {id} could not be stored; ask for it again later"),
+    };
+    ProtocolError { task_id: Some(id_text(id)), ..ErrorKind::Internal.says(message) }
+}
+
+fn history_length(requested: Option<i32>) -> Outcome<usize> {
+    let length = requested.map_or(Ok(usize::MAX), usize::try_from);
+    length.map_err(|_| ProtocolError::field("historyLength", "must not be negative"))
+}
+
+fn page_size(requested: Option<i32>) -> Outcome<usize> {
+    match requested.unwrap_or(50) {
+        size @ 1..=100 => Ok(size as usize),
+        _ => Err(ProtocolError::field("pageSize", "must be from 1 to 100")),
+    }
+}

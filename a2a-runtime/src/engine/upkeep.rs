@@ -1,0 +1,264 @@
+//! Start-up, shutdown, and the background work between them: recovery, following other replicas,
+//! and retention.
+
+use std::pin::pin;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex, Weak};
+use std::time::{Duration, Instant};
+
+use futures_util::{StreamExt, TryStreamExt, stream};
+use tokio::sync::broadcast::error::RecvError;
+use tokio::sync::{Notify, broadcast};
+use tokio::time::{sleep, timeout};
+
+use super::retries::{self, Retries};
+use super::send::Origin;
+use super::{Engine, Rules};
+use crate::agent::caller::Caller;
+use crate::agent::catalog::{Catalog, Handler};
+use crate::agent::journal::{Journal, Journals, Log};
+use crate::agent::skill::Call;
+use crate::model::error::Error;
+use crate::model::lock;
+use crate::model::log::{Fact, LogEntry, Status, turn_start};
+use crate::model::stamp::Timestamp;
+use crate::model::task::TaskState;
+use crate::store::{Scope, Store, StoreError, TaskId};
+
+const TICK: Duration = Duration::from_millis(500);
+/// A commit that we gave up on may still land in a shared store, for about this long.
+const LATE_COMMITS: Duration = Duration::from_secs(60);
+/// How often a flow is resumed without reaching a new step.
+const RESUMPTIONS: usize = 5;
+/// Enough at once for their commits to form groups.
+const AT_ONCE: usize = 256;
+const LAST_COMMITS: Duration = Duration::from_secs(3);
+const STOPPED: &str = "The server stopped before the task had finished.";
+const NOT_STORED: &str = "The task was stopped because it could not be stored.";
+
+impl Engine {
+    pub(crate) async fn launch(catalog: Catalog, store: Arc<dyn Store>, rules: Rules) -> Result<Arc<Self>, Error> {
+        let unreadable = |error| Error::caused(format!("cannot recover from the store ({})", store.describe()), error);
+        let recent = store.retry_keys(&catalog.id, Timestamp::now().minus(retries::WINDOW), retries::CAPACITY).await;
+        let mut retries = Retries::default();
+        for (key, task) in recent.map_err(unreadable)?.into_iter().rev() {
+            let earlier = retries.find(key, task.0);
+            retries.claim(key, earlier, task);
+        }
+        let engine = Arc::new(Self {
+            catalog: Arc::new(catalog),
+            journals: Journals::new(store.clone()),
+            rules,
+            retries: Mutex::new(retries),
+            running: AtomicUsize::new(0),
+            stopping: AtomicBool::new(false),
+            drained: Notify::new(),
+        });
+        match store.changes() {
+            Some(changes) => drop(tokio::spawn(follow_replicas(Arc::downgrade(&engine), changes))),
+            None => engine.recover_all(true, STOPPED).await.map_err(unreadable)?,
+        }
+        tokio::spawn(keep_up(Arc::downgrade(&engine)));
+        if let Some(retention) = engine.rules.retention {
+            tokio::spawn(expire(Arc::downgrade(&engine), retention));
+        }
+        Ok(engine)
+    }
+
+    pub(crate) fn is_stopping(&self) -> bool {
+        self.stopping.load(Ordering::SeqCst)
+    }
+
+    /// Why the engine should get no traffic now.
+    pub(crate) async fn ailment(&self) -> Option<&'static str> {
+        if self.is_stopping() {
+            return Some("stopping");
+        }
+        let probe = self.journals.store.read(&self.scope(&Caller::default()), TaskId::nil(), 0).await;
+        (probe.is_err() || self.journals.failing.load(Ordering::Relaxed)).then_some("store unavailable")
+    }
+
+    /// Takes no more messages, lets running tasks end, settles the rest and closes the streams.
+    pub(crate) async fn stop(&self) {
+        let drained = pin!(self.drained.notified());
+        self.stopping.store(true, Ordering::SeqCst);
+        if self.running.load(Ordering::SeqCst) > 0 {
+            let _ = timeout(self.rules.limits.shutdown_grace, drained).await;
+        }
+        let journals = self.journals.all();
+        for journal in &journals {
+            let resumable = self.catalog.skill(&journal.info.skill).is_some_and(|skill| skill.declared.is_flow);
+            journal.change(|log| {
+                if log.turn.take().is_some() && !resumable {
+                    log.push(Fact::Status(Status::failed(STOPPED)));
+                }
+            });
+            journal.commit();
+        }
+        let committed = async {
+            for journal in &journals {
+                let _ = journal.until(|log| (log.committed == log.entries.len()).then_some(())).await;
+            }
+        };
+        let _ = timeout(LAST_COMMITS, committed).await;
+        self.journals.close();
+    }
+
+    /// Stores as FAILED the tasks that ran although their first commit failed.
+    async fn save_unsaved(&self) -> Result<(), StoreError> {
+        let unsaved: Vec<_> = lock(&self.journals.unsaved).values().cloned().collect();
+        let save = async |mut append: crate::store::Append| {
+            let id = append.task.id;
+            append.entries.push(LogEntry::now(Fact::Status(Status::failed(NOT_STORED)).into()));
+            match self.journals.store.append(append).await {
+                Err(error @ StoreError::Failed(_)) => return Err(error),
+                _ => lock(&self.journals.unsaved).remove(&id),
+            };
+            Ok(())
+        };
+        stream::iter(unsaved).map(Ok).try_for_each_concurrent(AT_ONCE, |append| save(append)).await
+    }
+
+    async fn recover_all(self: &Arc<Self>, own: bool, reason: &'static str) -> Result<(), StoreError> {
+        let abandoned = self.journals.store.abandoned(&self.catalog.id, own).await?;
+        let recover = |(scope, id, length)| self.recover(scope, id, length, reason);
+        stream::iter(abandoned).map(Ok).try_for_each_concurrent(AT_ONCE, recover).await
+    }
+
+    /// Resumes a flow that nobody runs, and fails any other such task.
+    async fn recover(self: &Arc<Self>, scope: Scope, id: TaskId, length: u64, reason: &str) -> Result<(), StoreError> {
+        let is_abandoned = |log: &Log| {
+            let as_found = log.committed as u64 == length && log.committed == log.entries.len();
+            as_found && log.turn.is_none() && log.fault.is_none() && log.state == TaskState::Working
+        };
+        if self.journals.get(id).is_some_and(|journal| journal.log().turn.is_some()) {
+            return Ok(());
+        }
+        let Some(journal) = self.journals.open(&scope, id).await? else { return Ok(()) };
+        let Ok(slot) = self.admit() else {
+            self.journals.needs_repair.store(true, Ordering::SeqCst);
+            return Ok(());
+        };
+        let resumption = self.resumption(&journal, reason);
+        let resumed = journal.change(|log| match resumption {
+            _ if !is_abandoned(log) => None,
+            Ok((skill, call, origin)) => {
+                Some((self.begin(&journal, log, Fact::Resumed {}, skill, &origin), skill, call))
+            }
+            Err(reason) => {
+                log.push(Fact::Status(Status::failed(reason)));
+                None
+            }
+        });
+        if let Some((run, skill, call)) = resumed {
+            self.drive(run, skill, call, slot, false);
+        }
+        let last = journal.log().entries.len().saturating_sub(1);
+        match journal.committed(last).await {
+            Err(error @ StoreError::Failed(_)) => Err(error),
+            _ => Ok(()),
+        }
+    }
+
+    /// How to run an abandoned task again, or what to tell its caller.
+    fn resumption(&self, journal: &Journal, reason: &str) -> Result<(&Handler, Call, Origin), String> {
+        let entries = journal.log().entries.clone();
+        let skill = self.catalog.skill(&journal.info.skill).filter(|skill| skill.declared.is_flow).ok_or(reason)?;
+        let stalled =
+            entries.iter().rev().take_while(|entry| !matches!(entry.record.0, Fact::Message(_) | Fact::Step { .. }));
+        if stalled.filter(|entry| entry.record.0 == Fact::Resumed {}).count() >= RESUMPTIONS {
+            return Err(format!("The task was given up after {RESUMPTIONS} attempts to resume it."));
+        }
+        let received = |place: usize| entries.get(place).and_then(|entry| entry.record.received()).ok_or(reason);
+        let call = skill.signature.bind(&received(0)?.message).and_then(|mut args| (skill.prepare)(&mut args));
+        let call =
+            call.map_err(|error| format!("The agent's code no longer takes this task's input: {}.", error.message))?;
+        let caller = Caller::restored(journal.info.scope.owner.clone(), &received(turn_start(&entries))?.scopes);
+        Ok((skill, call, Origin { caller, traceparent: None }))
+    }
+
+    /// Catches up the open journals whose notification was lost.
+    async fn poll_replicas(&self) -> Result<(), StoreError> {
+        let ids: Vec<_> = self.journals.all().iter().map(|journal| journal.info.id).collect();
+        for ids in ids.chunks(2000) {
+            for (id, length) in self.journals.store.lengths(ids).await? {
+                if let Some(journal) =
+                    self.journals.get(id).filter(|journal| (journal.log().entries.len() as u64) < length)
+                {
+                    journal.catch_up().await?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    async fn tend(self: &Arc<Self>, repair: bool, poll: bool) -> Result<(), StoreError> {
+        let journals = &self.journals;
+        if repair {
+            self.save_unsaved().await?;
+        }
+        if repair || poll {
+            self.recover_all(repair, if journals.shared { STOPPED } else { NOT_STORED }).await?;
+        }
+        if journals.failing.load(Ordering::Relaxed) {
+            // A write that changes nothing. An unhealthy server gets no traffic that would tell.
+            journals.store.delete_webhook(&self.scope(&Caller::default()), TaskId::nil(), "").await?;
+            journals.failing.store(false, Ordering::Relaxed);
+        }
+        if poll { self.poll_replicas().await } else { Ok(()) }
+    }
+}
+
+fn living(engine: &Weak<Engine>) -> Option<Arc<Engine>> {
+    engine.upgrade().filter(|engine| !engine.is_stopping())
+}
+
+async fn keep_up(engine: Weak<Engine>) {
+    let mut repair_until = Instant::now();
+    for tick in 0u64.. {
+        sleep(TICK).await;
+        let Some(engine) = living(&engine) else { return };
+        let journals = &engine.journals;
+        let faulted = journals.needs_repair.swap(false, Ordering::SeqCst);
+        if faulted && journals.shared {
+            repair_until = Instant::now() + LATE_COMMITS;
+        }
+        let poll = journals.shared && tick % 2 == 0;
+        let repair = faulted || (poll && Instant::now() < repair_until);
+        if let Err(error) = engine.tend(repair, poll).await {
+            journals.needs_repair.fetch_or(repair, Ordering::SeqCst);
+            journals.report_fault(&engine.catalog.id, "the store failed", &error.to_string());
+        }
+    }
+}
+
+/// A notification only wakes a reader. The log is the truth.
+async fn follow_replicas(engine: Weak<Engine>, mut changes: broadcast::Receiver<TaskId>) {
+    loop {
+        let id = match changes.recv().await {
+            Ok(id) => id,
+            Err(RecvError::Lagged(_)) => continue,
+            Err(RecvError::Closed) => return,
+        };
+        let Some(engine) = engine.upgrade() else { return };
+        if let Some(journal) = engine.journals.get(id) {
+            tokio::spawn(async move { journal.catch_up().await });
+        }
+    }
+}
+
+async fn expire(engine: Weak<Engine>, retention: Duration) {
+    let pause = (retention / 4).clamp(Duration::from_millis(50), Duration::from_secs(60));
+    let mut next = None;
+    loop {
+        // Between batches too, so that callers have the store most of the time.
+        sleep(if next.is_some() { Duration::from_millis(2) } else { pause }).await;
+        let Some(engine) = living(&engine) else { return };
+        let (journals, agent) = (&engine.journals, &engine.catalog.id);
+        let batch = journals.store.expire(agent, Timestamp::now().minus(retention), next.unwrap_or_default()).await;
+        next = batch.unwrap_or_else(|error| {
+            journals.report_fault(agent, "cannot delete idle conversations", &error.to_string());
+            None
+        });
+    }
+}

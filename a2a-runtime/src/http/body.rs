@@ -1,0 +1,108 @@
+//! Reading a request body within the limits.
+
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::Duration;
+
+use axum::body::{Body, BodyDataStream, HttpBody};
+use axum::http::HeaderMap;
+use axum::http::header::CONTENT_TYPE;
+use bytes::Bytes;
+use futures_util::{FutureExt, StreamExt};
+use tokio::time::timeout;
+
+use super::Endpoint;
+use crate::model::error::{ErrorKind, ProtocolError, excerpt};
+use crate::model::limits::Limits;
+use crate::model::{json, media};
+
+/// Bodies up to this size never wait for room, so uploads cannot starve ordinary calls.
+const SMALL: usize = 64 << 10;
+
+/// A body's part of the room for uploads.
+struct Share<'a> {
+    all: &'a AtomicUsize,
+    bytes: usize,
+}
+
+impl Drop for Share<'_> {
+    fn drop(&mut self) {
+        self.all.fetch_sub(self.bytes, Ordering::Relaxed);
+    }
+}
+
+pub(super) async fn read(endpoint: &Endpoint, body: Body) -> Result<Bytes, ProtocolError> {
+    let limits = &endpoint.engine.rules.limits;
+    let declared = usize::try_from(body.size_hint().lower()).unwrap_or(usize::MAX);
+    let mut chunks = body.into_data_stream();
+    let read = match declared > limits.request_bytes {
+        true => Ok(Err(too_large(limits))),
+        false => {
+            let mut collect = std::pin::pin!(collect(&mut chunks, declared, limits, &endpoint.uploads));
+            // Most bodies have arrived with their headers, and need no timer.
+            match (&mut collect).now_or_never() {
+                Some(read) => Ok(read),
+                None => timeout(limits.read_timeout, collect).await,
+            }
+        }
+    };
+    let late =
+        || ErrorKind::Timeout.says(format!("the body took over {:?} to arrive (`read_timeout`)", limits.read_timeout));
+    read.map_err(|_| late())?.inspect_err(|_| discard(chunks, limits.read_timeout))
+}
+
+fn too_large(limits: &Limits) -> ProtocolError {
+    ErrorKind::TooLarge
+        .says(format!("the request is over the limit of {} bytes (`request_bytes`)", limits.request_bytes))
+}
+
+async fn collect(
+    chunks: &mut BodyDataStream,
+    declared: usize,
+    limits: &Limits,
+    uploads: &AtomicUsize,
+) -> Result<Bytes, ProtocolError> {
+    let (mut all, mut share) = (Vec::new(), None);
+    while let Some(chunk) = chunks.next().await {
+        let chunk = chunk.map_err(|error| ErrorKind::InvalidRequest.says(format!("cannot read the body: {error}")))?;
+        let size = all.len() + chunk.len();
+        if size > limits.request_bytes {
+            return Err(too_large(limits));
+        }
+        if all.is_empty() && size == declared && chunks.is_end_stream() {
+            return Ok(chunk);
+        }
+        if size > SMALL {
+            let share = share.get_or_insert(Share { all: uploads, bytes: 0 });
+            let more = size - std::mem::replace(&mut share.bytes, size);
+            if uploads.fetch_add(more, Ordering::Relaxed) + more > limits.upload_bytes.max(limits.request_bytes) {
+                return Err(ErrorKind::Unavailable
+                    .says("too many large requests are arriving (`upload_bytes`); try again later"));
+            }
+        }
+        all.extend_from_slice(&chunk);
+    }
+    Ok(all.into())
+}
+
+/// Reads on and keeps nothing. Most clients look at the answer only when they have sent all.
+pub(super) fn discard(chunks: BodyDataStream, patience: Duration) {
+    if !chunks.is_end_stream() {
+        tokio::spawn(timeout(patience, chunks.take_while(|chunk| std::future::ready(chunk.is_ok())).count()));
+    }
+}
+
+/// Insisting on a JSON type also keeps other sites' pages from posting here unasked.
+pub(super) fn as_json<'a>(body: &'a [u8], headers: &HeaderMap, limits: &Limits) -> Result<&'a str, ProtocolError> {
+    let stated = media::essence(headers.get(CONTENT_TYPE).and_then(|value| value.to_str().ok()).unwrap_or_default());
+    if !media::admits(media::JSON, stated) && !media::admits(media::A2A_JSON, stated) {
+        let message = format!("the Content-Type is {:?}, but must be application/json", excerpt(stated));
+        return Err(ErrorKind::ContentTypeNotSupported.says(message));
+    }
+    if json::nests_deeper_than(body, limits.json_depth) {
+        let message = format!("the JSON is nested over the limit of {} levels (`json_depth`)", limits.json_depth);
+        return Err(ErrorKind::TooLarge.says(message));
+    }
+    let text =
+        str::from_utf8(body).map_err(|error| ErrorKind::Parse.says(format!("the body is not UTF-8: {error}")))?;
+    Ok(text.trim_start_matches('\u{feff}'))
+}

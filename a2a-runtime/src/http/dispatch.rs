@@ -1,0 +1,197 @@
+//! From an operation and its parameters to the engine, for every binding and version.
+
+use axum::http::request::Parts;
+use serde::de::DeserializeOwned;
+
+use super::Endpoint;
+use crate::engine::follow::{Accepted, Follower};
+use crate::engine::send::Origin;
+use crate::model::card::AgentCard;
+use crate::model::error::{ErrorKind, ProtocolError, excerpt};
+use crate::model::json;
+use crate::model::legacy::NestedPushConfig;
+use crate::model::request::{ListTasks, Operation, PushConfig, PushPage, SendRequest, Target, TaskPage, Version};
+use crate::model::task::{Event, Task};
+
+/// The result of an operation, in no version yet.
+pub(super) enum Answer {
+    Now(Box<Payload>),
+    /// When the turn of this message ends.
+    Later(Accepted),
+    Stream(Follower),
+}
+
+pub(super) enum Payload {
+    /// With whether it ends a stream.
+    Event(Event, bool),
+    Task(Task),
+    Page(TaskPage),
+    Webhook(PushConfig),
+    Webhooks(PushPage),
+    Card(AgentCard),
+    Nothing,
+}
+
+impl From<Payload> for Answer {
+    fn from(payload: Payload) -> Self {
+        Self::Now(Box::new(payload))
+    }
+}
+
+pub(super) fn decode<T: DeserializeOwned>(params: &str) -> Result<T, ProtocolError> {
+    if !params.trim_start().starts_with('{') {
+        return Err(ProtocolError::field("params", "must be an object"));
+    }
+    json::parse_naming(params).map_err(|(path, error)| {
+        let field = if path.is_empty() || path == "." { "params".into() } else { path };
+        // The position would be one within the parameters, not within the body.
+        ProtocolError::field(field, format!("is not valid: {}", error.split(" at line ").next().unwrap_or_default()))
+    })
+}
+
+fn needed(name: &str, value: Option<String>) -> Result<String, ProtocolError> {
+    value.ok_or_else(|| ProtocolError::field(name, "is missing"))
+}
+
+impl Endpoint {
+    pub(super) async fn dispatch(
+        &self,
+        (operation, version): (Operation, Version),
+        params: &str,
+        origin: Origin,
+        request: &Parts,
+    ) -> Result<Answer, ProtocolError> {
+        let (engine, caller) = (&self.engine, &origin.caller);
+        Ok(match operation {
+            Operation::Send | Operation::Stream => {
+                self.send(decode(params)?, operation.streams(), version, origin).await?
+            }
+            Operation::Get => {
+                let target = self.target(params)?;
+                Payload::Task(engine.get(caller, &needed("id", target.id)?, target.history_length).await?).into()
+            }
+            // Boxed, so that the usual calls do not pay for the size of these.
+            _ => Box::pin(self.dispatch_rare(operation, version, params, &origin, request)).await?,
+        })
+    }
+
+    async fn send(
+        &self,
+        mut send: SendRequest,
+        streams: bool,
+        version: Version,
+        origin: Origin,
+    ) -> Result<Answer, ProtocolError> {
+        self.check_tenant(&send.tenant)?;
+        let options = &mut send.configuration;
+        let waits = !streams && !options.return_immediately && options.blocking != Some(false);
+        let accepted = match options.task_push_notification_config.take() {
+            Some(config) => {
+                let watched = async {
+                    self.vet(Some(&config)).await?;
+                    self.engine.send_watched(origin, send, *config, version).await
+                };
+                Box::pin(watched).await?
+            }
+            None => self.engine.send(&origin, send, waits).await?,
+        };
+        Ok(match (streams, waits) {
+            (true, _) => Answer::Stream(accepted.follow()),
+            (_, true) => Answer::Later(accepted),
+            _ => Payload::Event(accepted.now(), false).into(),
+        })
+    }
+
+    async fn dispatch_rare(
+        &self,
+        operation: Operation,
+        version: Version,
+        params: &str,
+        origin: &Origin,
+        request: &Parts,
+    ) -> Result<Answer, ProtocolError> {
+        let (engine, caller) = (&self.engine, &origin.caller);
+        let target = self.target(params)?;
+        let payload = match operation {
+            Operation::Subscribe => {
+                return Ok(Answer::Stream(engine.subscribe(caller, &needed("id", target.id)?).await?));
+            }
+            Operation::Cancel => Payload::Task(engine.cancel(caller, &needed("id", target.id)?).await?),
+            Operation::List => Payload::Page(engine.list(caller, decode::<ListTasks>(params)?).await?),
+            Operation::ExtendedCard => Payload::Card(match self.card(request, true) {
+                _ if !self.has_extended_card() => {
+                    return Err(ErrorKind::UnsupportedOperation.says("the agent has no extended card"));
+                }
+                _ if caller.id().is_none() => {
+                    return Err(ErrorKind::Unauthenticated.says("the extended card needs a credential"));
+                }
+                card => card.ok_or_else(|| ErrorKind::InvalidRequest.says("the request has no valid Host header"))?,
+            }),
+            Operation::SetPush => {
+                self.vet(None).await?;
+                let config = match version {
+                    Version::Current => decode(params)?,
+                    Version::Legacy => decode::<NestedPushConfig>(params)?.into(),
+                };
+                self.vet(Some(&config)).await?;
+                Payload::Webhook(engine.set_webhook(caller, config, version).await?)
+            }
+            _ => {
+                self.vet(None).await?;
+                let (task, id) = match version {
+                    Version::Current => (needed("taskId", target.task_id)?, target.id),
+                    Version::Legacy => (needed("id", target.id)?, target.push_notification_config_id),
+                };
+                match operation {
+                    Operation::ListPush => {
+                        Payload::Webhooks(engine.webhooks(caller, &task, target.page_size, target.page_token).await?)
+                    }
+                    Operation::GetPush if version == Version::Legacy => {
+                        Payload::Webhook(engine.webhook(caller, &task, id.as_deref()).await?)
+                    }
+                    Operation::GetPush => {
+                        Payload::Webhook(engine.webhook(caller, &task, Some(&needed("id", id)?)).await?)
+                    }
+                    _ => engine.delete_webhook(caller, &task, &needed("id", id)?).await.map(|()| Payload::Nothing)?,
+                }
+            }
+        };
+        Ok(payload.into())
+    }
+
+    fn target(&self, params: &str) -> Result<Target, ProtocolError> {
+        let target: Target = decode(params)?;
+        self.check_tenant(&target.tenant).map(|()| target)
+    }
+
+    /// A tenant only routes, so one that names another agent has come to the wrong place.
+    fn check_tenant(&self, given: &Option<String>) -> Result<(), ProtocolError> {
+        match (given, &self.tenant) {
+            (Some(given), Some(own)) if given != own => Err(ProtocolError::field(
+                "tenant",
+                format!("is {:?}, but this interface serves {own:?}", excerpt(given)),
+            )),
+            _ => Ok(()),
+        }
+    }
+
+    pub(super) fn offers_push(&self) -> bool {
+        #[cfg(feature = "push")]
+        return self.push.is_some();
+        #[cfg(not(feature = "push"))]
+        false
+    }
+
+    /// Whether webhooks are offered, and this one is allowed.
+    #[cfg_attr(not(feature = "push"), expect(unused_variables))]
+    async fn vet(&self, config: Option<&PushConfig>) -> Result<(), ProtocolError> {
+        #[cfg(feature = "push")]
+        if let Some(sender) = &self.push {
+            return match config {
+                Some(config) => sender.vet(config).await,
+                None => Ok(()),
+            };
+        }
+        Err(ErrorKind::PushNotSupported.says("the agent offers no push notifications"))
+    }
+}

@@ -1,0 +1,144 @@
+//! Floor 4: the card, JSON-RPC and REST over HTTP.
+
+mod body;
+mod card;
+mod dispatch;
+mod jsonrpc;
+mod respond;
+mod rest;
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
+
+use axum::Router;
+use axum::body::{Body, Bytes};
+use axum::extract::Request;
+use axum::http::request::Parts;
+use axum::http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
+use axum::response::{IntoResponse, Response};
+use axum::routing::{get, post};
+
+pub(crate) use self::card::directory;
+pub(crate) use self::respond::json_response;
+use crate::auth::Auth;
+use crate::engine::Engine;
+use crate::engine::send::Origin;
+use crate::model::card::{OLD_CARD_PATH, WELL_KNOWN_AGENT_CARD_PATH};
+use crate::model::error::{ErrorKind, ProtocolError, excerpt};
+use crate::model::request::Version;
+
+pub(crate) const VERSION: HeaderName = HeaderName::from_static("a2a-version");
+pub(crate) const EXTENSIONS: HeaderName = HeaderName::from_static("a2a-extensions");
+pub(crate) const OLD_EXTENSIONS: HeaderName = HeaderName::from_static("x-a2a-extensions");
+const TRACEPARENT: HeaderName = HeaderName::from_static("traceparent");
+
+/// One agent on the network.
+pub(crate) struct Endpoint {
+    pub(crate) engine: Arc<Engine>,
+    pub(crate) auth: Option<Auth>,
+    #[cfg(feature = "push")]
+    pub(crate) push: Option<Arc<crate::push::Sender>>,
+    /// `/<id>` among several agents, else empty.
+    pub(crate) prefix: String,
+    /// Without a trailing slash, so the root is empty.
+    pub(crate) mount_path: String,
+    pub(crate) public_url: Option<String>,
+    pub(crate) tenant: Option<String>,
+    pub(crate) started: HeaderValue,
+    /// The bytes of the large request bodies that are being read, by all agents of the server.
+    pub(crate) uploads: Arc<AtomicUsize>,
+}
+
+impl Endpoint {
+    /// The path of JSON-RPC, and the base of the REST paths.
+    pub(crate) fn path(&self) -> String {
+        format!("{}{}", self.prefix, self.mount_path)
+    }
+
+    pub(crate) fn card_router<S: Clone + Send + Sync + 'static>(self: &Arc<Self>) -> Router<S> {
+        [WELL_KNOWN_AGENT_CARD_PATH, OLD_CARD_PATH].into_iter().fold(Router::new(), |router, path| {
+            let endpoint = self.clone();
+            let handler = move |request: Request| async move { card::serve(&endpoint, &request.into_parts().0) };
+            router.route(&format!("{}{path}", self.prefix), get(handler))
+        })
+    }
+
+    pub(crate) fn invoke_router<S: Clone + Send + Sync + 'static>(self: &Arc<Self>) -> Router<S> {
+        let (endpoint, checked, path) = (self.clone(), self.clone(), self.path());
+        let json_rpc = post(move |request| jsonrpc::serve(endpoint, request));
+        let mut router = rest::router(self).route(&format!("{path}/"), json_rpc.clone());
+        if !path.is_empty() {
+            router = router.route(&path, json_rpc);
+        }
+        router
+            .route(&format!("{path}/health"), get(move || async move { health(std::slice::from_ref(&checked)).await }))
+    }
+
+    pub(crate) fn json_rpc(self: Arc<Self>, request: Request) -> impl Future<Output = Response> {
+        jsonrpc::serve(self, request)
+    }
+
+    /// Authenticates a request, and only then takes in its body.
+    async fn receive(&self, parts: &Parts, body: Body) -> Result<(Origin, Bytes), ProtocolError> {
+        let identified = match &self.auth {
+            Some(auth) => auth.identify(&self.engine.catalog.id, parts).await,
+            None => Ok(Default::default()),
+        };
+        let caller = match identified {
+            Ok(caller) => caller,
+            Err(refusal) => {
+                body::discard(body.into_data_stream(), self.engine.rules.limits.read_timeout);
+                return Err(refusal);
+            }
+        };
+        let traceparent = parts.headers.get(TRACEPARENT).and_then(|value| value.to_str().ok());
+        let traceparent = traceparent.filter(|value| is_traceparent(value)).map(Into::into);
+        Ok((Origin { caller, traceparent }, body::read(self, body).await?))
+    }
+
+    /// The declared extensions that a request asks for, to be echoed.
+    fn activate_extensions(&self, headers: &HeaderMap) -> Result<Option<HeaderValue>, ProtocolError> {
+        let values = headers.get_all(EXTENSIONS).into_iter().chain(headers.get_all(OLD_EXTENSIONS));
+        let asked: Vec<_> =
+            values.filter_map(|value| value.to_str().ok()).flat_map(|list| list.split(',').map(str::trim)).collect();
+        let declared = &self.engine.catalog.extensions;
+        if let Some(missing) = declared.iter().find(|(uri, required)| *required && !asked.contains(&&**uri)) {
+            let message = format!("the extension {} is required; name it in the A2A-Extensions header", missing.0);
+            return Err(ErrorKind::ExtensionRequired.says(message));
+        }
+        let active: Vec<_> = declared.iter().map(|(uri, _)| &**uri).filter(|uri| asked.contains(uri)).collect();
+        Ok(if active.is_empty() { None } else { active.join(", ").try_into().ok() })
+    }
+}
+
+pub(crate) async fn health(endpoints: &[Arc<Endpoint>]) -> Response {
+    for endpoint in endpoints {
+        if let Some(ailment) = endpoint.engine.ailment().await {
+            return (StatusCode::SERVICE_UNAVAILABLE, ailment).into_response();
+        }
+    }
+    "ok".into_response()
+}
+
+/// The version that a request states, in its header or its query.
+fn stated_version(parts: &Parts) -> Result<Option<Version>, ProtocolError> {
+    let header = parts.headers.get(VERSION).map(|value| String::from_utf8_lossy(value.as_bytes()));
+    let query = || {
+        let mut pairs = form_urlencoded::parse(parts.uri.query()?.as_bytes());
+        pairs.find_map(|(name, value)| name.eq_ignore_ascii_case(VERSION.as_str()).then_some(value))
+    };
+    let Some(stated) = header.or_else(query).filter(|stated| !stated.trim().is_empty()) else { return Ok(None) };
+    let unknown =
+        || ErrorKind::VersionNotSupported.says(format!("A2A {:?} is not served; 1.0 and 0.3 are", excerpt(&stated)));
+    Version::parse(&stated).map(Some).ok_or_else(unknown)
+}
+
+/// As W3C Trace Context has it: version, trace id, parent id and flags, in lower-case hex.
+fn is_traceparent(value: &str) -> bool {
+    let is_hex = |field: &str| field.bytes().all(|digit| matches!(digit, b'0'..=b'9' | b'a'..=b'f'));
+    let ids_are_set = value.split('-').skip(1).take(2).all(|id| id.bytes().any(|digit| digit != b'0'));
+    value.split('-').map(str::len).eq([2, 32, 16, 2])
+        && value.split('-').all(is_hex)
+        && ids_are_set
+        && !value.starts_with("ff")
+}

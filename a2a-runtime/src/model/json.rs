@@ -1,0 +1,218 @@
+//! Reading JSON as ProtoJSON allows it, and within a depth limit.
+
+use std::fmt;
+
+use serde::de::{self, DeserializeOwned, MapAccess, SeqAccess, Visitor};
+use serde::{Deserialize, Deserializer, Serialize};
+use serde_json::{Map, Value};
+
+/// The `metadata` object of a protocol type.
+pub type Metadata = Map<String, Value>;
+
+/// A decoding failure, with the path of the field where it happened.
+pub(crate) type Mismatch = serde_path_to_error::Error<serde_json::Error>;
+
+/// Parses text whose depth is already known to be safe.
+pub(crate) fn parse<'a, T: Deserialize<'a>>(text: &'a str) -> Result<T, serde_json::Error> {
+    let mut reader = serde_json::Deserializer::from_str(text);
+    reader.disable_recursion_limit();
+    let value = T::deserialize(&mut reader)?;
+    reader.end().map(|()| value)
+}
+
+/// As [`parse`], naming the field. Paths cost time, so they are tracked only on a second try.
+pub(crate) fn parse_naming<T: DeserializeOwned>(text: &str) -> Result<T, (String, String)> {
+    parse(text).map_err(|plain| {
+        let mut reader = serde_json::Deserializer::from_str(text);
+        reader.disable_recursion_limit();
+        let traced: Result<T, Mismatch> = serde_path_to_error::deserialize(&mut reader);
+        (traced.err().map(|error| error.path().to_string()).unwrap_or_default(), plain.to_string())
+    })
+}
+
+/// The JSON value that a caller's or a model's text holds, if it is one.
+pub(crate) fn value_in(text: &str) -> Result<Value, serde_json::Error> {
+    serde_json::from_str::<Untrusted>(text.trim_start_matches('\u{feff}')).map(|value| value.0)
+}
+
+/// Appends a value whose `Serialize` cannot fail, which is so for all protocol types.
+pub(crate) fn write(out: &mut Vec<u8>, value: &(impl Serialize + ?Sized)) {
+    let written = serde_json::to_writer(out, value);
+    debug_assert!(written.is_ok());
+}
+
+pub(crate) fn to_vec(value: &(impl Serialize + ?Sized)) -> Vec<u8> {
+    let mut out = Vec::with_capacity(256);
+    write(&mut out, value);
+    out
+}
+
+pub(crate) fn nests_deeper_than(text: &[u8], limit: usize) -> bool {
+    if text.len() <= limit || memchr::memchr2_iter(b'{', b'[', text).nth(limit).is_none() {
+        return false;
+    }
+    let (mut depth, mut quoted, mut escaped) = (0usize, false, false);
+    text.iter().any(|&byte| {
+        match byte {
+            _ if escaped => escaped = false,
+            b'\\' if quoted => escaped = true,
+            b'"' => quoted = !quoted,
+            b'{' | b'[' if !quoted => depth += 1,
+            b'}' | b']' if !quoted => depth = depth.saturating_sub(1),
+            _ => {}
+        }
+        depth > limit
+    })
+}
+
+/// Roughly the memory that a value holds.
+pub(crate) fn weight(value: &Value) -> usize {
+    size_of::<Value>()
+        + match value {
+            Value::String(text) => text.len(),
+            Value::Array(items) => items.iter().map(weight).sum(),
+            Value::Object(fields) => map_weight(fields),
+            _ => 0,
+        }
+}
+
+pub(crate) fn map_weight(fields: &Metadata) -> usize {
+    // A B-tree allocates room for eleven fields at a time.
+    let nodes = fields.len().div_ceil(8) * 640;
+    nodes + fields.iter().map(|(key, value)| key.len() + weight(value)).sum::<usize>()
+}
+
+/// From here on a float may have been rounded on its way.
+pub(crate) const EXACT: f64 = (1u64 << 53) as f64;
+
+/// Clients built on protobuf send `3` as `3.0`.
+pub(crate) fn restore_integers(value: &mut Value) {
+    match value {
+        Value::Array(items) => items.iter_mut().for_each(restore_integers),
+        Value::Object(fields) => fields.values_mut().for_each(restore_integers),
+        Value::Number(number) if number.is_f64() => {
+            if let Some(whole) = number.as_f64().filter(|float| float.fract() == 0.0 && float.abs() < EXACT) {
+                *value = (whole as i64).into();
+            }
+        }
+        _ => {}
+    }
+}
+
+pub(crate) fn is_false(flag: &bool) -> bool {
+    !flag
+}
+
+/// `null` is the same as a missing field.
+pub(crate) fn or_default<'de, D, T>(deserializer: D) -> Result<T, D::Error>
+where
+    D: Deserializer<'de>,
+    T: Deserialize<'de> + Default,
+{
+    Option::deserialize(deserializer).map(Option::unwrap_or_default)
+}
+
+/// An empty string is the same as a missing field.
+pub(crate) fn non_empty<'de, D: Deserializer<'de>>(from: D) -> Result<Option<String>, D::Error> {
+    Ok(Option::<String>::deserialize(from)?.filter(|text| !text.is_empty()))
+}
+
+/// An integer, which may come in quotes or as a whole float.
+pub(crate) fn integer<'de, D: Deserializer<'de>>(from: D) -> Result<Option<i32>, D::Error> {
+    let Untrusted(value) = Untrusted::deserialize(from)?;
+    let number = match &value {
+        Value::Null => return Ok(None),
+        Value::String(text) => text.parse().ok(),
+        other => other.as_f64(),
+    };
+    let whole = number.filter(|number| f64::from(*number as i32) == *number);
+    whole.map(|number| Some(number as i32)).ok_or_else(|| de::Error::custom("expected an integer"))
+}
+
+/// A value where `null` counts as present.
+pub(crate) fn present<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Value>, D::Error> {
+    Untrusted::deserialize(from).map(|value| Some(value.0))
+}
+
+pub(crate) fn metadata<'de, D: Deserializer<'de>>(from: D) -> Result<Metadata, D::Error> {
+    match Untrusted::deserialize(from)?.0 {
+        Value::Object(fields) => Ok(fields),
+        Value::Null => Ok(Map::new()),
+        _ => Err(de::Error::custom("expected an object")),
+    }
+}
+
+/// Reads an enum by its 1.0 name, its 0.3 name or its number, which is its place in `names`.
+pub(crate) fn variant<'de, D, T>(from: D, names: &[(T, &str, &str)]) -> Result<T, D::Error>
+where
+    D: Deserializer<'de>,
+    T: Copy,
+{
+    let Untrusted(value) = Untrusted::deserialize(from)?;
+    let found = match &value {
+        Value::Null => names.first(),
+        Value::String(name) => names.iter().find(|(_, new, old)| name == new || name == old),
+        other => other.as_u64().and_then(|number| names.get(usize::try_from(number).ok()?)),
+    };
+    found.map(|(variant, ..)| *variant).ok_or_else(|| {
+        let allowed: Vec<_> = names.iter().skip(1).map(|(_, name, _)| *name).collect();
+        de::Error::custom(format!("expected one of {}", allowed.join(", ")))
+    })
+}
+
+/// A `Value` from outside. `Value`'s own reader parses the string under one private key as more
+/// JSON, which would change the data and get around the depth limit.
+struct Untrusted(Value);
+
+impl<'de> Deserialize<'de> for Untrusted {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_any(UntrustedVisitor).map(Self)
+    }
+}
+
+struct UntrustedVisitor;
+
+macro_rules! visit_scalars {
+    ($($method:ident: $type:ty),*) => {$(
+        fn $method<E>(self, value: $type) -> Result<Value, E> {
+            Ok(value.into())
+        }
+    )*};
+}
+
+impl<'de> Visitor<'de> for UntrustedVisitor {
+    type Value = Value;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a JSON value")
+    }
+
+    visit_scalars!(visit_bool: bool, visit_i64: i64, visit_u64: u64, visit_f64: f64, visit_str: &str);
+
+    fn visit_unit<E>(self) -> Result<Value, E> {
+        Ok(Value::Null)
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, mut access: A) -> Result<Value, A::Error> {
+        let mut items = Vec::new();
+        while let Some(Untrusted(item)) = access.next_element()? {
+            items.push(item);
+        }
+        Ok(Value::Array(items))
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut access: A) -> Result<Value, A::Error> {
+        let mut fields = Map::new();
+        while let Some((key, Untrusted(value))) = access.next_entry::<String, _>()? {
+            match (key.strip_prefix("$serde_json::private::"), &value) {
+                (None, _) => drop(fields.insert(key, value)),
+                // How numbers arrive when the program turns on `arbitrary_precision`.
+                (Some("Number"), Value::String(digits)) => {
+                    return digits.parse().map(Value::Number).map_err(de::Error::custom);
+                }
+                _ => return Err(de::Error::custom(format!("the key {key:?} is reserved"))),
+            }
+        }
+        Ok(Value::Object(fields))
+    }
+}

@@ -1,0 +1,58 @@
+//! How much a caller or a handler may ask of the server.
+
+use std::time::Duration;
+
+const MIB: usize = 1 << 20;
+
+/// The limits of a server, each with its default. Change them with [`Serve::limits`](crate::Serve::limits).
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Limits {
+    /// The size of a request body: 16 MiB.
+    pub request_bytes: usize,
+    /// All bodies over 64 KiB that are still arriving, together: 256 MiB, and never less than one
+    /// request.
+    pub upload_bytes: usize,
+    /// The nesting of a request's JSON: 128. At most 256.
+    pub json_depth: usize,
+    /// The parts of one message: 10,000.
+    pub parts: usize,
+    /// What the handlers of one task may write: 256 MiB.
+    pub output_bytes: usize,
+    /// The tasks that one agent runs at once: 20,000.
+    pub running_tasks: usize,
+    /// The time to send the headers, and again to send the body: 30 s.
+    pub read_timeout: Duration,
+    /// The time that running tasks get to end at shutdown: 25 s.
+    pub shutdown_grace: Duration,
+    /// The size of the `memory` store: 256 MiB.
+    pub memory_bytes: usize,
+    /// The shortest `contextId` that an anonymous caller may choose, unless the server is local: 20.
+    pub min_context_id: usize,
+    /// The webhooks of one task: 10.
+    pub webhooks: usize,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self {
+            request_bytes: 16 * MIB,
+            upload_bytes: 256 * MIB,
+            json_depth: 128,
+            parts: 10_000,
+            output_bytes: 256 * MIB,
+            running_tasks: 20_000,
+            read_timeout: Duration::from_secs(30),
+            shutdown_grace: Duration::from_secs(25),
+            memory_bytes: 256 * MIB,
+            min_context_id: 20,
+            webhooks: 10,
+        }
+    }
+}
+
+/// Deeper JSON could overflow the stack of a debug build.
+pub(crate) const MAX_JSON_DEPTH: usize = 256;
+
+/// Context, caller and webhook ids are index keys, which databases bound.
+pub(crate) const MAX_KEY_BYTES: usize = 1024;

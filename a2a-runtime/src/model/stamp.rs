@@ -1,0 +1,79 @@
+//! Times and ids.
+
+use std::fmt;
+use std::sync::atomic::{AtomicI64, Ordering};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
+
+use jiff::fmt::temporal::DateTimePrinter;
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
+use uuid::Uuid;
+
+/// A moment, in microseconds since the Unix epoch. On the wire it is RFC 3339 in milliseconds.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Timestamp(pub i64);
+
+impl Timestamp {
+    /// Strictly increasing within the process, so that time orders turns however close they are.
+    pub(crate) fn now() -> Self {
+        static LAST: AtomicI64 = AtomicI64::new(0);
+        let wall = SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, micros);
+        let next = |last: i64| wall.max(last + 1);
+        let (Ok(last) | Err(last)) = LAST.fetch_update(Ordering::Relaxed, Ordering::Relaxed, |last| Some(next(last)));
+        Self(next(last))
+    }
+
+    pub(crate) fn minus(self, span: Duration) -> Self {
+        Self(self.0.saturating_sub(micros(span)))
+    }
+
+    pub(crate) fn plus(self, span: Duration) -> Self {
+        Self(self.0.saturating_add(micros(span)))
+    }
+
+    pub(crate) fn since(self, earlier: Self) -> Duration {
+        Duration::from_micros(u64::try_from(self.0.saturating_sub(earlier.0)).unwrap_or(0))
+    }
+
+    fn to_rfc3339(self) -> String {
+        static PRINTER: DateTimePrinter = DateTimePrinter::new().precision(Some(3));
+        PRINTER.timestamp_to_string(&jiff::Timestamp::from_microsecond(self.0).unwrap_or_default())
+    }
+}
+
+pub(crate) fn micros(span: Duration) -> i64 {
+    i64::try_from(span.as_micros()).unwrap_or(i64::MAX)
+}
+
+impl fmt::Display for Timestamp {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.to_rfc3339())
+    }
+}
+
+impl Serialize for Timestamp {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(&self.to_rfc3339())
+    }
+}
+
+impl<'de> Deserialize<'de> for Timestamp {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let parsed: Result<jiff::Timestamp, _> = String::deserialize(deserializer)?.parse();
+        parsed.map(|time| Self(time.as_microsecond())).map_err(de::Error::custom)
+    }
+}
+
+/// A UUIDv7 whose 74 free bits all come from a CSPRNG: without authentication an id is the only
+/// secret.
+pub(crate) fn new_id(at: Timestamp) -> Uuid {
+    let millis = u64::try_from(at.0 / 1000).unwrap_or(0);
+    uuid::Builder::from_unix_timestamp_millis(millis, &rand::random()).into_uuid()
+}
+
+pub(crate) fn id_text(id: Uuid) -> String {
+    id.hyphenated().encode_lower(&mut Uuid::encode_buffer()).to_owned()
+}
+
+pub(crate) fn fresh_id() -> String {
+    id_text(new_id(Timestamp::now()))
+}

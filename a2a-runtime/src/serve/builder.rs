@@ -1,0 +1,228 @@
+//! The builder and its settings.
+
+use std::fmt;
+use std::time::Duration;
+
+use super::settings::Candidate;
+use crate::agent::definition::{IntoAgent, Settings};
+use crate::auth::Auth;
+use crate::model::card::{AgentCard, Extension, Provider};
+use crate::model::limits::Limits;
+use crate::store::StoreChoice;
+
+/// Serves an agent, or an `Arc` of one. End the builder with `.await`, [`bind`](Serve::bind) or
+/// [`mount`](Serve::mount).
+pub fn serve(agent: impl IntoAgent) -> Serve {
+    Serve { agents: vec![Candidate::new(&agent.into_agent())], ..Serve::empty() }
+}
+
+/// Serves every agent that is marked `#[a2a_agent(register)]`, each under `/<id>/`, and lists
+/// them at `/`.
+pub fn serve_all() -> Serve {
+    Serve { with_registered: true, ..Serve::empty() }
+}
+
+type CardEdit = Box<dyn Fn(&mut AgentCard) + Send + Sync>;
+
+/// The settings of a server. They win over the environment, which wins over the attribute.
+///
+/// Awaiting it listens until Ctrl-C or SIGTERM, prints the addresses, and installs a log
+/// subscriber if the program has none.
+#[must_use = "nothing is served until this is awaited, bound or mounted"]
+pub struct Serve {
+    pub(super) agents: Vec<Candidate>,
+    pub(super) with_registered: bool,
+    pub(super) card_edits: Vec<CardEdit>,
+    /// A setting that was used and fits only one agent.
+    pub(super) for_one_agent: Option<&'static str>,
+    pub(super) settings: Settings,
+    pub(super) addr: Option<String>,
+    pub(super) store: Option<StoreChoice>,
+    pub(super) auth: Option<Auth>,
+    #[cfg(feature = "push")]
+    pub(super) push: Option<crate::push::Push>,
+    pub(super) retention: Option<Duration>,
+    pub(super) timeout: Option<Duration>,
+    pub(super) tenant: Option<String>,
+    pub(super) cors: Vec<String>,
+    pub(super) limits: Limits,
+}
+
+fn strings(items: impl IntoIterator<Item = impl Into<String>>) -> Vec<String> {
+    items.into_iter().map(Into::into).collect()
+}
+
+impl Serve {
+    fn empty() -> Self {
+        Self {
+            agents: Vec::new(),
+            with_registered: false,
+            card_edits: Vec::new(),
+            for_one_agent: None,
+            settings: Settings::default(),
+            addr: None,
+            store: None,
+            auth: None,
+            #[cfg(feature = "push")]
+            push: None,
+            retention: None,
+            timeout: None,
+            tenant: None,
+            cors: Vec::new(),
+            limits: Limits::default(),
+        }
+    }
+
+    fn on_card<T: Clone + Send + Sync + 'static>(
+        mut self,
+        key: &'static str,
+        value: T,
+        field: fn(&mut AgentCard) -> &mut T,
+    ) -> Self {
+        self.for_one_agent = Some(key);
+        self.card_edits.push(Box::new(move |card| field(card).clone_from(&value)));
+        self
+    }
+
+    /// Adds an agent. Each is then served under `/<id>/`, with its own card and data.
+    pub fn and(mut self, other: impl IntoAgent) -> Self {
+        self.agents.push(Candidate::new(&other.into_agent()));
+        self
+    }
+
+    /// The name on the card. It does not change the agent's id.
+    pub fn name(self, name: impl Into<String>) -> Self {
+        self.on_card("name", name.into(), |card| &mut card.name)
+    }
+
+    /// The description on the card.
+    pub fn description(self, description: impl Into<String>) -> Self {
+        self.on_card("description", description.into(), |card| &mut card.description)
+    }
+
+    /// The version on the card.
+    pub fn version(self, version: impl Into<String>) -> Self {
+        self.on_card("version", version.into(), |card| &mut card.version)
+    }
+
+    /// The address of the agent's documentation.
+    pub fn documentation_url(self, url: impl Into<String>) -> Self {
+        self.on_card("documentation_url", Some(url.into()), |card| &mut card.documentation_url)
+    }
+
+    /// The address of the agent's icon.
+    pub fn icon_url(self, url: impl Into<String>) -> Self {
+        self.on_card("icon_url", Some(url.into()), |card| &mut card.icon_url)
+    }
+
+    /// The media types that the agent takes. `image/*` and `*/*` work.
+    pub fn input_modes(self, modes: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.on_card("input_modes", strings(modes), |card| &mut card.default_input_modes)
+    }
+
+    /// The media types that the agent returns.
+    pub fn output_modes(self, modes: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.on_card("output_modes", strings(modes), |card| &mut card.default_output_modes)
+    }
+
+    /// Who runs the agent.
+    pub fn provider(mut self, organization: impl Into<String>, url: impl Into<String>) -> Self {
+        let provider = Provider { organization: organization.into(), url: url.into() };
+        self.card_edits.push(Box::new(move |card| card.provider = Some(provider.clone())));
+        self
+    }
+
+    /// Declares a protocol extension. A required one is demanded of every request.
+    pub fn extension(mut self, extension: Extension) -> Self {
+        self.card_edits.push(Box::new(move |card| card.capabilities.extensions.push(extension.clone())));
+        self
+    }
+
+    /// The path of the endpoint: `/invoke`.
+    pub fn mount_path(mut self, path: impl Into<String>) -> Self {
+        self.settings.mount_path = Some(path.into());
+        self
+    }
+
+    /// The endpoint's address as callers reach it (`A2A_PUBLIC_INVOKE_URL`). By default it comes
+    /// from each request's `Host`.
+    pub fn public_url(mut self, url: impl Into<String>) -> Self {
+        self.settings.public_url = Some(url.into());
+        self
+    }
+
+    /// `auto`, a tape for each task, or `fixed`, one for each caller (`A2A_TAPE_MODE`).
+    pub fn tape_mode(mut self, mode: impl Into<String>) -> Self {
+        self.settings.tape_mode = Some(mode.into());
+        self
+    }
+
+    /// The start of each `auto` tape's name (`A2A_TAPE_PREFIX`): `a2a`.
+    pub fn tape_prefix(mut self, prefix: impl Into<String>) -> Self {
+        self.settings.tape_prefix = Some(prefix.into());
+        self
+    }
+
+    /// The name of the `fixed` tape (`A2A_TAPE_NAME`): `default`.
+    pub fn tape_name(mut self, name: impl Into<String>) -> Self {
+        self.settings.tape_name = Some(name.into());
+        self
+    }
+
+    /// Where to listen (`A2A_ADDR`): `127.0.0.1:8080`. `:8080` means all interfaces, and port 0
+    /// any free one.
+    pub fn addr(self, addr: impl ToString) -> Self {
+        Self { addr: Some(addr.to_string()), ..self }
+    }
+
+    /// Where tasks are kept (`A2A_STORE`): `"memory"`, a SQLite path or a `postgres://` URL. The
+    /// default is `.a2a/<id>.db`.
+    pub fn store(self, store: impl Into<StoreChoice>) -> Self {
+        Self { store: Some(store.into()), ..self }
+    }
+
+    /// How callers sign in (`A2A_BEARER_TOKEN` for a single token). By default they do not.
+    pub fn auth(self, auth: impl Into<Auth>) -> Self {
+        Self { auth: Some(auth.into()), ..self }
+    }
+
+    /// Offers push notifications.
+    #[cfg(feature = "push")]
+    pub fn push(self, push: crate::push::Push) -> Self {
+        Self { push: Some(push), ..self }
+    }
+
+    /// Deletes conversations that have been idle for this long. By default all are kept.
+    pub fn retention(self, idle: Duration) -> Self {
+        Self { retention: Some(idle), ..self }
+    }
+
+    /// Fails a task whose handlers have run for this long in all. Waiting does not count.
+    pub fn timeout(self, running: Duration) -> Self {
+        Self { timeout: Some(running), ..self }
+    }
+
+    /// A value for the card's interfaces that clients repeat in each request, for a gateway to
+    /// route by. It proves nothing.
+    pub fn tenant(self, tenant: impl Into<String>) -> Self {
+        Self { tenant: Some(tenant.into()), ..self }
+    }
+
+    /// Lets pages from these origins, such as `https://app.example.com` or `*`, call the agent.
+    pub fn cors(self, origins: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        Self { cors: strings(origins), ..self }
+    }
+
+    /// Changes limits: `.limits(|limits| limits.request_bytes = 64 << 20)`.
+    pub fn limits(mut self, change: impl FnOnce(&mut Limits)) -> Self {
+        change(&mut self.limits);
+        self
+    }
+}
+
+impl fmt::Debug for Serve {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let agents: Vec<_> = self.agents.iter().map(|agent| &agent.catalog.id).collect();
+        f.debug_struct("Serve").field("agents", &agents).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,69 @@
+//! Running agents as axum routers.
+
+use std::fmt;
+use std::sync::Arc;
+
+use axum::Router;
+use axum::extract::Request;
+use axum::routing::get;
+use futures_util::future::join_all;
+use tower_http::cors::CorsLayer;
+
+use crate::http::{Endpoint, directory};
+use crate::store::Store;
+
+/// Running agents, for your own axum app to serve.
+///
+/// Merge the routers before you add your layers, so that your middleware covers the agent. The
+/// `Host` check and the header timeout are then your listener's to do.
+#[derive(Clone)]
+pub struct Mounted(pub(crate) Arc<Served>);
+
+pub(crate) struct Served {
+    pub(crate) endpoints: Vec<Arc<Endpoint>>,
+    pub(super) stores: Vec<Arc<dyn Store>>,
+    pub(super) cors: Option<CorsLayer>,
+}
+
+impl Mounted {
+    /// The card and the endpoint together. It can be merged or nested, with any state.
+    pub fn router<S: Clone + Send + Sync + 'static>(&self) -> Router<S> {
+        self.card_router().merge(self.invoke_router())
+    }
+
+    /// Only the card, and the list of several agents. Unless `public_url` is set, the card takes
+    /// the endpoint to be nested where the card itself is.
+    pub fn card_router<S: Clone + Send + Sync + 'static>(&self) -> Router<S> {
+        let mut router = self.0.endpoints.iter().map(Endpoint::card_router).fold(Router::new(), Router::merge);
+        if self.0.endpoints.iter().any(|endpoint| !endpoint.prefix.is_empty()) {
+            let served = self.0.clone();
+            router = router.route(
+                "/",
+                get(|request: Request| async move { directory(&served.endpoints, &request.into_parts().0) }),
+            );
+        }
+        self.with_cors(router)
+    }
+
+    /// Only the endpoint: JSON-RPC at the mount path, and REST and `health` below it.
+    pub fn invoke_router<S: Clone + Send + Sync + 'static>(&self) -> Router<S> {
+        self.with_cors(self.0.endpoints.iter().map(Endpoint::invoke_router).fold(Router::new(), Router::merge))
+    }
+
+    fn with_cors<S: Clone + Send + Sync + 'static>(&self, router: Router<S>) -> Router<S> {
+        self.0.cors.iter().cloned().fold(router, Router::route_layer)
+    }
+
+    /// Takes no more messages, gives running tasks their grace, settles the rest, closes the
+    /// streams and then the store. An open stream would hang axum's graceful shutdown without it.
+    pub async fn shutdown(&self) {
+        join_all(self.0.endpoints.iter().map(|endpoint| endpoint.engine.stop())).await;
+        join_all(self.0.stores.iter().map(|store| store.close())).await;
+    }
+}
+
+impl fmt::Debug for Mounted {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_list().entries(self.0.endpoints.iter().map(|endpoint| &endpoint.engine.catalog.id)).finish()
+    }
+}

@@ -1,0 +1,130 @@
+//! Testing an agent in process, with no port and no file.
+//!
+//! ```
+//! use a2a_runtime::prelude::*;
+//! use a2a_runtime::testing::TestAgent;
+//!
+//! struct Echo;
+//!
+//! #[a2a_agent]
+//! impl Echo {
+//!     async fn run(&self, input: String) -> String {
+//!         input
+//!     }
+//! }
+//!
+//! # #[tokio::main] async fn main() -> Result<()> {
+//! let mut echo = TestAgent::new(Echo).await?;
+//! let answer = echo.send("hello").await?;
+//! assert_eq!(answer.text(), "hello");
+//! # Ok(()) }
+//! ```
+
+use std::fmt;
+use std::sync::Arc;
+
+use crate::agent::caller::Caller;
+use crate::agent::definition::IntoAgent;
+use crate::engine::Engine;
+use crate::engine::follow::Accepted;
+use crate::engine::send::Origin;
+use crate::model::answer::{Answer, Assembly, Thread};
+use crate::model::error::{Error, ProtocolError};
+use crate::model::limits::Limits;
+use crate::model::log::{Fact, TaskLog};
+use crate::model::message::Message;
+use crate::model::request::SendRequest;
+use crate::model::task::{Event, TaskState};
+use crate::model::transcript::{Entry, transcript};
+use crate::serve::settings::{Candidate, rules};
+use crate::store;
+
+/// One conversation with an agent that runs on the real engine and a memory store. The
+/// environment's settings are not read.
+pub struct TestAgent {
+    engine: Arc<Engine>,
+    origin: Origin,
+    thread: Thread,
+    /// The conversation's tasks, oldest first.
+    tasks: Vec<String>,
+}
+
+impl TestAgent {
+    /// Starts the agent, and an anonymous conversation with it.
+    pub async fn new(agent: impl IntoAgent) -> Result<Self, Error> {
+        let Candidate { mut catalog, settings } = Candidate::new(&agent.into_agent());
+        catalog.resolve();
+        catalog.validate()?;
+        let rules = rules(&settings, Limits::default(), true)?;
+        let engine = Engine::launch(catalog, store::open("memory", &rules.limits).await?, rules).await?;
+        Ok(Self { engine, origin: Origin::default(), thread: Thread::default(), tasks: Vec::new() })
+    }
+
+    /// A new conversation with the same agent and store, as this caller.
+    pub fn as_caller(&self, caller: impl Into<Caller>) -> Self {
+        let origin = Origin { caller: caller.into(), traceparent: None };
+        Self { engine: self.engine.clone(), origin, thread: Thread::default(), tasks: Vec::new() }
+    }
+
+    /// Sends text, a `serde_json::Value`, a `File` or a `Message`, and waits for the turn's end.
+    /// If the agent has asked a question, this answers it.
+    pub async fn send(&mut self, message: impl Into<Message>) -> Result<Answer, ProtocolError> {
+        let answer = Assembly::of(self.accept(message.into(), true).await?.settled().await?);
+        self.thread.follow(answer.task());
+        Ok(answer)
+    }
+
+    /// As [`send`](Self::send), to the skill with this id.
+    pub async fn call(&mut self, skill: &str, input: impl Into<Message>) -> Result<Answer, ProtocolError> {
+        self.send(input.into().for_skill(skill)).await
+    }
+
+    /// As [`send`](Self::send), also returning each event that a streaming caller would get.
+    pub async fn stream(&mut self, message: impl Into<Message>) -> Result<(Vec<Event>, Answer), ProtocolError> {
+        let mut follower = self.accept(message.into(), false).await?.follow();
+        let (mut events, mut assembly) = (Vec::new(), Assembly::default());
+        while let Some(event) = follower.next().await.transpose()? {
+            events.push(event.clone());
+            assembly.apply(event);
+        }
+        self.thread.follow(&assembly.task);
+        Ok((events, assembly.finish()))
+    }
+
+    /// All that this conversation has put on its tapes, oldest first.
+    pub async fn tape(&self) -> Result<Vec<Entry>, ProtocolError> {
+        Ok(self.logs().await?.iter().flat_map(|log| transcript(&log.info, &log.entries)).collect())
+    }
+
+    /// The real cause of the conversation's latest failure, which a caller never sees.
+    pub async fn failure(&self) -> Result<Option<String>, ProtocolError> {
+        let logs = self.logs().await?;
+        Ok(logs.iter().rev().find_map(|log| match &log.entries.last()?.record.0 {
+            Fact::Status(status) if status.state == TaskState::Failed => {
+                status.cause.clone().or_else(|| Some(status.message.as_ref()?.text()))
+            }
+            _ => None,
+        }))
+    }
+
+    async fn logs(&self) -> Result<Vec<TaskLog>, ProtocolError> {
+        futures_util::future::try_join_all(self.tasks.iter().map(|id| self.engine.read(&self.origin.caller, id, 0)))
+            .await
+    }
+
+    async fn accept(&mut self, message: Message, waits: bool) -> Result<Accepted, ProtocolError> {
+        let request = SendRequest { message: Some(self.thread.address(message)), ..SendRequest::default() };
+        let accepted = self.engine.send(&self.origin, request, waits).await?;
+        let id = accepted.journal.info.id.to_string();
+        if !self.tasks.contains(&id) {
+            self.tasks.push(id);
+        }
+        Ok(accepted)
+    }
+}
+
+impl fmt::Debug for TestAgent {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("TestAgent").field("agent", &self.engine.catalog.id).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,41 @@
+//! A model-backed agent with a tool, which can ask the agents listed in `agents.toml`.
+//!
+//! ```sh
+//! AI_API_KEY=… AI_MODEL=gpt-4o-mini cargo run --example assistant --features llm,client
+//! ```
+
+use std::path::Path;
+
+use a2a_runtime::prelude::*;
+use a2a_runtime::{Llm, Remotes};
+
+struct Assistant {
+    llm: Llm,
+    remotes: Remotes,
+}
+
+#[a2a_agent(name = "assistant", description = "Answers questions and asks colleagues")]
+impl Assistant {
+    async fn run(&self, turn: &Turn) -> Result<()> {
+        let chat = self.llm.chat(turn).system("Keep replies concise.");
+        Ok(chat.tools(self).tools(&self.remotes).await?)
+    }
+
+    /// Lists the rooms that are free on a night.
+    #[tool]
+    fn free_rooms(
+        &self,
+        /** A day of the week. */
+        night: String,
+    ) -> String {
+        let is_weekend = ["fri", "sat"].iter().any(|day| night.to_lowercase().starts_with(day));
+        if is_weekend { "Room 12" } else { "Rooms 4, 7 and 12" }.into()
+    }
+}
+
+#[tokio::main]
+async fn main() -> Result<(), a2a_runtime::Error> {
+    let file = Path::new("agents.toml");
+    let remotes = if file.exists() { Remotes::from_file(file).await? } else { Remotes::default() };
+    a2a_runtime::serve(Assistant { llm: Llm::from_env()?, remotes }).await
+}
