@@ -114,7 +114,8 @@ impl Keys {
             }
             let mut values = values(shape, value.map(|value| value.iter().cloned().collect()));
             if values.is_none() {
-                mistakes.add(&all, format!("`{name}` is written as `{}`", example((name, shape))));
+                let has_no_value = if matches!(shape, Shape::Flag) { "takes no value, and " } else { "" };
+                mistakes.add(&all, format!("`{name}` {has_no_value}is written as `{}`", example((name, shape))));
             } else if values.iter().flatten().any(|value| literal(value).is_some_and(|text| text.trim().is_empty()))
                 || (matches!(shape, Shape::List(_)) && values.as_ref().is_some_and(Vec::is_empty))
             {

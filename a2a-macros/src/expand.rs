@@ -4,9 +4,9 @@ use proc_macro2::{Group, Span, TokenStream, TokenTree};
 use quote::{ToTokens, format_ident, quote, quote_spanned};
 use syn::ext::IdentExt;
 use syn::spanned::Spanned;
-use syn::{Ident, Type};
+use syn::{Ident, Type, parse_quote};
 
-use crate::ast::{Form, Handler, Input, Kind, Param, arguments_of, name_of};
+use crate::ast::{Form, Handler, Input, Kind, Param, arguments_of, mentions, name_of};
 use crate::attr::{self, Keys, Shape};
 use crate::client;
 
@@ -47,19 +47,14 @@ pub(crate) fn all(input: &Input) -> TokenStream {
     let runtime = Runtime(input.keys.value("crate"));
     let (root, private) = (runtime.root(Span::call_site()), runtime.private(Span::call_site()));
     let (ty, skills) = (&input.ty, local("skills"));
-    let mut generics = input.generics.clone();
-    if input.is_generic() || crate::ast::mentions(ty, "'") {
-        generics
-            .make_where_clause()
-            .predicates
-            .push(syn::parse_quote!(Self: ::core::marker::Send + ::core::marker::Sync + 'static));
-    }
+    let generics = servable(input);
     let (parameters, _, bounds) = generics.split_for_impl();
 
     let makers = input.handlers.iter().map(|handler| maker(handler, &runtime));
     let pushes = input.handlers.iter().map(|handler| {
         let (cfgs, maker) = (&handler.cfgs, maker_name(handler));
-        quote!(#(#cfgs)* #skills.push(<#ty>::#maker());)
+        let owner = if input.form == Form::Agent { quote!(Self) } else { quote!(<#ty>) };
+        quote!(#(#cfgs)* #skills.push(#owner::#maker());)
     });
     let checks = input.handlers.iter().map(|handler| checks(&handler.keys, &handler.cfgs, &runtime)).chain([checks(
         &input.keys,
@@ -80,10 +75,6 @@ pub(crate) fn all(input: &Input) -> TokenStream {
             }
         }
         Form::Agent => {
-            let pushes = input.handlers.iter().map(|handler| {
-                let (cfgs, maker) = (&handler.cfgs, maker_name(handler));
-                quote!(#(#cfgs)* #skills.push(Self::#maker());)
-            });
             let version = input.keys.get("version").is_none().then(|| {
                 quote!((
                     "version",
@@ -122,6 +113,24 @@ pub(crate) fn all(input: &Input) -> TokenStream {
         #registration
         #client
     }
+}
+
+/// A generic type is an agent wherever it can be shared between threads.
+fn servable(input: &Input) -> syn::Generics {
+    let shared = quote!(::core::marker::Send + ::core::marker::Sync + 'static);
+    let mut generics = input.generics.clone();
+    let bounds = &mut generics.make_where_clause().predicates;
+    if mentions(&input.ty, "'") {
+        // The compiler cannot use `Self: Sync` inside a future if `Self` has a lifetime.
+        bounds.push(parse_quote!(Self: 'static));
+        input
+            .generics
+            .type_params()
+            .for_each(|syn::TypeParam { ident, .. }| bounds.push(parse_quote!(#ident: #shared)));
+    } else if input.is_generic() {
+        bounds.push(parse_quote!(Self: #shared));
+    }
+    generics
 }
 
 /// The keys that the runtime reads, as a constant list.
@@ -323,7 +332,7 @@ fn future(handler: &Handler, runtime: &Runtime<'_>) -> TokenStream {
             quote_spanned!(span=> use #private::PlainToolValue as _; #private::ToolValue(#result).reply())
         }
         (false, true) if begin_flow.is_some() => {
-            quote_spanned!(span=> #private::end_flow(#kind, #finish.await, &#flow))
+            quote_spanned!(span=> #private::replayable(#kind); #finish.await)
         }
         (false, true) => quote_spanned!(span=> #finish.await),
         (false, false) => quote_spanned!(span=> #private::block_on(&#turn, #finish)),

@@ -11,11 +11,11 @@ use serde::Serialize;
 
 use crate::agent::catalog::Catalog;
 use crate::agent::definition::{Agent, Settings};
-pub use crate::agent::flow::{Replayed, end as end_flow};
+pub use crate::agent::flow::Replayed;
 pub use crate::agent::params::{Args, ByValue, Param, Params};
 use crate::agent::reply::{Json, Reply, panicked};
 use crate::agent::returns::{HandlerError, Kind, Output};
-pub use crate::agent::returns::{Returns, boxed, finish};
+pub use crate::agent::returns::{Returns, boxed, finish, replayable};
 use crate::agent::schema::prose;
 use crate::agent::skill::{Call, Declared, Skill};
 pub use crate::agent::turn::Context;

@@ -114,7 +114,7 @@ impl TestAgent {
 
     async fn accept(&mut self, message: Message, waits: bool) -> Result<Accepted, ProtocolError> {
         let request = SendRequest { message: Some(self.thread.address(message)), ..SendRequest::default() };
-        let accepted = self.engine.send(&self.origin, request, waits).await?;
+        let accepted = self.engine.send(&self.origin, Box::new(request), waits).await?;
         let id = accepted.journal.info.id.to_string();
         if !self.tasks.contains(&id) {
             self.tasks.push(id);

@@ -10,8 +10,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::check::Checker;
-use super::reply::{Rejected, Reply};
-use super::returns::{Replayable, Returns};
+use super::reply::Rejected;
 use super::turn::Turn;
 use super::{question, schema};
 use crate::model::error::{Error, Result, describe};
@@ -66,7 +65,7 @@ impl Flow {
         if let Some(step) = self.unreached.values().find(|mark| mark.name.0 == Kind::Step) {
             let change =
                 format!("the question `{name}` has changed since the step `{}` acted on its answer", step.name.1);
-            return self.mismatch(change).await;
+            return self.mismatch(change, None).await;
         }
         self.turn.run().settle(Vec::new(), question::asking(question, checker.root, refusal));
         // An error could be swallowed, and the handler would go on without its answer.
@@ -104,7 +103,7 @@ impl Flow {
             }
         };
         // The first run also reads the record back, so that it sees what a replay will.
-        let failed = format_args!("the step `{name}` failed").to_string();
+        let failed = format!("the step `{name}` failed");
         let unreadable = match outcome {
             StepOutcome::Failed(cause) => return Err(Error::caused(failed, cause)),
             StepOutcome::Rejected(reason) => return Err(Error::caused(failed, Rejected::new(reason))),
@@ -114,7 +113,7 @@ impl Flow {
             },
         };
         let what = if replayed { "has changed its type" } else { "does not read back from JSON" };
-        self.mismatch_because(format!("the result of the step `{name}` {what}"), Some(unreadable.to_string())).await
+        self.mismatch(format!("the result of the step `{name}` {what}"), Some(unreadable.to_string())).await
     }
 
     /// The task's id is a secret, so the key does not show it.
@@ -134,26 +133,23 @@ impl Flow {
         if mark.is_none()
             && let Some(expected) = self.unreached.values().next()
         {
-            return self.mismatch(format!("it reached `{name}` where the log has `{}`", expected.name.1)).await;
+            return self.mismatch(format!("it reached `{name}` where the log has `{}`", expected.name.1), None).await;
         }
         if self.turn.run().is_over() {
             return pending().await;
         }
-        self.turn.run().mute(!self.unreached.is_empty());
+        self.announce_next();
         (occurrence, mark)
     }
 
-    async fn mismatch<T>(&self, change: String) -> T {
-        self.mismatch_because(change, None).await
+    fn announce_next(&self) {
+        self.turn.run().replay_until(self.unreached.values().next().map(|mark| mark.name.1.clone()));
     }
 
-    async fn mismatch_because<T>(&self, change: String, cause: Option<String>) -> T {
-        self.fail(&change, cause);
+    /// The handler gets no error that it could swallow.
+    async fn mismatch<T>(&self, change: String, cause: Option<String>) -> T {
+        self.turn.run().mismatch(&change, cause);
         pending().await
-    }
-
-    fn fail(&self, change: &str, cause: Option<String>) {
-        self.turn.run().fail(format!("The agent's code no longer matches this task's log: {change}."), cause);
     }
 }
 
@@ -195,17 +191,10 @@ impl Replayed for Flow {
             }
             unreached.insert(place, Mark { name, entry, answer: None });
         }
-        turn.run().mute(!unreached.is_empty());
-        Self { turn: turn.clone(), unreached, places, occurrences: HashMap::new() }
+        let flow = Self { turn: turn.clone(), unreached, places, occurrences: HashMap::new() };
+        flow.announce_next();
+        flow
     }
-}
-
-/// Fails the task if its handler returned before it reached all that the log has recorded.
-pub fn end(_: Returns<impl Replayable>, reply: Result<Reply>, flow: &Flow) -> Result<Reply> {
-    if let (Ok(_), Some(skipped)) = (&reply, flow.unreached.values().next()) {
-        flow.fail(&format!("it ended before it reached `{}`", skipped.name.1), None);
-    }
-    reply
 }
 
 impl fmt::Debug for Flow {

@@ -221,6 +221,9 @@ pub fn boxed(error: impl HandlerError) -> BoxError {
 )]
 pub trait Replayable {}
 
+/// Compiles only for those kinds.
+pub fn replayable(_: Returns<impl Replayable>) {}
+
 #[diagnostic::do_not_recommend]
 impl Replayable for AsText {}
 #[diagnostic::do_not_recommend]

@@ -42,8 +42,8 @@ struct Output {
     answer: Option<String>,
     bytes: usize,
     limit: usize,
-    /// A flow is replaying code whose output the log already has.
-    muted: bool,
+    /// The next recorded step or question of a flow. The log already has the output before it.
+    replaying: Option<String>,
     /// What a run that died wrote after its last step, and a rerun need not write again.
     written_before: VecDeque<Arc<LogEntry>>,
     paused: Option<Instant>,
@@ -119,8 +119,12 @@ impl Run {
         self.journal.turn_over(self.turn).await;
     }
 
-    pub(crate) fn mute(&self, muted: bool) {
-        lock(&self.output).muted = muted;
+    pub(crate) fn replay_until(&self, next: Option<String>) {
+        lock(&self.output).replaying = next;
+    }
+
+    pub(crate) fn mismatch(&self, change: &str, cause: Option<String>) {
+        self.fail(format!("The agent's code no longer matches this task's log: {change}."), cause);
     }
 
     /// Runs `write` if the turn is still on.
@@ -134,7 +138,7 @@ impl Run {
 
     async fn emit(&self, is_chunk: bool, fact: impl FnOnce(&mut Output) -> Option<Fact>) -> Result<(), Error> {
         let pace = self.change(|output, log| {
-            if !output.muted
+            if output.replaying.is_none()
                 && let Some(fact) = fact(output)
             {
                 output.add(log, fact)?;
@@ -193,7 +197,11 @@ impl Run {
 
     /// Ends the turn with what the handler returned, unless something else ended it first.
     pub(crate) fn finish(&self, outcome: Result<Reply, BoxError>) {
+        let skipped = lock(&self.output).replaying.take();
         match outcome {
+            Ok(_) if let Some(skipped) = skipped => {
+                self.mismatch(&format!("it ended before it reached `{skipped}`"), None)
+            }
             Ok(Reply { fault: Some(fault), .. }) => self.finish(Err(fault.into())),
             Ok(Reply { status: Some(state), parts, .. }) => self.settle(Vec::new(), Status::new(state, parts)),
             Ok(Reply { parts, .. }) => self.settle(parts, Status::new(TaskState::Completed, Vec::new())),

@@ -1,8 +1,8 @@
 //! A concurrent table of values that others own.
 
-use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard, Weak};
 
+use foldhash::HashMap;
 use uuid::Uuid;
 
 use crate::model::lock;

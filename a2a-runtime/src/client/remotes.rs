@@ -5,7 +5,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::join_all;
-use tokio::sync::{OnceCell, oneshot};
+use tokio::runtime::Handle;
+use tokio::sync::OnceCell;
 use tokio::time::timeout;
 
 use super::connect::ClientBuilder;
@@ -17,7 +18,7 @@ use crate::model::answer::{Answer, Thread};
 use crate::model::error::Error;
 use crate::model::log::{Fact, state_of};
 use crate::model::message::Message;
-use crate::model::task::TaskState;
+use crate::model::task::{Task, TaskState};
 use crate::outbound;
 
 const FIRST_CONTACT: Duration = Duration::from_secs(3);
@@ -112,15 +113,25 @@ impl Remotes {
             .ok_or_else(|| Error::new(format!("there is no remote agent {name:?}")))?;
         let failed = |error: ClientError| Error::caused(format!("the remote agent {name:?} failed"), error);
         let client = remote.client().await.map_err(failed)?.traced(turn.traceparent());
-        let mut thread = recall(turn, name).await?;
+        let thread = recall(turn, name).await?;
+        let remember = async |task: &Task| {
+            let mut thread = thread.clone();
+            thread.follow(task);
+            turn.run()
+                .record(Fact::Remote { name: name.into(), context_id: thread.context_id, task_id: thread.task_id })
+                .await
+        };
 
-        let (reply, replied) = oneshot::channel();
-        tokio::spawn(delegate(client, thread.clone(), message, reply));
-        let answer = replied.await.map_err(|_| Error::new("the runtime is shutting down"))?.map_err(failed)?;
-        thread.follow(answer.task());
-        turn.run()
-            .record(Fact::Remote { name: name.into(), context_id: thread.context_id, task_id: thread.task_id })
-            .await?;
+        // Opened apart from the handler, so that a cancel meanwhile still finds the task to cancel.
+        let opening = tokio::spawn(open(client, thread.clone(), message));
+        let (events, mut unfinished) =
+            opening.await.map_err(|error| Error::caused("the call was stopped", error))?.map_err(failed)?;
+        if thread.context_id.is_none() || thread.task_id.is_some() {
+            remember(&Task { context_id: events.assembly.task.context_id.clone(), ..Task::default() }).await?;
+        }
+        let answer = events.answer().await.map_err(failed)?;
+        unfinished.task = None;
+        remember(answer.task()).await?;
         Ok(answer)
     }
 }
@@ -142,32 +153,34 @@ async fn recall(turn: &Turn, remote: &str) -> Result<Thread, Error> {
     Ok(found.unwrap_or_default())
 }
 
-/// Runs apart from the handler, so that it can still cancel the task once that has been dropped.
-async fn delegate(
+/// Cancels a remote task that nobody waits for any more.
+struct Unfinished {
     client: Client,
-    thread: Thread,
-    message: Message,
-    mut reply: oneshot::Sender<Result<Answer, ClientError>>,
-) {
-    let open = async |thread: &Thread| -> Result<Events<'static>, ClientError> {
+    task: Option<String>,
+    runtime: Handle,
+}
+
+impl Drop for Unfinished {
+    fn drop(&mut self) {
+        if let Some(task) = self.task.take().filter(|id| !id.is_empty()) {
+            let client = self.client.clone();
+            self.runtime.spawn(async move { client.cancel(&task).await });
+        }
+    }
+}
+
+/// Sends the message, and reads as far as the first event, which names the task.
+async fn open(client: Client, thread: Thread, message: Message) -> Result<(Events<'static>, Unfinished), ClientError> {
+    let send = async |thread: &Thread| -> Result<Events<'static>, ClientError> {
         let mut events = client.stream(thread.address(message.clone())).await?;
         events.next().await.map(|_| events)
     };
-    let events = match open(&thread).await {
+    let events = match send(&thread).await {
         Err(error) if error.is_about_the_task() && thread.task_id.is_some() => {
-            open(&Thread { task_id: None, ..thread }).await
+            send(&Thread { task_id: None, ..thread }).await
         }
-        opened => opened,
-    };
-    let outcome = match events {
-        Ok(events) => {
-            let task = events.assembly.task.id.clone();
-            tokio::select! {
-                outcome = events.answer() => outcome,
-                () = reply.closed() => return drop(client.cancel(&task).await),
-            }
-        }
-        Err(error) => Err(error),
-    };
-    let _ = reply.send(outcome);
+        sent => sent,
+    }?;
+    let task = Some(events.assembly.task.id.clone());
+    Ok((events, Unfinished { client, task, runtime: Handle::current() }))
 }

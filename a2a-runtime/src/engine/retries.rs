@@ -1,15 +1,15 @@
 //! Knowing a message that was sent before.
 
-use std::collections::{HashMap, VecDeque};
 use std::io;
 use std::time::Duration;
 
+use foldhash::HashMap;
 use xxhash_rust::xxh3::Xxh3Default;
 
 use crate::model::json::Metadata;
 use crate::model::message::{Content, Message};
-use crate::model::stamp::Timestamp;
-use crate::store::{Position, Scope, TaskId};
+use crate::model::stamp::{Timestamp, first_id_at};
+use crate::store::{Scope, TaskId};
 
 pub(super) const WINDOW: Duration = Duration::from_secs(600);
 pub(super) const CAPACITY: usize = 100_000;
@@ -74,41 +74,34 @@ impl io::Write for Digest {
 }
 
 /// The tasks that recent first messages started. A later message is found in its task's own log.
+///
+/// There are two tables, and the older is dropped whole, which costs far less than key by key.
 #[derive(Default)]
 pub(super) struct Retries {
-    tasks: HashMap<u128, TaskId>,
-    by_age: VecDeque<(u128, Position)>,
+    newer: HashMap<u128, TaskId>,
+    older: HashMap<u128, TaskId>,
 }
 
 impl Retries {
-    pub(super) fn find(&mut self, key: u128, now: Timestamp) -> Option<TaskId> {
-        let cutoff = now.minus(WINDOW);
-        while self.by_age.front().is_some_and(|(_, (at, _))| *at < cutoff) {
-            self.forget_oldest();
+    pub(super) fn find(&self, key: u128, now: Timestamp) -> Option<TaskId> {
+        let task = self.newer.get(&key).or_else(|| self.older.get(&key));
+        task.copied().filter(|task| *task >= first_id_at(now.minus(WINDOW)))
+    }
+
+    pub(super) fn insert(&mut self, key: u128, task: TaskId) {
+        if self.newer.len() >= CAPACITY {
+            std::mem::swap(&mut self.newer, &mut self.older);
+            self.newer.clear();
         }
-        self.tasks.get(&key).copied()
+        self.newer.insert(key, task);
     }
 
     /// Fails if the key has come to stand for a task other than `expected`.
-    pub(super) fn claim(&mut self, key: u128, expected: Option<TaskId>, task: Position) -> bool {
-        let holder = self.tasks.entry(key).or_insert(task.1);
-        if *holder != task.1 && Some(*holder) != expected {
-            return false;
+    pub(super) fn claim(&mut self, key: u128, now: Timestamp, expected: Option<TaskId>, task: TaskId) -> bool {
+        let is_free = self.find(key, now).is_none_or(|holder| Some(holder) == expected);
+        if is_free {
+            self.insert(key, task);
         }
-        *holder = task.1;
-        self.by_age.push_back((key, task));
-        if self.by_age.len() > CAPACITY {
-            self.forget_oldest();
-        }
-        true
-    }
-
-    fn forget_oldest(&mut self) {
-        if let Some((key, (_, task))) = self.by_age.pop_front()
-            && let std::collections::hash_map::Entry::Occupied(slot) = self.tasks.entry(key)
-            && *slot.get() == task
-        {
-            slot.remove();
-        }
+        is_free
     }
 }

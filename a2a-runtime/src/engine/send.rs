@@ -13,8 +13,8 @@ use crate::model::lock;
 use crate::model::log::{Fact, LogEntry, Received, TaskInfo};
 use crate::model::message::{Message, Role};
 use crate::model::request::SendRequest;
-use crate::model::stamp::{Timestamp, id_text, new_id};
-use crate::store::StoreError;
+use crate::model::stamp::{Timestamp, new_id};
+use crate::store::{Scope, StoreError, TaskId};
 
 /// How often a send starts over when another replica wrote to its task first.
 const ATTEMPTS: usize = 8;
@@ -39,18 +39,12 @@ impl Engine {
     pub(crate) async fn send(
         self: &Arc<Self>,
         origin: &Origin,
-        request: SendRequest,
+        request: Box<SendRequest>,
         waits: bool,
     ) -> Outcome<Accepted> {
         let history = history_length(request.configuration.history_length)?;
-        let mut message = request.message.ok_or_else(|| ProtocolError::field("message", "is missing"))?;
-        self.check_message(&message)?;
         let scope = self.scope(&origin.caller);
-        let retry_key = retries::key(&scope, &message, &request.metadata);
-        let (task_id, context_id) = (message.task_id.take(), message.context_id.take());
-        let scopes = origin.caller.scopes().to_vec();
-        let mut received = Box::new(Received { message, request_metadata: request.metadata, scopes, retry_key });
-
+        let (mut received, task_id, context_id) = self.receive(&scope, &origin.caller, *request)?;
         for _ in 0..ATTEMPTS {
             let Placed { journal, entry, ahead } = match &task_id {
                 Some(id) => Box::pin(self.carry_on(origin, id, context_id.as_deref(), received)).await?,
@@ -71,6 +65,22 @@ impl Engine {
             received = Box::new(again);
         }
         Err(self.unavailable(&StoreError::Conflict))
+    }
+
+    /// The message as the log keeps it, and the task and context that it names.
+    fn receive(
+        &self,
+        scope: &Scope,
+        caller: &Caller,
+        request: SendRequest,
+    ) -> Outcome<(Box<Received>, Option<String>, Option<String>)> {
+        let mut message = request.message.ok_or_else(|| ProtocolError::field("message", "is missing"))?;
+        self.check_message(&message)?;
+        let retry_key = retries::key(scope, &message, &request.metadata);
+        let (task_id, context_id) = (message.task_id.take(), message.context_id.take());
+        let received =
+            Received { message, request_metadata: request.metadata, scopes: caller.scopes().to_vec(), retry_key };
+        Ok((Box::new(received), task_id, context_id))
     }
 
     fn check_message(&self, message: &Message) -> Outcome<()> {
@@ -132,12 +142,13 @@ impl Engine {
             }
             let slot = self.admit()?;
 
-            let id = new_id(created);
+            let (id, mut text) = (new_id(created), TaskId::encode_buffer());
             let (tape, fixed_tape) = match &self.rules.tapes {
-                Tapes::Auto { prefix } => ([prefix, "_", &id_text(id)].concat(), false),
+                Tapes::Auto { prefix } => ([prefix, "_", &*id.hyphenated().encode_lower(&mut text)].concat(), false),
                 Tapes::Fixed { name } => (name.clone(), true),
             };
-            let context_id = context_id.map_or_else(|| id_text(new_id(created)).into(), Into::into);
+            let context_id =
+                context_id.map_or_else(|| (&*new_id(created).hyphenated().encode_lower(&mut text)).into(), Into::into);
             let info = TaskInfo {
                 id,
                 scope: self.scope(caller),
@@ -149,7 +160,7 @@ impl Engine {
             };
             // The journal comes first, so that a copy which finds the key also finds the task.
             let journal = journals.create(Arc::new(info), Vec::new());
-            if key.is_some_and(|key| !lock(&self.retries).claim(key, earlier, (created, id))) {
+            if key.is_some_and(|key| !lock(&self.retries).claim(key, created, earlier, id)) {
                 continue;
             }
             let ahead =

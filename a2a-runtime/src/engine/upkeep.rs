@@ -42,8 +42,7 @@ impl Engine {
         let recent = store.retry_keys(&catalog.id, Timestamp::now().minus(retries::WINDOW), retries::CAPACITY).await;
         let mut retries = Retries::default();
         for (key, task) in recent.map_err(unreadable)?.into_iter().rev() {
-            let earlier = retries.find(key, task.0);
-            retries.claim(key, earlier, task);
+            retries.insert(key, task);
         }
         let engine = Arc::new(Self {
             catalog: Arc::new(catalog),

@@ -16,7 +16,7 @@ impl Engine {
     pub(crate) async fn send_watched(
         self: &Arc<Self>,
         origin: Origin,
-        request: SendRequest,
+        request: Box<SendRequest>,
         config: PushConfig,
         version: Version,
     ) -> Outcome<Accepted> {

@@ -16,12 +16,19 @@ use crate::model::limits::Limits;
 use crate::model::{json, media};
 
 /// Bodies up to this size never wait for room, so uploads cannot starve ordinary calls.
-const SMALL: usize = 64 << 10;
+const SMALL: usize = 128 << 10;
 
 /// A body's part of the room for uploads.
 struct Share<'a> {
     all: &'a AtomicUsize,
     bytes: usize,
+}
+
+impl Share<'_> {
+    fn grow(&mut self, bytes: usize, limits: &Limits) -> bool {
+        let more = bytes - std::mem::replace(&mut self.bytes, bytes);
+        self.all.fetch_add(more, Ordering::Relaxed) + more <= limits.upload_bytes.max(limits.request_bytes)
+    }
 }
 
 impl Drop for Share<'_> {
@@ -71,13 +78,14 @@ async fn collect(
         if all.is_empty() && size == declared && chunks.is_end_stream() {
             return Ok(chunk);
         }
-        if size > SMALL {
-            let share = share.get_or_insert(Share { all: uploads, bytes: 0 });
-            let more = size - std::mem::replace(&mut share.bytes, size);
-            if uploads.fetch_add(more, Ordering::Relaxed) + more > limits.upload_bytes.max(limits.request_bytes) {
-                return Err(ErrorKind::Unavailable
-                    .says("too many large requests are arriving (`upload_bytes`); try again later"));
+        if size > all.capacity() {
+            // Room grows with what has arrived, not with what the sender merely declares.
+            let room = (2 * size).min(if declared < size { limits.request_bytes } else { declared });
+            if room > SMALL && !share.get_or_insert(Share { all: uploads, bytes: 0 }).grow(room, limits) {
+                let message = "too many large requests are arriving (`upload_bytes`); try again later";
+                return Err(ErrorKind::Unavailable.says(message));
             }
+            all.reserve_exact(room - all.len());
         }
         all.extend_from_slice(&chunk);
     }

@@ -13,6 +13,12 @@ use crate::model::legacy::NestedPushConfig;
 use crate::model::request::{ListTasks, Operation, PushConfig, PushPage, SendRequest, Target, TaskPage, Version};
 use crate::model::task::{Event, Task};
 
+/// The parameters of an operation.
+pub(super) enum Params<'a> {
+    Text(&'a str),
+    Send(Box<SendRequest>),
+}
+
 /// The result of an operation, in no version yet.
 pub(super) enum Answer {
     Now(Box<Payload>),
@@ -57,27 +63,30 @@ impl Endpoint {
     pub(super) async fn dispatch(
         &self,
         (operation, version): (Operation, Version),
-        params: &str,
+        params: Params<'_>,
         origin: Origin,
         request: &Parts,
     ) -> Result<Answer, ProtocolError> {
-        let (engine, caller) = (&self.engine, &origin.caller);
-        Ok(match operation {
-            Operation::Send | Operation::Stream => {
-                self.send(decode(params)?, operation.streams(), version, origin).await?
-            }
-            Operation::Get => {
-                let target = self.target(params)?;
-                Payload::Task(engine.get(caller, &needed("id", target.id)?, target.history_length).await?).into()
+        let send = match (params, operation) {
+            (Params::Send(send), _) => send,
+            (Params::Text(params), Operation::Send | Operation::Stream) => decode(params)?,
+            (Params::Text(params), Operation::Get) => {
+                let Target { id, history_length, .. } = self.target(params)?;
+                return Ok(
+                    Payload::Task(self.engine.get(&origin.caller, &needed("id", id)?, history_length).await?).into()
+                );
             }
             // Boxed, so that the usual calls do not pay for the size of these.
-            _ => Box::pin(self.dispatch_rare(operation, version, params, &origin, request)).await?,
-        })
+            (Params::Text(params), _) => {
+                return Box::pin(self.dispatch_rare(operation, version, params, &origin, request)).await;
+            }
+        };
+        self.send(send, operation.streams(), version, origin).await
     }
 
     async fn send(
         &self,
-        mut send: SendRequest,
+        mut send: Box<SendRequest>,
         streams: bool,
         version: Version,
         origin: Origin,

@@ -10,7 +10,7 @@ use axum::response::Response;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use super::dispatch::Answer;
+use super::dispatch::{Answer, Params};
 use super::respond::Form;
 use super::{Endpoint, body, stated_version};
 use crate::model::error::{ErrorKind, ProtocolError, excerpt};
@@ -22,12 +22,44 @@ const LONGEST_ID: usize = 1024;
 
 /// Every field is taken as written, so that a fault in one still leaves the id to answer to.
 #[derive(Deserialize)]
-struct Envelope<'a> {
+struct Envelope<'a, P> {
     #[serde(borrow)]
     jsonrpc: Option<&'a RawValue>,
     id: Option<&'a RawValue>,
     method: Option<&'a RawValue>,
-    params: Option<&'a RawValue>,
+    params: Option<P>,
+}
+
+impl<'a, P> Envelope<'a, P> {
+    fn map<Q>(self, convert: impl FnOnce(P) -> Q) -> Envelope<'a, Q> {
+        Envelope { jsonrpc: self.jsonrpc, id: self.id, method: self.method, params: self.params.map(convert) }
+    }
+}
+
+/// A sound send, which may be megabytes, is read in one pass. Anything else takes two.
+fn read(body: &str) -> Result<Envelope<'_, Params<'_>>, ProtocolError> {
+    let is_object = body.trim_start().starts_with('{');
+    let is_send = |envelope: &Envelope<'_, _>| {
+        matches!(
+            text(envelope.method).and_then(|method| Operation::named(&method)),
+            Some((Operation::Send | Operation::Stream, _))
+        )
+    };
+    if is_object
+        && body.contains("\"parts\"")
+        && let Some(send) = json::parse(body).ok().filter(is_send)
+    {
+        return Ok(send.map(Params::Send));
+    }
+    match json::parse::<Envelope<'_, &RawValue>>(body) {
+        Ok(envelope) if is_object => Ok(envelope.map(|params| Params::Text(params.get()))),
+        unsound => {
+            let parsed = json::parse::<serde::de::IgnoredAny>(body);
+            parsed.map_err(|error| ErrorKind::Parse.says(format!("the body is not JSON: {error}")))?;
+            let cause = unsound.err().filter(|_| is_object).map(|error| format!(": {error}")).unwrap_or_default();
+            Err(ErrorKind::InvalidRequest.says(format!("the body must be one JSON-RPC request object{cause}")))
+        }
+    }
 }
 
 #[derive(Deserialize)]
@@ -37,27 +69,24 @@ fn text(raw: Option<&RawValue>) -> Option<Cow<'_, str>> {
     json::parse::<Text<'_>>(raw?.get()).ok().map(|text| text.0)
 }
 
-pub(super) async fn serve(endpoint: Arc<Endpoint>, request: Request) -> Response {
+/// Not an `async fn`, which would keep room for the request twice.
+pub(super) fn serve(endpoint: Arc<Endpoint>, request: Request) -> impl Future<Output = Response> {
     let (parts, body) = request.into_parts();
-    let mut form = Form::new(None);
-    let answer = answer(&endpoint, &parts, body, &mut form).await;
-    drop(parts);
-    form.id.get_or_insert_with(|| "null".into());
-    form.respond(&endpoint, answer).await
+    async move {
+        let mut form = Form::new(None);
+        let answer = answer(&endpoint, &parts, body, &mut form).await;
+        // The headers hold on to the connection's read buffer, which it could else use again.
+        drop(parts);
+        form.id.get_or_insert_with(|| "null".into());
+        form.respond(&endpoint, answer).await
+    }
 }
 
 async fn answer(endpoint: &Endpoint, parts: &Parts, body: Body, form: &mut Form) -> Result<Answer, ProtocolError> {
     let (origin, body) = endpoint.receive(parts, body).await?;
     let body = body::as_json(&body, &parts.headers, &endpoint.engine.rules.limits)?;
     let invalid = |fault: &str| ErrorKind::InvalidRequest.says(fault);
-    let envelope: Envelope<'_> = match json::parse(body) {
-        Ok(envelope) if body.trim_start().starts_with('{') => envelope,
-        _ => {
-            let parsed = json::parse::<serde::de::IgnoredAny>(body);
-            parsed.map_err(|error| ErrorKind::Parse.says(format!("the body is not JSON: {error}")))?;
-            return Err(invalid("the body must be one JSON-RPC request object, with no key twice"));
-        }
-    };
+    let envelope = read(body)?;
     if let Some(id) = envelope.id.map(RawValue::get) {
         let is_number =
             id.starts_with(|first: char| first == '-' || first.is_ascii_digit()) && json::parse::<f64>(id).is_ok();
@@ -78,5 +107,5 @@ async fn answer(endpoint: &Endpoint, parts: &Parts, body: Body, form: &mut Form)
     let named =
         named.ok_or_else(|| ErrorKind::MethodNotFound.says(format!("there is no method {:?}", excerpt(&method))))?;
     form.extensions = endpoint.activate_extensions(&parts.headers)?;
-    endpoint.dispatch(named, envelope.params.map_or("{}", RawValue::get), origin, parts).await
+    endpoint.dispatch(named, envelope.params.unwrap_or(Params::Text("{}")), origin, parts).await
 }

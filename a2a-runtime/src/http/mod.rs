@@ -98,6 +98,9 @@ impl Endpoint {
 
     /// The declared extensions that a request asks for, to be echoed.
     fn activate_extensions(&self, headers: &HeaderMap) -> Result<Option<HeaderValue>, ProtocolError> {
+        if self.engine.catalog.extensions.is_empty() {
+            return Ok(None);
+        }
         let values = headers.get_all(EXTENSIONS).into_iter().chain(headers.get_all(OLD_EXTENSIONS));
         let asked: Vec<_> =
             values.filter_map(|value| value.to_str().ok()).flat_map(|list| list.split(',').map(str::trim)).collect();

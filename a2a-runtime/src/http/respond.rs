@@ -18,8 +18,9 @@ use super::{EXTENSIONS, Endpoint, OLD_EXTENSIONS};
 use crate::engine::follow::Follower;
 use crate::model::error::{ErrorKind, ProtocolError};
 use crate::model::legacy::{Old, OldEvent, merged_card};
+use crate::model::message::Part;
 use crate::model::request::Version;
-use crate::model::task::Event;
+use crate::model::task::{Event, Task};
 use crate::model::{json, media};
 
 /// Python's clients give up after 5 s of silence.
@@ -143,7 +144,14 @@ impl Form {
     }
 
     fn encode(&self, outcome: Result<&Payload, &ProtocolError>) -> Vec<u8> {
-        let mut out = Vec::with_capacity(1000);
+        let parts = |task: &Task| -> usize {
+            let (said, made) = (task.history.iter().map(|it| &it.parts), task.artifacts.iter().map(|it| &it.parts));
+            said.chain(made).flatten().map(Part::weight).sum()
+        };
+        // Growing a large buffer copies it again and again.
+        let content =
+            if let Ok(Payload::Task(task) | Payload::Event(Event::Task(task), _)) = outcome { parts(task) } else { 0 };
+        let mut out = Vec::with_capacity(480 + content);
         self.write(&mut out, outcome);
         out
     }

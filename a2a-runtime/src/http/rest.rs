@@ -11,7 +11,7 @@ use axum::response::Response;
 use axum::routing::any;
 use serde_json::Value;
 
-use super::dispatch::Answer;
+use super::dispatch::{Answer, Params};
 use super::respond::Form;
 use super::{Endpoint, body, stated_version};
 use crate::model::error::{ErrorKind, ProtocolError};
@@ -80,7 +80,9 @@ async fn answer(
         (Resource::Stream, &Method::POST) => (Operation::Stream, None),
         _ => gather(resource, parts, body).await.map(|(operation, params)| (operation, Some(params)))?,
     };
-    endpoint.dispatch((operation, Version::Current), params.as_deref().unwrap_or(body), origin, parts).await
+    endpoint
+        .dispatch((operation, Version::Current), Params::Text(params.as_deref().unwrap_or(body)), origin, parts)
+        .await
 }
 
 /// Puts what the body, the query and the path say into one object, as JSON-RPC has it.

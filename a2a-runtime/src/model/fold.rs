@@ -106,6 +106,9 @@ impl Artifacts {
         if let Some(last) = self.list.last() {
             self.places.insert(last.artifact_id.clone(), self.list.len() - 1);
         }
+        if self.list.is_empty() {
+            self.list.reserve_exact(1);
+        }
         self.list.push(artifact);
     }
 }

@@ -3,8 +3,10 @@
 use std::fmt;
 
 use serde::de::{self, DeserializeOwned, MapAccess, SeqAccess, Visitor};
-use serde::{Deserialize, Deserializer, Serialize};
+use serde::{Deserialize, Deserializer};
 use serde_json::{Map, Value};
+
+pub(crate) use super::encode::{Prose, to_vec, write};
 
 /// The `metadata` object of a protocol type.
 pub type Metadata = Map<String, Value>;
@@ -33,18 +35,6 @@ pub(crate) fn parse_naming<T: DeserializeOwned>(text: &str) -> Result<T, (String
 /// The JSON value that a caller's or a model's text holds, if it is one.
 pub(crate) fn value_in(text: &str) -> Result<Value, serde_json::Error> {
     serde_json::from_str::<Untrusted>(text.trim_start_matches('\u{feff}')).map(|value| value.0)
-}
-
-/// Appends a value whose `Serialize` cannot fail, which is so for all protocol types.
-pub(crate) fn write(out: &mut Vec<u8>, value: &(impl Serialize + ?Sized)) {
-    let written = serde_json::to_writer(out, value);
-    debug_assert!(written.is_ok());
-}
-
-pub(crate) fn to_vec(value: &(impl Serialize + ?Sized)) -> Vec<u8> {
-    let mut out = Vec::with_capacity(256);
-    write(&mut out, value);
-    out
 }
 
 pub(crate) fn nests_deeper_than(text: &[u8], limit: usize) -> bool {
@@ -110,6 +100,32 @@ where
     T: Deserialize<'de> + Default,
 {
     Option::deserialize(deserializer).map(Option::unwrap_or_default)
+}
+
+/// As [`or_default`], for a list that is kept for long and mostly has one item.
+pub(crate) fn short_list<'de, D: Deserializer<'de>, T: Deserialize<'de>>(from: D) -> Result<Vec<T>, D::Error> {
+    struct Items<T>(Vec<T>);
+
+    impl<'de, T: Deserialize<'de>> Visitor<'de> for Items<T> {
+        type Value = Vec<T>;
+
+        fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+            f.write_str("a list")
+        }
+
+        fn visit_unit<E>(self) -> Result<Vec<T>, E> {
+            Ok(Vec::new())
+        }
+
+        fn visit_seq<A: SeqAccess<'de>>(mut self, mut access: A) -> Result<Vec<T>, A::Error> {
+            while let Some(item) = access.next_element()? {
+                self.0.push(item);
+            }
+            Ok(self.0)
+        }
+    }
+
+    from.deserialize_any(Items(Vec::with_capacity(1)))
 }
 
 /// An empty string is the same as a missing field.

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize, Serializer};
 use serde_json::{Value, json};
 
 use super::card::{AgentCard, JSON_RPC};
-use super::json::Metadata;
+use super::json::{Metadata, Prose};
 use super::message::{Artifact, Content, Message, Part, Role, WirePart, to_base64};
 use super::request::PushConfig;
 use super::task::{Event, Task, TaskStatus};
@@ -71,7 +71,7 @@ impl Serialize for Old<'_, Part> {
         let labelled = !metadata.is_empty();
         let file = match content {
             Content::Text(text) => {
-                return object! { to: "kind" => "text", "text" => text, "metadata" if labelled => metadata, };
+                return object! { to: "kind" => "text", "text" => Prose(text), "metadata" if labelled => metadata, };
             }
             Content::Data(data) if data.is_object() => {
                 return object! { to: "kind" => "data", "data" => data, "metadata" if labelled => metadata, };

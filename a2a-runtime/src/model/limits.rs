@@ -10,7 +10,7 @@ const MIB: usize = 1 << 20;
 pub struct Limits {
     /// The size of a request body: 16 MiB.
     pub request_bytes: usize,
-    /// All bodies over 64 KiB that are still arriving, together: 256 MiB, and never less than one
+    /// All bodies over 128 KiB that are still arriving, together: 256 MiB, and never less than one
     /// request.
     pub upload_bytes: usize,
     /// The nesting of a request's JSON: 128. At most 256.

@@ -12,7 +12,7 @@ use super::stamp::Timestamp;
 use super::task::TaskState;
 
 /// Whose a row is. Every read is limited to one scope.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Scope {
     /// The agent's id.
     pub agent: Arc<str>,

@@ -183,8 +183,8 @@ impl Serialize for Part {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let mut part = serializer.serialize_struct("Part", 4)?;
         match &self.content {
-            Content::Text(text) => part.serialize_field("text", text),
-            Content::Raw(bytes) => part.serialize_field("raw", &to_base64(bytes)),
+            Content::Text(text) => part.serialize_field("text", &json::Prose(text)),
+            Content::Raw(bytes) => part.serialize_field("raw", &json::Prose(&to_base64(bytes))),
             Content::Url(url) => part.serialize_field("url", url),
             Content::Data(value) => part.serialize_field("data", value),
         }?;
@@ -252,7 +252,7 @@ pub struct Message {
     /// Who sent it.
     pub role: Role,
     /// Its content.
-    #[serde(deserialize_with = "json::or_default")]
+    #[serde(deserialize_with = "json::short_list")]
     pub parts: Vec<Part>,
     /// Free-form fields. `skillId` picks a skill.
     #[serde(deserialize_with = "json::metadata", skip_serializing_if = "Metadata::is_empty")]

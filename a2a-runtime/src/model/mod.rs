@@ -3,6 +3,7 @@
 #[cfg(any(feature = "client", feature = "testing"))]
 pub(crate) mod answer;
 pub(crate) mod card;
+mod encode;
 pub(crate) mod error;
 pub(crate) mod events;
 pub(crate) mod fold;

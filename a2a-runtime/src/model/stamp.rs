@@ -70,6 +70,11 @@ pub(crate) fn new_id(at: Timestamp) -> Uuid {
     uuid::Builder::from_unix_timestamp_millis(millis, &rand::random()).into_uuid()
 }
 
+/// Ids begin with their time, so comparing with this one tells an id's age.
+pub(crate) fn first_id_at(at: Timestamp) -> Uuid {
+    Uuid::from_u128(u128::try_from(at.0 / 1000).unwrap_or(0) << 80)
+}
+
 pub(crate) fn id_text(id: Uuid) -> String {
     id.hyphenated().encode_lower(&mut Uuid::encode_buffer()).to_owned()
 }

@@ -79,12 +79,7 @@ pub trait Store: Send + Sync + 'static {
 
     /// The retry keys of an agent's first messages since a moment, latest first. A store that
     /// answers with [`StoreError::Duplicate`], or keeps nothing across restarts, has none to give.
-    fn retry_keys<'a>(
-        &'a self,
-        _agent: &'a str,
-        _since: Timestamp,
-        _limit: usize,
-    ) -> Pending<'a, Vec<(u128, Position)>> {
+    fn retry_keys<'a>(&'a self, _agent: &'a str, _since: Timestamp, _limit: usize) -> Pending<'a, Vec<(u128, TaskId)>> {
         Box::pin(ready(Ok(Vec::new())))
     }
 

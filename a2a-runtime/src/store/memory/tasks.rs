@@ -1,7 +1,7 @@
 //! The memory store's logs, their orderings, and eviction.
 
-use std::collections::hash_map::Entry;
-use std::collections::{BTreeSet, HashMap, VecDeque};
+use std::collections::btree_map::Entry;
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 
 use crate::model::log::last_status;
@@ -13,10 +13,12 @@ use crate::store::{Append, Claim, LogEntry, Position, Scope, StoreError, TaskId,
 const TASK_WEIGHT: usize = 900;
 const EXPIRY_BATCH: usize = 200;
 
+/// Ids are ordered by time, so these trees grow at one end and shrink at the other, within the
+/// processor's cache. Hash tables would miss it several times for each task.
 #[derive(Default)]
 pub(super) struct Tasks {
-    pub(super) all: HashMap<TaskId, Box<Stored>>,
-    groups: HashMap<(Scope, Shelf), Box<Group>>,
+    pub(super) all: BTreeMap<TaskId, Box<Stored>>,
+    groups: BTreeMap<(u128, Scope, Shelf), Box<Group>>,
     /// What may be evicted, first to go first.
     idle: BTreeSet<Rank>,
     /// Tasks that may have a webhook behind their log.
@@ -55,7 +57,7 @@ impl Hook {
     }
 }
 
-#[derive(Clone, PartialEq, Eq, Hash)]
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Shelf {
     Context(Arc<str>),
     Tape(String),
@@ -63,6 +65,12 @@ pub(super) enum Shelf {
 }
 
 impl Shelf {
+    /// The number in front settles most comparisons without following a pointer.
+    fn key(self, scope: &Scope) -> (u128, Scope, Self) {
+        let id = if let Self::Context(id) = &self { TaskId::try_parse(id).ok() } else { None };
+        (id.unwrap_or_default().as_u128(), scope.clone(), self)
+    }
+
     pub(super) fn of_conversation(task: &TaskInfo) -> Self {
         if task.fixed_tape { Self::Tape(task.tape.clone()) } else { Self::Context(task.context_id.clone()) }
     }
@@ -110,8 +118,11 @@ fn replace(sorted: &mut VecDeque<Position>, old: Option<Position>, new: Option<P
     if let Some(Ok(place)) = old.map(|old| sorted.binary_search(&old)) {
         sorted.remove(place);
     }
-    if let Some(new) = new {
-        sorted.insert(sorted.partition_point(|other| *other < new), new);
+    match new {
+        // Most contexts never get a second task.
+        Some(new) if sorted.capacity() == 0 => *sorted = [new].into(),
+        Some(new) => sorted.insert(sorted.partition_point(|other| *other < new), new),
+        None => {}
     }
 }
 
@@ -121,7 +132,7 @@ impl Tasks {
     }
 
     pub(super) fn group(&self, scope: &Scope, shelf: Shelf) -> Option<&Group> {
-        self.groups.get(&(scope.clone(), shelf)).map(|group| &**group)
+        self.groups.get(&shelf.key(scope)).map(|group| &**group)
     }
 
     pub(super) fn of_agent(&self, agent: &str) -> impl Iterator<Item = &Stored> {
@@ -181,7 +192,7 @@ impl Tasks {
         Ok(())
     }
 
-    /// Evicts idle conversations, but never the one that is being written to.
+    /// Evicts idle conversations. The one that is being written to goes last, and task by task.
     fn make_room(&mut self, writer: &TaskInfo, weight: usize, capacity: usize, evicted: &mut Vec<Stored>) -> bool {
         while weight <= capacity && self.bytes + weight > capacity {
             let is_own = |other: &TaskInfo| match other.fixed_tape {
@@ -189,8 +200,14 @@ impl Tasks {
                 false => other.context_id == writer.context_id && other.scope == writer.scope,
             };
             let mut idle = self.idle.iter().filter_map(|(_, (_, id))| self.all.get(id));
-            let Some(victim) = idle.find(|task| !is_own(&task.info)) else { break };
-            self.remove_conversation(victim.info.clone(), evicted);
+            if let Some(victim) = idle.find(|task| !is_own(&task.info)) {
+                self.remove_conversation(victim.info.clone(), evicted);
+                continue;
+            }
+            let own = self.group(&writer.scope, Shelf::of_conversation(writer)).map(|group| &group.by_status);
+            let is_finished = |id: &TaskId| self.all.get(id).is_some_and(|task| task.state.is_finished());
+            let Some(oldest) = own.and_then(|own| own.iter().map(|(_, id)| *id).find(is_finished)) else { break };
+            self.remove(oldest, evicted);
         }
         self.bytes + weight <= capacity
     }
@@ -209,13 +226,17 @@ impl Tasks {
 
     fn remove_conversation(&mut self, latest: Arc<TaskInfo>, removed: &mut Vec<Stored>) {
         let context = self.group(&latest.scope, Shelf::of_conversation(&latest)).filter(|_| !latest.fixed_tape);
-        let ids = context.map_or(vec![latest.id], |group| group.by_start.iter().map(|(_, id)| *id).collect());
-        for id in ids {
-            let Some(task) = self.all.remove(&id) else { continue };
-            self.bytes -= task.bytes;
-            self.reorder(&task.info, Some((task.state, task.updated)), None);
-            removed.push(*task);
+        match context.map(|group| &group.by_start).filter(|tasks| tasks.len() > 1).cloned() {
+            Some(tasks) => tasks.into_iter().for_each(|(_, id)| self.remove(id, removed)),
+            None => self.remove(latest.id, removed),
         }
+    }
+
+    fn remove(&mut self, id: TaskId, removed: &mut Vec<Stored>) {
+        let Some(task) = self.all.remove(&id) else { return };
+        self.bytes -= task.bytes;
+        self.reorder(&task.info, Some((task.state, task.updated)), None);
+        removed.push(*task);
     }
 
     fn reorder(&mut self, task: &TaskInfo, old: Standing, new: Standing) {
@@ -226,7 +247,7 @@ impl Tasks {
         let mut ranks = (rank(old), rank(new));
         for shelf in Shelf::all_of(task) {
             let decides = !task.fixed_tape && shelf != Shelf::Owner;
-            let mut slot = match self.groups.entry((task.scope.clone(), shelf)) {
+            let mut slot = match self.groups.entry(shelf.key(&task.scope)) {
                 Entry::Occupied(slot) => slot,
                 Entry::Vacant(slot) => slot.insert_entry(Box::default()),
             };

@@ -10,18 +10,13 @@ use super::rows::{Cell, Row, cells, log_columns, logs, owner, to_json};
 use super::{Database, SqlStore, UNFINISHED};
 use crate::model::log::last_status;
 use crate::model::request::PushConfig;
-use crate::model::stamp::{Timestamp, id_text, micros};
+use crate::model::stamp::{Timestamp, first_id_at, id_text, micros};
 use crate::store::{
     Append, Claim, ListQuery, Pending, Position, Scope, Store, StoreError, TaskId, TaskInfo, TaskLog, Webhook,
 };
 
 const EXPIRY_BATCH: usize = 100;
 const END: Position = (Timestamp(i64::MAX), TaskId::max());
-
-/// Ids begin with their time, so the primary key also finds tasks by age.
-fn first_id_at(at: Timestamp) -> TaskId {
-    TaskId::from_u128(u128::try_from(at.0 / 1000).unwrap_or(0) << 80)
-}
 
 impl<D: Database> SqlStore<D> {
     /// The logs of the tasks that `choice` picks, which is what follows `WHERE`.
@@ -213,14 +208,16 @@ impl<D: Database> Store for SqlStore<D> {
         Box::pin(async move { Ok(!self.0.write(sql.into(), values).await?.is_empty()) })
     }
 
-    fn retry_keys<'a>(&'a self, agent: &'a str, since: Timestamp, limit: usize) -> Pending<'a, Vec<(u128, Position)>> {
-        let sql = "SELECT retry_key, created, id FROM a2a_tasks
+    fn retry_keys<'a>(&'a self, agent: &'a str, since: Timestamp, limit: usize) -> Pending<'a, Vec<(u128, TaskId)>> {
+        let sql = "SELECT retry_key, id FROM a2a_tasks
                    WHERE id >= $1 AND agent = $2 AND retry_key IS NOT NULL ORDER BY id DESC LIMIT $3";
         // A shared database knows a retry by its own index.
         let limit = if self.0.changes().is_some() { 0 } else { limit };
-        Box::pin(self.select(sql.into(), cells![first_id_at(since), agent, limit], |row| {
-            Ok((row.retry_key(0)?, (Timestamp(row.int(1)?), row.id(2)?)))
-        }))
+        Box::pin(
+            self.select(sql.into(), cells![first_id_at(since), agent, limit], |row| {
+                Ok((row.retry_key(0)?, row.id(1)?))
+            }),
+        )
     }
 
     fn abandoned<'a>(&'a self, agent: &'a str, own: bool) -> Pending<'a, Vec<(Scope, TaskId, u64)>> {

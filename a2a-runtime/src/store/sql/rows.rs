@@ -54,7 +54,7 @@ pub(super) fn owner(scope: &Scope) -> &str {
 }
 
 pub(super) fn to_json(value: &impl serde::Serialize) -> String {
-    serde_json::to_string(value).unwrap_or_default()
+    String::from_utf8(json::to_vec(value)).unwrap_or_default()
 }
 
 pub(super) struct Row(pub(super) Vec<Cell>);

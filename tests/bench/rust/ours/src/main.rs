@@ -1,0 +1,47 @@
+//! The benchmark's agent on a2a-runtime, with every setting as shipped.
+
+use std::collections::BTreeMap;
+
+use a2a_runtime::prelude::*;
+use contract::{Command, chunk};
+
+struct Echo;
+
+#[a2a_agent(name = "echo", description = "Repeats what it hears")]
+impl Echo {
+    async fn run(&self, input: String, turn: &Turn) -> Result<Reply> {
+        match Command::parse(&input) {
+            Command::Echo => return Ok(input.into()),
+            Command::Idle => std::future::pending().await,
+            Command::Stream(chunks) => {
+                for index in 0..chunks {
+                    turn.write(chunk(index)).await?;
+                }
+            }
+        }
+        Ok(Reply::default())
+    }
+
+    /// Repeats a text a number of times.
+    #[skill]
+    async fn repeat(&self, text: &str, times: Option<u8>) -> String {
+        text.repeat(times.unwrap_or(1).into())
+    }
+
+    /// Adds up nested rows.
+    #[skill]
+    async fn total(&self, rows: Vec<BTreeMap<String, Vec<u32>>>) -> Json<u64> {
+        Json(rows.iter().flat_map(BTreeMap::values).flatten().copied().map(u64::from).sum())
+    }
+
+    /// Returns a file.
+    #[skill]
+    async fn copy(&self, file: File) -> File {
+        file
+    }
+}
+
+#[tokio::main]
+async fn main() -> Result<(), a2a_runtime::Error> {
+    a2a_runtime::serve(Echo).await
+}

@@ -1,0 +1,39 @@
+//! Tests through the public API, with real sockets, processes and databases.
+
+#[path = "../probe/agent.rs"]
+mod probe;
+#[macro_use]
+mod support;
+
+mod auth;
+mod bindings;
+mod card;
+#[cfg(feature = "client")]
+mod client;
+mod crashes;
+mod flows;
+mod formats;
+mod handlers;
+mod interop;
+#[cfg(feature = "jwt")]
+mod jwt;
+mod limits;
+#[cfg(feature = "llm")]
+mod llm;
+mod operations;
+mod properties;
+mod protocol;
+#[cfg(feature = "push")]
+mod push;
+#[cfg(all(feature = "client", feature = "llm"))]
+mod remotes;
+#[cfg(feature = "postgres")]
+mod replicas;
+mod schemas;
+mod serving;
+mod settings;
+mod skills;
+mod store_faults;
+mod streams;
+mod tapes;
+mod tasks;

@@ -1,0 +1,26 @@
+use a2a_runtime::prelude::*;
+
+use futures_util::{Stream, stream};
+
+struct Booking;
+
+#[a2a_agent]
+impl Booking {
+    async fn run(&self, _flow: &Flow) {}
+
+    /// Returns a stream.
+    #[skill]
+    async fn streams(&self, _flow: &mut Flow) -> impl Stream<Item = String> + use<> {
+        stream::empty()
+    }
+
+    /// Cannot await.
+    #[skill]
+    fn blocks(&self, _flow: &mut Flow) {}
+
+    /// Is called by a model.
+    #[tool]
+    async fn book(&self, _flow: &mut Flow) {}
+}
+
+fn main() {}
