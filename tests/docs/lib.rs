@@ -1,0 +1,25 @@
+//! Makes a doc test of each Rust sample in the README and the manual.
+
+#![cfg(all(doctest, feature = "client", feature = "llm", feature = "jwt"))]
+
+macro_rules! pages {
+    ($($name:ident: $path:literal,)*) => {$(
+        #[doc = include_str!(concat!("../../", $path))]
+        mod $name {}
+    )*};
+}
+
+pages! {
+    readme: "README.md",
+    architecture: "docs/architecture.md",
+    deployment: "docs/deployment.md",
+    flows: "docs/flows.md",
+    from_dmr_devkit: "docs/from-dmr-devkit.md",
+    handlers: "docs/handlers.md",
+    models_and_agents: "docs/models-and-agents.md",
+    performance: "docs/performance.md",
+    protocol: "docs/protocol.md",
+    settings: "docs/settings.md",
+    storage: "docs/storage.md",
+    tapes: "docs/tapes.md",
+}
