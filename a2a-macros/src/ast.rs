@@ -54,14 +54,8 @@ pub(crate) enum Kind {
 }
 
 impl Input {
-    pub(crate) fn from_tokens(
-        form: Form,
-        keys: TokenStream,
-        item: TokenStream,
-        mistakes: &mut Mistakes,
-    ) -> Option<Self> {
-        let (name, table) = if form == Form::Agent { ("a2a_agent", attr::AGENT) } else { ("a2a_skills", attr::SKILLS) };
-        let keys = Keys::read(keys, table, mistakes);
+    pub(crate) fn from_tokens(form: Form, keys: Keys, item: TokenStream, mistakes: &mut Mistakes) -> Option<Self> {
+        let name = if form == Form::Agent { "a2a_agent" } else { "a2a_skills" };
         let input = |attributes: &[Attribute], ty, generics| Self {
             form,
             keys,
@@ -83,7 +77,7 @@ impl Input {
                 input.needs_handler = is_whole;
                 for item in block.items {
                     if let ImplItem::Fn(method) = item {
-                        input.handlers.extend(Handler::all_of(&method, mistakes));
+                        input.handlers.extend(Handler::all_of(&method, &input.keys, mistakes));
                     }
                 }
                 return Some(input);
@@ -112,30 +106,28 @@ impl Input {
 
 impl Handler {
     /// A method can be both a skill and a tool.
-    fn all_of(method: &ImplItemFn, mistakes: &mut Mistakes) -> Vec<Self> {
+    fn all_of(method: &ImplItemFn, agent: &Keys, mistakes: &mut Mistakes) -> Vec<Self> {
         let mut marked = |name, table| {
-            let mut marks = method.attrs.iter().filter(|attribute| attr::is_ours(attribute.path(), name));
-            let keys = marks.next().map(|mark| Keys::of(mark, table, mistakes));
-            marks.for_each(|again| mistakes.add(again, format!("`#[{name}]` is given twice; put all keys in one")));
-            keys
+            let mut marks = method.attrs.iter().filter_map(|attribute| attr::mark(&attribute.meta, name, agent));
+            let first = marks.next().map(|(meta, cfg)| (Keys::of(&meta, table, mistakes), cfg));
+            marks
+                .for_each(|(again, _)| mistakes.add(again, format!("`#[{name}]` is given twice; put all keys in one")));
+            first
         };
-        let (skill, tool) = (marked("skill", attr::SKILL), marked("tool", attr::TOOL));
-        let skill = skill.or_else(|| (method.sig.ident.unraw() == "run").then(Keys::default));
-        let handler = |(keys, is_tool): (Option<Keys>, bool)| {
-            let typed = method
-                .sig
-                .inputs
-                .iter()
-                .filter_map(|input| if let FnArg::Typed(typed) = input { Some(typed) } else { None });
-            let (docs, cfgs) = (attr::docs(&method.attrs), attr::cfgs(&method.attrs));
-            Some(Self {
-                original: method.sig.clone(),
-                is_tool,
-                keys: keys?,
-                docs,
-                cfgs,
-                params: typed.map(Param::from_syn).collect(),
-            })
+        let (mut skill, mut tool) = (marked("skill", attr::SKILL), marked("tool", attr::TOOL));
+        match (&skill, &mut tool) {
+            (None, None) if method.sig.ident.unraw() == "run" => skill = Some(Default::default()),
+            (Some((skill, _)), Some((tool, _))) => {
+                tool.0.extend(["scopes", "private"].iter().filter_map(|key| skill.get(key).cloned()))
+            }
+            _ => {}
+        }
+        let typed = |input: &FnArg| if let FnArg::Typed(typed) = input { Some(Param::from_syn(typed)) } else { None };
+        let handler = |(mark, is_tool): (Option<(Keys, Option<Attribute>)>, bool)| {
+            let (keys, cfg) = mark?;
+            let (docs, cfgs) = (attr::docs(&method.attrs), attr::cfgs(&method.attrs).into_iter().chain(cfg).collect());
+            let params = method.sig.inputs.iter().filter_map(typed).collect();
+            Some(Self { original: method.sig.clone(), is_tool, keys, docs, cfgs, params })
         };
         [(skill, false), (tool, true)].into_iter().filter_map(handler).collect()
     }

@@ -2,7 +2,8 @@
 
 use proc_macro2::{TokenStream, TokenTree};
 use syn::ext::IdentExt;
-use syn::{Attribute, Expr, ExprLit, Ident, Lit, Meta};
+use syn::punctuated::Punctuated;
+use syn::{Attribute, Expr, ExprLit, Ident, Lit, Meta, Token};
 
 use crate::Mistakes;
 
@@ -62,6 +63,7 @@ pub(crate) const SKILL: Table = &[
 
 pub(crate) const TOOL: Table = &[("name", Shape::Literal), ("description", TEXT)];
 
+#[derive(Clone)]
 pub(crate) struct Key {
     pub(crate) original: Ident,
     pub(crate) name: &'static str,
@@ -133,8 +135,8 @@ impl Keys {
         keys
     }
 
-    pub(crate) fn of(attribute: &Attribute, table: Table, mistakes: &mut Mistakes) -> Self {
-        match &attribute.meta {
+    pub(crate) fn of(meta: &Meta, table: Table, mistakes: &mut Mistakes) -> Self {
+        match meta {
             Meta::Path(_) => Self::default(),
             Meta::List(list) => Self::read(list.tokens.clone(), table, mistakes),
             Meta::NameValue(pair) => {
@@ -237,8 +239,20 @@ pub(crate) fn cfgs(attributes: &[Attribute]) -> Vec<Attribute> {
     attributes.iter().filter(|attribute| attribute.path().is_ident("cfg")).cloned().collect()
 }
 
-/// Whether a path is that of our attribute with this name.
-pub(crate) fn is_ours(path: &syn::Path, name: &str) -> bool {
-    let segments: Vec<_> = path.segments.iter().map(|segment| segment.ident.to_string()).collect();
-    segments == [name] || segments == ["a2a_runtime", name]
+/// Our attribute with this name, if `meta` is one, and the `cfg` under which it applies.
+pub(crate) fn mark(meta: &Meta, name: &str, keys: &Keys) -> Option<(Meta, Option<Attribute>)> {
+    if let Meta::List(list) = meta
+        && list.path.is_ident("cfg_attr")
+    {
+        let parts = list.parse_args_with(Punctuated::<Meta, Token![,]>::parse_terminated).ok()?;
+        let [condition, only] = &parts.into_iter().collect::<Vec<_>>()[..] else { return None };
+        return Some((mark(only, name, keys)?.0, Some(syn::parse_quote!(#[cfg(#condition)]))));
+    }
+    // Any other path may be another crate's attribute, such as an MCP server's `tool`.
+    let names = |path: &syn::Path| path.segments.iter().map(|it| it.ident.to_string()).collect::<Vec<_>>();
+    let runtime =
+        if let Some(Expr::Path(given)) = keys.value("crate") { names(&given.path) } else { vec!["a2a_runtime".into()] };
+    let path = names(meta.path());
+    let (last, prefix) = path.split_last()?;
+    (last == name && (prefix.is_empty() || prefix == runtime)).then(|| (meta.clone(), None))
 }

@@ -1,8 +1,7 @@
 //! Working on raw tokens, so that the user's code comes out as it went in, even half-typed.
 
 use proc_macro2::{Delimiter, Group, TokenStream, TokenTree};
-use syn::parse::{ParseStream, Parser};
-use syn::{Item, Path};
+use syn::{Item, Meta};
 
 use crate::{Mistakes, attr};
 
@@ -25,13 +24,12 @@ fn map_groups(tokens: TokenStream, delimiter: Delimiter, rewrite: &dyn Fn(TokenS
     tokens.into_iter().map(map).collect()
 }
 
-fn without_attributes(tokens: TokenStream, unwanted: fn(&Path) -> bool) -> TokenStream {
-    let path_of = |input: ParseStream<'_>| Ok((Path::parse_mod_style(input)?, input.parse::<TokenStream>()?));
+fn without_attributes(tokens: TokenStream, unwanted: &dyn Fn(&Meta) -> bool) -> TokenStream {
     let mut kept = Vec::new();
     for tree in tokens {
         match (&tree, kept.last()) {
             (TokenTree::Group(group), Some(TokenTree::Punct(pound)))
-                if pound.as_char() == '#' && path_of.parse2(group.stream()).is_ok_and(|(path, _)| unwanted(&path)) =>
+                if pound.as_char() == '#' && syn::parse2(group.stream()).is_ok_and(|meta| unwanted(&meta)) =>
             {
                 kept.pop();
             }
@@ -44,17 +42,18 @@ fn without_attributes(tokens: TokenStream, unwanted: fn(&Path) -> bool) -> Token
     kept.into_iter().collect()
 }
 
-/// The compiler allows no doc comment on a parameter.
+/// The compiler allows none of these on a parameter. We read the first, and explain the others.
 pub(crate) fn without_parameter_docs(methods: TokenStream) -> TokenStream {
-    map_groups(methods, Delimiter::Parenthesis, &|params| without_attributes(params, |path| path.is_ident("doc")))
+    let is_ours = |meta: &Meta| ["doc", "serde", "schemars"].iter().any(|name| meta.path().is_ident(name));
+    map_groups(methods, Delimiter::Parenthesis, &|params| without_attributes(params, &is_ours))
 }
 
-pub(crate) fn without_our_attributes(item: TokenStream) -> TokenStream {
+pub(crate) fn without_our_attributes(item: TokenStream, keys: &attr::Keys) -> TokenStream {
     if !is_impl(&item) {
         return item;
     }
-    let is_ours = |path: &Path| attr::is_ours(path, "skill") || attr::is_ours(path, "tool");
-    map_groups(item, Delimiter::Brace, &|methods| without_parameter_docs(without_attributes(methods, is_ours)))
+    let is_ours = |meta: &Meta| ["skill", "tool"].iter().any(|name| attr::mark(meta, name, keys).is_some());
+    map_groups(item, Delimiter::Brace, &|methods| without_parameter_docs(without_attributes(methods, &is_ours)))
 }
 
 fn without_body(item: TokenStream) -> TokenStream {

@@ -77,7 +77,8 @@ pub fn skill(_: TokenStream, item: TokenStream) -> TokenStream {
 /// Offers a method to the agent's own model. It never stands on the card.
 ///
 /// It takes parameters as a skill does, and returns anything that is `Serialize`, or a `Result` of
-/// that. Its keys are `name = "…"` and `description = "…"`.
+/// that. Its keys are `name = "…"` and `description = "…"`. If it is also a skill, it is offered
+/// only for the callers that the skill's `scopes` and `private` let in.
 #[proc_macro_attribute]
 pub fn tool(_: TokenStream, item: TokenStream) -> TokenStream {
     misplaced("tool", item)
@@ -85,7 +86,8 @@ pub fn tool(_: TokenStream, item: TokenStream) -> TokenStream {
 
 fn generate(form: Form, keys: proc_macro2::TokenStream, item: proc_macro2::TokenStream) -> proc_macro2::TokenStream {
     let mut mistakes = Mistakes::default();
-    let mut output = fallback::without_our_attributes(item.clone());
+    let keys = attr::Keys::read(keys, if form == Form::Agent { attr::AGENT } else { attr::SKILLS }, &mut mistakes);
+    let mut output = fallback::without_our_attributes(item.clone(), &keys);
     if let Some(mut input) = ast::Input::from_tokens(form, keys, item, &mut mistakes) {
         input.validate(&mut mistakes);
         output.extend(expand::all(&input));

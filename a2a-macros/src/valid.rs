@@ -142,6 +142,11 @@ impl Param {
         for cfg in attr::cfgs(&self.original.attrs) {
             mistakes.add(cfg, "`cfg` does not work on a handler's parameter; put it on the whole method");
         }
+        for derive in
+            self.original.attrs.iter().filter(|it| it.path().is_ident("serde") || it.path().is_ident("schemars"))
+        {
+            mistakes.add(derive, "this works only inside a type; take a struct of your own, and put it on a field");
+        }
         if self.is_data() && self.ident().is_none() {
             mistakes.add(&self.original.pat, "callers fill a parameter by its name, so it cannot be a pattern; name it, and take it apart in the body");
         }

@@ -86,7 +86,8 @@ pub use crate::model::card::{
 pub use crate::model::error::{BoxError, Error, ErrorKind, ProtocolError, Result};
 pub use crate::model::json::Metadata;
 pub use crate::model::limits::Limits;
-pub use crate::model::message::{Artifact, Content, Message, Part, Role};
+pub use crate::model::message::{Artifact, Message, Role};
+pub use crate::model::part::{Content, Part};
 pub use crate::model::request::{ListTasks, PushAuthentication, PushConfig, TaskPage};
 pub use crate::model::stamp::Timestamp;
 pub use crate::model::task::{ArtifactUpdate, Event, StatusUpdate, Task, TaskState, TaskStatus};

@@ -26,8 +26,8 @@ use std::sync::Arc;
 use crate::agent::caller::Caller;
 use crate::agent::definition::IntoAgent;
 use crate::engine::Engine;
+use crate::engine::Origin;
 use crate::engine::follow::Accepted;
-use crate::engine::send::Origin;
 use crate::model::answer::{Answer, Assembly, Thread};
 use crate::model::error::{Error, ProtocolError};
 use crate::model::limits::Limits;
@@ -74,8 +74,9 @@ impl TestAgent {
         Ok(answer)
     }
 
-    /// As [`send`](Self::send), to the skill with this id.
+    /// Starts a task of the skill with this id, even while a question waits.
     pub async fn call(&mut self, skill: &str, input: impl Into<Message>) -> Result<Answer, ProtocolError> {
+        self.thread.task_id = None;
         self.send(input.into().for_skill(skill)).await
     }
 

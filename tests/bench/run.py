@@ -11,7 +11,7 @@ import sys
 import time
 from pathlib import Path
 
-from driver import builds, chart, table
+from driver import builds, chart, table, width
 from driver.jobs import JOBS
 from driver.measure import measure
 from driver.model import ROOT, Settings
@@ -31,7 +31,7 @@ def parse_arguments() -> argparse.Namespace:
     )
     parser = argparse.ArgumentParser(
         description=__doc__,
-        epilog=f"jobs:\n{listing}",
+        epilog=f"jobs:\n{listing}\n  {width.NAME:17}Each feature at two sizes",
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     add = parser.add_argument
@@ -47,7 +47,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--chart", type=Path, metavar="PATH", help="also draw an SVG bar chart")
     add("--python", type=Path, metavar="PATH", help="an interpreter that has a2a-sdk")
     arguments = parser.parse_args()
-    if unknown := set(arguments.jobs) - {job.name for job in JOBS}:
+    if unknown := set(arguments.jobs) - {job.name for job in JOBS} - {width.NAME}:
         parser.error(f"no such job: {', '.join(sorted(unknown))}")
     if unknown := set(arguments.servers) - set(builds.LABELS):
         parser.error(f"no such server: {', '.join(sorted(unknown))}")
@@ -70,20 +70,20 @@ def main() -> int:
     # Unwind on SIGTERM as on Ctrl-C, so that no server or database is left behind.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
 
-    present = [server for server in arguments.servers if builds.is_present(server)]
-    for server in set(arguments.servers) - set(present):
-        say(f"skipping {server}: there is no package at {ROOT / 'rust' / server}")
-    names = arguments.jobs or [job.name for job in JOBS if job.by_default]
+    usual = [*(job.name for job in JOBS if job.by_default), width.NAME]
+    names = arguments.jobs or usual
 
     outcomes = []
     for job in JOBS:
-        servers = [server for server in job.servers if server in present]
+        servers = [server for server in job.servers if server in arguments.servers]
         if job.name in names and servers:
             start = time.monotonic()
             outcomes.append(measure(job, servers, settings))
             say(f"{job.name} took {time.monotonic() - start:.0f} s")
 
     print(table.render(outcomes))
+    if width.NAME in names:
+        print(f"\n{width.table(settings)}")
     if arguments.chart:
         arguments.chart.write_text(chart.render(outcomes), encoding="utf-8")
     return int(any(outcome.failures for outcome in outcomes))

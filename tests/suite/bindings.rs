@@ -37,6 +37,18 @@ async fn rest_offers_every_operation() {
 
     let errors = [
         (post(&format!("{path}:cancel"), json!({})).await, 400, "FAILED_PRECONDITION", "TASK_NOT_CANCELABLE"),
+        (
+            agent
+                .request(Method::POST, "/invoke/message:send")
+                .header("content-type", "application/json")
+                .body("{\"a\":1,}")
+                .send()
+                .await
+                .unwrap(),
+            400,
+            "INVALID_ARGUMENT",
+            "PARSE_ERROR",
+        ),
         (agent.fetch("/invoke/tasks/nope").await, 404, "NOT_FOUND", "TASK_NOT_FOUND"),
         (post("/message:send", json!({})).await, 400, "INVALID_ARGUMENT", "INVALID_PARAMS"),
         (agent.fetch("/invoke/tasks?pageSize=many").await, 400, "INVALID_ARGUMENT", "INVALID_PARAMS"),

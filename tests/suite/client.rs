@@ -350,3 +350,15 @@ async fn a_generated_client_has_a_typed_method_for_each_skill() {
     assert_eq!(client.ask("why?").await.unwrap().text(), "why?");
     client.ping().await.unwrap();
 }
+
+#[tokio::test]
+async fn a_question_that_is_asked_while_the_stream_is_down_ends_the_turn() {
+    let (client, _script) = scripted([
+        Canned::events([snapshot("WORKING", "")]),
+        Canned::json(result(task("WORKING", ""))),
+        Canned::events([snapshot("INPUT_REQUIRED", "")]).then(Ending::Silent),
+        Canned::json(result(task("INPUT_REQUIRED", ""))),
+    ])
+    .await;
+    assert_eq!(client.stream("go").await.unwrap().answer().await.unwrap().state(), TaskState::InputRequired);
+}

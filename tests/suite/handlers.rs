@@ -41,6 +41,11 @@ impl Returns {
     }
 
     #[skill(description = "-")]
+    async fn unreadable(&self) -> Reply {
+        Value::from_iter([("$serde_json::private::Number", "x")]).into()
+    }
+
+    #[skill(description = "-")]
     async fn file(&self) -> Result<File, std::io::Error> {
         Ok(File::new("a.txt", "text/plain", "abc"))
     }
@@ -120,9 +125,12 @@ async fn errors_fail_or_reject_the_task() {
         let answer = agent.call(skill, "").await.unwrap();
         assert_eq!((answer.state(), &*answer.text()), (TaskState::Rejected, "no thanks"));
     }
-    for (skill, cause) in
-        [("failing_stream", "broke"), ("unencodable", "cannot encode"), ("blocking_panic", "panicked: on the pool")]
-    {
+    for (skill, cause) in [
+        ("failing_stream", "broke"),
+        ("unencodable", "cannot encode"),
+        ("unreadable", "is reserved"),
+        ("blocking_panic", "panicked: on the pool"),
+    ] {
         let answer = agent.call(skill, "").await.unwrap();
         assert_eq!(answer.state(), TaskState::Failed);
         assert_lacks(json!(answer.task()), "never");

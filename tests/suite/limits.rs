@@ -146,7 +146,7 @@ async fn memory_stays_flat_as_tasks_questions_and_streams_are_abandoned() {
                 2..5 => drop(agent.say(&format!("ask {padding}")).await),
                 _ => drop(agent.say(&padding).await),
             };
-            stream::iter(0..scaled(50_000)).for_each_concurrent(16, |number| task(number)).await;
+            stream::iter(0..scaled(50_000)).for_each_concurrent(16, task).await;
             agent.resident_mib()
         };
         let (first, second) = (half().await, half().await);
@@ -160,8 +160,8 @@ async fn memory_stays_flat_as_tasks_questions_and_streams_are_abandoned() {
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs a limit of 4096 open files"]
 async fn stalled_connections_and_oversize_bodies_leave_other_callers_served() {
-    // With 640 MiB of heap, the 2,000 MiB that these connections send cannot all be kept.
-    let script = "ulimit -d 655360 && exec \"$0\"";
+    // With 1 GiB of heap, what these connections send and ask for cannot all be kept: it is 4 GiB.
+    let script = "ulimit -d 1048576 && exec \"$0\"";
     let mut command = std::process::Command::new("sh");
     let agent =
         Process::start(command.args(["-c", script, env!("CARGO_BIN_EXE_probe")]), &[("A2A_STORE", "memory")]).unwrap();
@@ -180,7 +180,7 @@ async fn stalled_connections_and_oversize_bodies_leave_other_callers_served() {
         let mut socket = TcpStream::connect(agent.base.trim_start_matches("http://")).await.unwrap();
         let bytes = if number % 100 == 99 {
             &oversize
-        } else if number % 20 == 1 {
+        } else if number % 4 == 1 {
             &reader
         } else {
             [&upload, &nothing][number % 2]
@@ -198,4 +198,72 @@ async fn stalled_connections_and_oversize_bodies_leave_other_callers_served() {
         agent.rpc("SendMessage", large()).await.get("result").map(drop)
     })
     .await;
+}
+
+#[tokio::test]
+async fn json_that_would_swell_in_memory_is_refused_before_it_is_decoded() {
+    let agent = probe().await;
+    let swelling = format!("[{}0]", r#"{"":0},"#.repeat(250_000));
+    let request = |data: &str| {
+        json!({ "jsonrpc": "2.0", "id": 1, "method": "SendMessage", "params": { "message": with_parts(json!([{ "data": "DATA" }])) } }).to_string().replace("\"DATA\"", data)
+    };
+    assert_has(&agent.post(request(&swelling)).await["error"]["message"], "`decoded_bytes`");
+    assert_eq!(state(&agent.say(&swelling).await), "COMPLETED");
+    let as_text = with(says(&format!("{{\"order\": {swelling}}}")), "metadata", json!({ "skillId": "total" }));
+    assert_has(&agent.refused(as_text).await["message"], "once decoded");
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn callers_that_do_not_read_hold_only_so_much_and_only_so_long() {
+    let agent = probe_with(|server| {
+        server.limits(|limits| {
+            (limits.download_bytes, limits.write_timeout, limits.read_timeout) =
+                (1, Duration::from_secs(3), Duration::MAX);
+        })
+    })
+    .await;
+    let task = agent.say("big 20000000").await;
+    let mut stalled = TcpStream::connect(agent.server.addr()).await.unwrap();
+    let request = format!("GET /invoke/tasks/{} HTTP/1.1\r\nHost: localhost\r\n\r\n", task["id"].as_str().unwrap());
+    stalled.write_all(request.as_bytes()).await.unwrap();
+    stalled.read_exact(&mut [0; 1]).await.unwrap();
+
+    let refused = agent.refused(says("big 200000")).await;
+    assert_has(&refused["message"], "`download_bytes`");
+    assert_eq!(output(&agent.say("small").await), "small");
+    let ran = json!({ "id": refused["data"][0]["metadata"]["taskId"] });
+    eventually("the room is free again", async || agent.rpc("GetTask", ran.clone()).await.get("result").map(drop))
+        .await;
+}
+
+#[tokio::test]
+async fn a_subscription_ends_when_its_task_is_evicted() {
+    let agent = probe_with(|server| server.limits(|limits| limits.memory_bytes = 20_000)).await;
+    let mut subscription = agent.subscribe(&agent.say("ask").await).await;
+    for _ in 0..20 {
+        agent.say("ask").await;
+    }
+    assert_eq!(subscription.rest().await[1]["error"]["code"], -32001);
+}
+
+#[tokio::test]
+async fn flows_that_fill_the_memory_store_are_ended_and_free_it() {
+    let agent = probe_with(|server| server.limits(|limits| limits.memory_bytes = 20_000)).await;
+    let mut accepted = Vec::new();
+    for _ in 0..20 {
+        let message = for_skill("sum", json!({ "first": 1, "pause": 500 }));
+        let reply = agent
+            .rpc("SendMessage", json!({ "message": message, "configuration": { "returnImmediately": true } }))
+            .await;
+        accepted.extend(reply.pointer("/result/task/id").cloned());
+    }
+    assert!((1..20).contains(&accepted.len()));
+    for id in accepted {
+        eventually("it ends", async || {
+            Some(agent.rpc("GetTask", json!({ "id": id })).await)
+                .filter(|reply| reply["result"]["status"]["state"] != "TASK_STATE_WORKING")
+        })
+        .await;
+    }
+    assert_eq!(output(&agent.say("room").await), "room");
 }

@@ -78,6 +78,13 @@ impl Assistant {
         }
     }
 
+    /// Moves money.
+    #[skill(scopes = ["pay"])]
+    #[tool(name = "x-refund")]
+    async fn refund(&self) -> &'static str {
+        "refunded"
+    }
+
     /// Never returns.
     #[tool(name = "wait-for-ever")]
     async fn hang(&self) {
@@ -118,6 +125,10 @@ fn assistant(script: &Script) -> Assistant {
     Assistant { llm: llm.option("temperature", 0).build().unwrap(), together: Barrier::new(2) }
 }
 
+fn signed_in(script: &Script, store: &str) -> a2a_runtime::Serve {
+    a2a_runtime::serve(assistant(script)).store(store).auth(a2a_runtime::Auth::bearer("t"))
+}
+
 async fn scripted(replies: impl IntoIterator<Item = Canned>) -> (TestAgent, Script) {
     let script = Script::start(replies).await;
     (TestAgent::new(assistant(&script)).await.unwrap(), script)
@@ -135,8 +146,12 @@ pub fn prompt(script: &Script) -> Vec<String> {
 async fn tokens_are_streamed_as_they_come_with_the_callers_trace() {
     let script = Script::start([Canned::events([content("Hel")]).then(Ending::Silent)]).await;
     let traceparent = "00-0af7651916cd43dd8448eb211c80319c-b7ad6b7169203331-01";
-    let mut stream =
-        start(in_memory(assistant(&script))).await.header("traceparent", traceparent).stream(says("hi")).await;
+    let mut stream = start(signed_in(&script, "memory"))
+        .await
+        .bearer("t")
+        .header("traceparent", traceparent)
+        .stream(says("hi"))
+        .await;
     stream.next().await;
     assert_eq!(assembled(&[stream.next().await.unwrap()]), "Hel");
     let request = &script.requests()[0];
@@ -314,7 +329,7 @@ async fn a_reply_that_is_not_whole_fails_the_task_and_is_not_retried() {
 async fn a_call_that_a_cancel_cut_short_is_reported_as_interrupted() {
     let script = Script::start([calls(&[("wait-for-ever", ""), ("nope", "")]), reply("ok")]).await;
     let place = Place::sqlite();
-    let agent = start(a2a_runtime::serve(assistant(&script)).store(&place.name)).await;
+    let agent = start(signed_in(&script, &place.name)).await.bearer("t");
     let task = agent.begin(says("go")).await;
     let results = || {
         rusqlite::Connection::open(&place.name).unwrap().query_row(
@@ -336,4 +351,14 @@ async fn a_chat_in_a_step_is_not_held_again() {
     let (mut agent, script) = scripted([reply("Once only.")]).await;
     agent.call("stepped", "go").await.unwrap();
     assert_eq!((&*agent.send("yes").await.unwrap().text(), script.posts().len()), ("Once only.", 1));
+}
+
+#[tokio::test]
+async fn a_model_is_no_way_round_the_scopes_of_a_skill() {
+    let (agent, script) = scripted([]).await;
+    for (scopes, result) in [(None, "there is no tool"), (Some("pay"), "tool: refunded")] {
+        script.add([calls(&[("x-refund", "")]), reply("ok")]);
+        agent.as_caller(Caller::new("bob").with_scopes(scopes)).send("refund me").await.unwrap();
+        assert_has(prompt(&script).last().unwrap(), result);
+    }
 }

@@ -214,3 +214,20 @@ async fn the_guard_holds_when_connecting_and_redirects_are_not_followed() {
     receiver.posted(2).await;
     assert_eq!(receiver.bodies(), [Value::Null; 0]);
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_silent_receiver_holds_up_no_other() {
+    let (agent, healthy, held) = (probe_with(pushing).await, Receiver::start(0).await, Arc::new(AtomicUsize::new(0)));
+    let count = held.clone();
+    let silent = host(axum::Router::new().fallback(async move || {
+        count.fetch_add(1, Ordering::SeqCst);
+        std::future::pending::<()>().await
+    }))
+    .await;
+    for _ in 0..300 {
+        agent.call("SendMessage", watched(says("hi"), json!({ "url": silent }))).await;
+    }
+    agent.call("SendMessage", watched(says("hi"), json!({ "url": healthy.url }))).await;
+    assert_eq!(healthy.told().await, ["WORKING", "hi", "COMPLETED"]);
+    assert!(held.load(Ordering::SeqCst) <= 64, "it was given the connections of all");
+}

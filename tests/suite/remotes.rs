@@ -156,6 +156,10 @@ async fn the_file_is_read_as_people_save_it() {
         (clean.clone() + "token = \"hunter2\"", "line 8: a token does not belong"),
         (clean.clone() + "token_env = \"hunter2\"", "line 5: the variable"),
         (clean.clone() + "secret = hunter2", "line 8: "),
+        (clean.clone() + "token_env = \"NOT_SET_ANYWHERE\"", "the variable NOT_SET_ANYWHERE of"),
+        (clean.clone() + "enable = false", "line 8: `enable` is not known; did you mean `enabled`?"),
+        (clean.clone() + "token-env = \"X\"", "did you mean `token_env`?"),
+        (clean.replace("config.agents", "config.agent"), "did you mean `agents`?"),
         ("x = 1".into(), "no `[[plugins]]`"),
     ];
     for (text, expected) in mistakes {

@@ -53,6 +53,8 @@ fn a_bad_variable_stops_start_up_with_its_name_value_and_what_is_allowed() {
         ("A2A_STORE", "mysql://me:hunter2@db/x", "\"mysql://…\", but a store is"),
         ("A2A_STORE", "host=db password=hunter2", "a store is"),
         ("A2A_STORE", "\"memory\"", "a store is"),
+        ("A2A_PUBLIC_INVOKE_URL", "https://agent.example/", "it needs a path"),
+        ("A2A_STORE", "~/agent.db", "`~` is not expanded"),
         ("A2A_STORE", "sqlite", "a store is"),
         ("A2A_BEARER_TOKEN", "Bearer hunter2", "no space"),
     ];

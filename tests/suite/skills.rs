@@ -172,10 +172,12 @@ async fn a_part_that_a_skill_cannot_take_is_refused_and_never_dropped() {
 async fn a_waiting_skill_keeps_its_arguments_unless_they_are_named_again() {
     let mut agent = TestAgent::new(Weather).await.unwrap();
     assert_eq!(agent.call("alerts.subscribe", "Oslo").await.unwrap().state(), TaskState::InputRequired);
-    assert_eq!(agent.call("forecast", "maybe").await.unwrap().text(), "Oslo?");
+    assert_eq!(agent.send(to("forecast", "maybe")).await.unwrap().text(), "Oslo?");
     assert_eq!(agent.send(json!({ "city": 5 })).await.unwrap_err().field.unwrap(), "city");
     assert_eq!(agent.send(json!({ "city": "Rome", "other": true })).await.unwrap().text(), "Rome?");
     assert_eq!(agent.send("yes").await.unwrap().text(), "subscribed to Rome");
+    agent.call("alerts.subscribe", "Oslo").await.unwrap();
+    assert_eq!(agent.call("forecast", "Bern").await.unwrap().text(), "Bern None None");
 }
 
 #[test]
@@ -233,4 +235,71 @@ async fn settings_for_several_agents_have_to_fit_all() {
     let server = start(both().public_url("https://example.com/a2a/invoke")).await;
     let card = Wire::new(&format!("{}/archive", server.base)).card().await;
     assert_eq!(card["supportedInterfaces"][0]["url"], "https://example.com/a2a/archive/invoke");
+}
+
+#[derive(serde::Deserialize, schemars::JsonSchema)]
+#[serde(tag = "type", rename_all = "snake_case")]
+#[expect(dead_code)]
+enum Payout {
+    Bank { iban: String },
+    Card { last4: u16 },
+    Cash,
+}
+
+struct Claims;
+
+#[a2a_agent]
+impl Claims {
+    async fn run(&self, _input: String) -> &'static str {
+        "run"
+    }
+
+    /// Pays.
+    #[skill]
+    async fn pay(&self, _payout: Payout) {}
+
+    /// Imports.
+    #[skill(input_modes = ["text/csv"])]
+    async fn import(&self, _file: File) -> &'static str {
+        "import"
+    }
+}
+
+#[tokio::test]
+async fn a_misfit_is_explained_by_the_variant_that_was_meant() {
+    let mut claims = TestAgent::new(Claims).await.unwrap();
+    let cases = [
+        (json!({ "type": "bank" }), "`payout.iban` is missing"),
+        (json!({ "type": "card", "last4": "1234" }), "`payout.last4` must be of type integer, not \"1234\""),
+        (json!({ "type": "gold" }), "`payout.type` must be \"bank\", or must be \"card\", or must be \"cash\""),
+        (json!({}), "`payout.type` is missing"),
+    ];
+    for (payout, message) in cases {
+        assert_eq!(claims.call("pay", json!({ "payout": payout })).await.unwrap_err().message, message);
+    }
+}
+
+#[tokio::test]
+async fn a_file_goes_to_the_skill_that_names_its_type_before_run() {
+    let mut claims = TestAgent::new(Claims).await.unwrap();
+    assert_eq!(claims.send(File::new("a.csv", "text/csv", "x")).await.unwrap().text(), "import");
+    assert_eq!(claims.send(File::new("a.md", "text/markdown", "x")).await.unwrap().text(), "run");
+}
+
+struct Shell;
+
+#[a2a_agent]
+impl Shell {
+    /// Runs a command.
+    #[tool]
+    fn run(&self, _command: String) {}
+
+    /// Says hello.
+    #[skill]
+    async fn hello(&self) {}
+}
+
+#[test]
+fn a_tool_named_run_is_no_skill() {
+    assert_eq!(Shell.card().skills.iter().map(|skill| &skill.id).collect::<Vec<_>>(), ["hello"]);
 }

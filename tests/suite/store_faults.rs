@@ -79,15 +79,17 @@ async fn while_commits_fail_nothing_is_shown_and_afterwards_the_tasks_are_failed
     assert_eq!(agent.fetch("/health").await.status(), 200);
 }
 
+/// A server whose files cannot grow past 1 MiB.
+fn with_little_room(place: &Place) -> Process {
+    let script = "trap '' XFSZ; ulimit -f 2048 && exec \"$0\"";
+    Process::start(Command::new("sh").args(["-c", script, env!("CARGO_BIN_EXE_probe")]), &[("A2A_STORE", &place.name)])
+        .unwrap()
+}
+
 #[tokio::test]
 async fn a_full_disk_loses_nothing_that_was_acknowledged() {
     let place = Place::sqlite();
-    let script = "trap '' XFSZ; ulimit -f 2048 && exec \"$0\"";
-    let mut full = Process::start(
-        Command::new("sh").args(["-c", script, env!("CARGO_BIN_EXE_probe")]),
-        &[("A2A_STORE", &place.name)],
-    )
-    .unwrap();
+    let mut full = with_little_room(&place);
     let (mut acknowledged, mut refused) = (Vec::new(), 0);
     for _ in 0..60 {
         match full.rpc("SendMessage", json!({ "message": says(&"x".repeat(30_000)) })).await {
@@ -102,4 +104,27 @@ async fn a_full_disk_loses_nothing_that_was_acknowledged() {
     for task in acknowledged {
         assert!(roomy.get(&task).await == task);
     }
+}
+
+#[tokio::test]
+async fn a_message_too_large_for_the_disk_does_not_block_the_repair_of_others() {
+    let place = Place::sqlite();
+    let agent = with_little_room(&place);
+    let unsaved = json!({ "id": agent.refused(says(&"x".repeat(3_000_000))).await["data"][0]["metadata"]["taskId"] });
+    let stored =
+        eventually("it is stored", async || agent.rpc("GetTask", unsaved.clone()).await.get("result").cloned()).await;
+    assert_eq!(state(&stored), "FAILED");
+    assert_eq!(state(&agent.settled(&agent.begin(says("bigstream 3000000")).await).await), "FAILED");
+}
+
+#[tokio::test]
+async fn one_unreadable_task_does_not_keep_the_server_from_starting() {
+    let place = Place::sqlite();
+    let mut agent = Process::probe(&place.name, &[]);
+    agent.begin(says("hang")).await;
+    agent.kill();
+    let database = Connection::open(&place.name).unwrap();
+    database.execute("UPDATE a2a_entries SET body = '{' WHERE seq = 0", []).unwrap();
+    assert_has(Process::probe(&place.name, &[]).log(), "cannot recover a task");
+    assert_eq!(database.query_row("SELECT state FROM a2a_tasks", [], |row| row.get(0)), Ok("failed".to_owned()));
 }

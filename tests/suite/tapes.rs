@@ -14,6 +14,7 @@ on_every_store!(
     concurrent_turns_on_a_fixed_tape_never_interleave,
     a_fixed_tape_is_one_for_each_caller,
     a_conversation_is_read_from_its_last_anchor,
+    an_anchor_hides_no_turn_that_came_after_it,
 );
 
 async fn a_conversation_has_both_sides_in_order(place: Place) {
@@ -124,4 +125,17 @@ async fn a_person_can_read_a_tape_with_plain_sql() {
     let mut query = database.prepare("SELECT kind || ': ' || text FROM tapes WHERE tape = 'default'").unwrap();
     let rows: Vec<String> = query.query_map([], |row| row.get(0)).unwrap().map(Result::unwrap).collect();
     assert_eq!(rows, ["message: hello", "artifact: hello", "status: TASK_STATE_COMPLETED"]);
+}
+
+async fn an_anchor_hides_no_turn_that_came_after_it(place: Place) {
+    for mode in ["auto", "fixed"] {
+        let agent = place.probe_with(|server| server.tape_mode(mode)).await;
+        let older = agent.say("authorize").await;
+        agent.send(following(&older, "covered")).await;
+        agent.send(following(&older, "anchor so far")).await;
+        agent.send(answering(&older, "stream")).await;
+        let transcript = output(&agent.send(following(&older, "transcript")).await);
+        assert_eq!(transcript, "so far|stream|one two three|anchored|transcript");
+        agent.server.shutdown().await;
+    }
 }

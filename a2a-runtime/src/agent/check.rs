@@ -27,11 +27,13 @@ pub(crate) struct Misfit {
     pub(crate) reason: String,
     /// The value is of another type or variant altogether.
     wrong_kind: bool,
+    /// The value is not the one constant that belongs here, such as an enum's tag.
+    wrong_tag: bool,
 }
 
 impl Misfit {
     fn new(reason: impl Into<String>) -> Self {
-        Self { path: Vec::new(), reason: reason.into(), wrong_kind: false }
+        Self { path: Vec::new(), reason: reason.into(), wrong_kind: false, wrong_tag: false }
     }
 
     fn of_kind(reason: String) -> Self {
@@ -135,7 +137,9 @@ impl Checker {
             }
             ("allOf", _) => return one_or_many(rule).iter().try_for_each(|schema| self.check(schema, value)),
             ("anyOf" | "oneOf", _) => return self.check_choices(one_or_many(rule), value),
-            ("const", _) if rule != value => return Err(Misfit::of_kind(format!("must be {rule}"))),
+            ("const", _) if rule != value => {
+                return Err(Misfit { wrong_tag: true, ..Misfit::of_kind(format!("must be {rule}")) });
+            }
             ("enum", _) if !one_or_many(rule).contains(value) => {
                 return Err(Misfit::of_kind(format!("must be one of {rule}")));
             }
@@ -173,9 +177,13 @@ impl Checker {
                 Err(misfit) => misfits.push(misfit),
             }
         }
-        let nearness = |misfit: &Misfit| misfit.path.len() * 2 + usize::from(!misfit.wrong_kind);
+        let nearness = |misfit: &Misfit| {
+            let is_other_variant = misfit.wrong_tag && misfit.path.len() == 1;
+            (misfit.path.len(), !is_other_variant, !misfit.wrong_kind)
+        };
         misfits.sort_by_key(nearness);
         let Some(mut nearest) = misfits.pop() else { return Ok(()) };
+        nearest.wrong_tag = false;
         let place = nearest.pointer();
         for other in misfits.iter().rev().filter(|other| other.wrong_kind && other.pointer() == place) {
             if nearest.wrong_kind && !nearest.reason.contains(&other.reason) {

@@ -93,10 +93,11 @@ impl Journals {
                 None => return Ok(None),
             },
         };
-        if self.shared || journal.log().stale {
-            journal.catch_up().await?;
-        }
-        Ok(Some(journal))
+        // A waiting task may have been evicted or have expired.
+        let may_differ = |log: &Log| self.shared || log.stale || log.state.is_waiting();
+        let is_current = !may_differ(&journal.log());
+        let exists = is_current || journal.catch_up().await?;
+        Ok(exists.then_some(journal))
     }
 
     pub(crate) fn get(&self, id: TaskId) -> Option<Arc<Journal>> {
@@ -281,18 +282,21 @@ impl Journal {
         self.progress.notify_waiters();
     }
 
-    /// Takes in what others have appended.
-    pub(crate) async fn catch_up(&self) -> Result<(), StoreError> {
+    /// Takes in what others have appended. False if the task has been deleted.
+    pub(crate) async fn catch_up(&self) -> Result<bool, StoreError> {
         let from = {
             let log = self.log();
             if log.committed < log.entries.len() || log.committed == 0 || log.state.is_finished() {
                 // Our own commit will find out whether anyone else wrote.
-                return Ok(());
+                return Ok(true);
             }
             log.committed
         };
         let stored = self.journals.store.read(&self.info.scope, self.info.id, from as u64).await?;
-        let stored = stored.map(|log| log.entries).unwrap_or_default();
+        let Some(stored) = stored.map(|log| log.entries) else {
+            self.fail(StoreError::Conflict);
+            return Ok(false);
+        };
         let grew = self.change(|log| {
             log.stale = false;
             let news = stored.get(log.committed - from..).filter(|news| !news.is_empty())?;
@@ -306,7 +310,7 @@ impl Journal {
         if grew.is_some() {
             self.progress.notify_waiters();
         }
-        Ok(())
+        Ok(true)
     }
 
     /// Waits until `look` finds something, or nothing more can be committed.

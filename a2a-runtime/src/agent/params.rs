@@ -12,7 +12,8 @@ use super::file::File;
 use super::schema;
 use crate::model::error::{ErrorKind, ProtocolError};
 use crate::model::json;
-use crate::model::message::{Message, Part, join, readable};
+use crate::model::message::Message;
+use crate::model::part::{Part, join, readable};
 
 /// What a handler can take by value. `Kind` is inferred, and keeps the two impls apart.
 #[diagnostic::on_unimplemented(

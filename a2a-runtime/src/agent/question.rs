@@ -6,7 +6,8 @@ use serde_json::{Value, json};
 use super::check::{Checker, Misfit};
 use crate::model::json;
 use crate::model::log::{Question, Status};
-use crate::model::message::{Message, Part};
+use crate::model::message::Message;
+use crate::model::part::Part;
 use crate::model::task::TaskState;
 
 pub(crate) const STRUCTURED_INPUT: &str =
@@ -32,9 +33,10 @@ pub(super) fn asking(question: Question, schema: Value, refusal: Option<Refusal>
     let schema = tagged(schema, json!({ "type": "input_schema", "id": request_id(&question) }));
     let text = match &refusal {
         None => question.wording.clone(),
-        Some(Refusal::Misfit(misfit)) => {
-            format!("{} {}. {}", misfit.field("The answer"), misfit.reason, question.wording)
-        }
+        Some(Refusal::Misfit(misfit)) => match misfit.field("").trim_start_matches('.') {
+            "" => format!("The answer {}. {}", misfit.reason, question.wording),
+            field => format!("In the answer, `{field}` {}. {}", misfit.reason, question.wording),
+        },
         Some(Refusal::Other(reason)) => format!("{reason} {}", question.wording),
     };
     let mut parts = vec![Part::text(text), Part { media_type: Some("application/schema+json".into()), ..schema }];

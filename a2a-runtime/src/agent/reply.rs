@@ -9,7 +9,7 @@ use serde::Serialize;
 
 use super::file::File;
 use crate::model::error::{BoxError, chain};
-use crate::model::message::Part;
+use crate::model::part::Part;
 use crate::model::task::TaskState;
 
 /// A result of several parts, a question, or a direct message.

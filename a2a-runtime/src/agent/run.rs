@@ -9,9 +9,11 @@ use super::journal::{Journal, Log, report};
 use super::reply::{Rejected, Reply};
 use crate::model::error::{BoxError, Error, describe};
 use crate::model::events::streamed_text;
+use crate::model::json::RESERVED;
 use crate::model::lock;
 use crate::model::log::{Fact, LogEntry, Received, Status, turn_start};
-use crate::model::message::{Message, Part};
+use crate::model::message::Message;
+use crate::model::part::Part;
 use crate::model::stamp::id_text;
 use crate::model::task::TaskState;
 use crate::store::StoreError;
@@ -228,13 +230,15 @@ impl Run {
         // An error here means that the turn has ended some other way, which stands.
         let _ = self.change(|output, log| {
             let result = output.artifact(result);
-            output.spend(log, result.as_ref().map_or(0, size) + status.message.as_ref().map_or(0, |it| it.weight()))?;
+            let closes = !matches!(status.state, TaskState::Failed | TaskState::Rejected);
+            let status = Fact::Status(status);
+            result.iter().chain([&status]).try_for_each(|fact| output.admit(log, fact))?;
             if let Some(artifact) = output.answer.take()
-                && !matches!(status.state, TaskState::Failed | TaskState::Rejected)
+                && closes
             {
                 log.push(Fact::Close { artifact });
             }
-            result.into_iter().chain([Fact::Status(status)]).for_each(|fact| _ = log.push(fact));
+            result.into_iter().chain([status]).for_each(|fact| _ = log.push(fact));
             Ok(())
         });
         self.journal.commit();
@@ -253,21 +257,25 @@ impl Output {
     }
 
     fn add(&mut self, log: &mut Log, fact: Fact) -> Result<(), Error> {
-        self.spend(log, size(&fact))?;
+        self.admit(log, &fact)?;
         if self.written_before.pop_front_if(|earlier| is_repeat(&earlier.record.0, &fact)).is_none() {
             log.push(fact);
         }
         Ok(())
     }
 
-    /// Counts output against the limit, and fails the task when it is over.
-    fn spend(&mut self, log: &mut Log, bytes: usize) -> Result<(), Error> {
+    /// Counts output against the limit. Fails the task if it is over, or could not be read back.
+    fn admit(&mut self, log: &mut Log, fact: &Fact) -> Result<(), Error> {
+        let bytes = size(fact);
         self.bytes += bytes;
         log.uncommitted_bytes += bytes;
-        if self.bytes <= self.limit {
+        let reason = if self.bytes > self.limit {
+            format!("The task's output is over the limit of {} bytes (`output_bytes`).", self.limit)
+        } else if fact.has_reserved_key() {
+            format!("The task's output has a key that starts with {RESERVED:?}, which is reserved.")
+        } else {
             return Ok(());
-        }
-        let reason = format!("The task's output is over the limit of {} bytes (`output_bytes`).", self.limit);
+        };
         log.push(Fact::Status(Status::failed(&reason)));
         Err(Error::new(reason))
     }

@@ -9,7 +9,8 @@ use serde::Serialize;
 
 use super::run::Run;
 use crate::model::error::Error;
-use crate::model::log::{Fact, TaskLog, state_of, turn_start};
+use crate::model::log::{Fact, LogEntry, TaskLog, state_of, turn_start};
+use crate::model::stamp::Timestamp;
 use crate::model::transcript::{Entry, EntryKind, transcript};
 use crate::store::Position;
 
@@ -56,23 +57,32 @@ impl Tape {
     pub(crate) async fn walk_back(&self, mut visit: impl FnMut(&TaskLog) -> bool) -> Result<(), Error> {
         let journal = &self.run.journal;
         let own = TaskLog { info: journal.info.clone(), entries: journal.log().entries.clone() };
-        let (mut more, mut before, mut size): (bool, Option<Position>, usize) = (visit(&own), None, FIRST_PAGE);
-        while more {
-            let page = journal.journals.store.conversation(&own.info, before, size).await;
+        if visit(&own) { self.walk_others(None, None, visit).await } else { Ok(()) }
+    }
+
+    async fn walk_others(
+        &self,
+        mut before: Option<Position>,
+        since: Option<Timestamp>,
+        mut visit: impl FnMut(&TaskLog) -> bool,
+    ) -> Result<(), Error> {
+        let (journal, mut size) = (&self.run.journal, FIRST_PAGE);
+        loop {
+            let page = journal.journals.store.conversation(&journal.info, before, since, size).await;
             let page = page.map_err(|error| Error::caused("cannot read the tape", error))?;
-            more = page.len() == size;
+            let is_last = page.len() < size;
             before = page.last().map(|log| (log.info.created, log.info.id));
             size = LARGEST_PAGE.min(size * 2);
-            for mut log in page.into_iter().filter(|log| log.info.id != own.info.id) {
+            let wants_more = page.into_iter().filter(|log| log.info.id != journal.info.id).all(|mut log| {
                 if !state_of(&log.entries).is_settled() {
                     log.entries.truncate(turn_start(&log.entries));
                 }
-                if !visit(&log) {
-                    return Ok(());
-                }
+                visit(&log)
+            });
+            if is_last || !wants_more {
+                return Ok(());
             }
         }
-        Ok(())
     }
 
     /// Reads back through the conversation, a task at a time, while `wants_more` says so.
@@ -81,27 +91,37 @@ impl Tape {
         from_anchor: bool,
         mut wants_more: impl FnMut(&[Entry]) -> bool,
     ) -> Result<Vec<Entry>, Error> {
+        // Latest first.
         let mut tasks: Vec<Vec<Entry>> = Vec::new();
+        let mut anchored = None;
         self.walk_back(|log| {
             let mut entries = transcript(&log.info, &log.entries);
-            let last = |kind| entries.iter().rposition(|entry| entry.kind() == kind);
-            let anchor = last(EntryKind::Anchor).filter(|_| from_anchor);
-            let current = last(EntryKind::Caller).filter(|_| tasks.is_empty());
-            match (anchor, current) {
+            let is_own = tasks.is_empty();
+            let last = |kind, entries: &[Entry]| entries.iter().rposition(|entry| entry.kind() == kind);
+            if let Some(anchor) = last(EntryKind::Anchor, &entries).filter(|_| from_anchor) {
+                let turn = last(EntryKind::Caller, &entries[..anchor]).unwrap_or(0);
                 // The message that is being answered outlives an anchor that is set meanwhile.
-                (Some(anchor), Some(current)) if current < anchor => {
-                    entries.swap(current, anchor - 1);
-                    entries.swap(anchor - 1, anchor);
-                    entries.drain(..anchor - 1);
-                }
-                (Some(anchor), _) => drop(entries.drain(..anchor)),
-                _ => {}
+                let is_present = is_own && last(EntryKind::Caller, &entries) == Some(turn);
+                let place = (!is_own).then_some((log.info.created, log.info.id));
+                anchored = Some((entries[anchor].clone(), entries[turn].at(), place));
+                entries.drain(turn + usize::from(is_present)..=anchor);
+                entries.drain(..turn);
             }
-            let more = wants_more(&entries) && anchor.is_none();
+            let more = wants_more(&entries) && anchored.is_none();
             tasks.push(entries);
             more
         })
         .await?;
+        if let Some((anchor, began, place)) = anchored {
+            // A summary cannot cover the turns of older tasks that ended after its own turn began.
+            let uncovered = self.walk_others(place, Some(began), |log| {
+                let ended = |entry: &Arc<LogEntry>| entry.at < began && entry.record.settles();
+                let covered = log.entries.iter().rposition(ended).map_or(0, |last| last + 1);
+                wants_more(tasks.push_mut(transcript(&log.info, &log.entries[covered..])))
+            });
+            uncovered.await?;
+            tasks.push(vec![anchor]);
+        }
         Ok(tasks.into_iter().rev().flatten().collect())
     }
 }

@@ -12,7 +12,8 @@ use super::tape::Tape;
 use crate::model::error::Error;
 use crate::model::json::Metadata;
 use crate::model::log::{Fact, Status};
-use crate::model::message::{Message, Part, readable};
+use crate::model::message::Message;
+use crate::model::part::{Part, readable};
 use crate::model::task::TaskState;
 
 /// One call of a handler. It is cheap to clone and can move to another task or thread; writing

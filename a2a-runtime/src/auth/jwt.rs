@@ -99,6 +99,8 @@ impl Jwt {
     async fn refreshed(&self) -> Result<Arc<Keys>> {
         let mut fetched = self.fetched.lock().await;
         if fetched.as_ref().is_none_or(|(at, _)| at.elapsed() >= FETCH_PAUSE) {
+            // Stamped first too, because a caller that hangs up drops this future.
+            *fetched = Some((Instant::now(), Some("the last fetch did not finish".into())));
             let keys = self.fetch().await.map(|keys| *lock(&self.keys) = Some(Arc::new(keys)));
             *fetched = Some((Instant::now(), keys.err().map(|error| describe(&*error))));
         }

@@ -10,7 +10,8 @@ use tokio::time::sleep;
 use super::error::ClientError;
 use super::rpc::{Client, Source};
 use crate::model::answer::{Answer, Assembly, Thread};
-use crate::model::message::{Message, Part};
+use crate::model::message::Message;
+use crate::model::part::Part;
 use crate::model::request::Operation;
 use crate::model::task::{Event, Task};
 
@@ -105,10 +106,8 @@ impl<'a> Events<'a> {
         let task = &self.assembly.task;
         self.thread.iter_mut().for_each(|thread| thread.follow(task));
         // Some servers open the stream of an answer with the task as it stood at the question.
-        let is_snapshot = matches!(event, Event::Task(_));
-        if task.status.state.is_finished()
-            || (task.status.state.is_waiting() && !is_snapshot && !matches!(event, Event::ArtifactUpdate(_)))
-        {
+        let is_news = matches!(event, Event::StatusUpdate(_)) || self.was_resumed();
+        if task.status.state.is_finished() || (task.status.state.is_waiting() && is_news) {
             self.source = None;
         }
         Ok(Some(event))
@@ -129,7 +128,10 @@ impl<'a> Events<'a> {
         let broke = match self.source.as_mut() {
             Some(source) => match source.next().await {
                 Some(Ok(event)) => {
-                    self.has_gap &= !matches!(event, Event::Task(_));
+                    // A snapshot of a waiting task may leave its output to events that we will not read.
+                    if let Event::Task(task) = &event {
+                        self.has_gap = task.status.state.is_waiting() && self.was_resumed();
+                    }
                     return Ok(Some(event));
                 }
                 other => other.and_then(Result::err),
@@ -139,7 +141,8 @@ impl<'a> Events<'a> {
         self.source = None;
         let task = &self.assembly.task;
         // A resumed stream is refused if its task has ended meanwhile.
-        let came_late = |error: &ClientError| !self.pause.is_zero() && matches!(error, ClientError::Refused(_));
+        let was_resumed = self.was_resumed();
+        let came_late = |error: &ClientError| was_resumed && matches!(error, ClientError::Refused(_));
         match broke {
             Some(error) if task.id.is_empty() || !(error.is_passing() || came_late(&error)) => return Err(error),
             None if task.status.state.is_settled() && (!self.has_gap || task.id.is_empty()) => return Ok(None),
@@ -156,6 +159,10 @@ impl<'a> Events<'a> {
             self.source = self.client.open(Operation::Subscribe, json!({ "id": task.id })).await.ok();
         }
         Ok(Some(Event::Task(task)))
+    }
+
+    fn was_resumed(&self) -> bool {
+        !self.pause.is_zero()
     }
 
     async fn poll(&mut self) -> Result<Task, ClientError> {

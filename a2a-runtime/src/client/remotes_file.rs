@@ -55,11 +55,14 @@ fn read(text: &str) -> Result<Vec<Remote>, Mistake> {
     }
     let mut remotes = Vec::new();
     for plugin in plugins {
+        refuse_near_misses(plugin, &["enabled", "config"])?;
+        field(plugin, "config").map_or(Ok(()), |config| refuse_near_misses(config, &["agents"]))?;
         if let Some(misplaced) = field(plugin, "agents") {
             return Err(at(misplaced, "agents go under `[[plugins.config.agents]]`"));
         }
         let agents = field(plugin, "config").and_then(|config| field(config, "agents"));
         for agent in if is_enabled(plugin)? { tables(agents, "plugins.config.agents")? } else { &[] } {
+            refuse_near_misses(agent, &KEYS)?;
             if is_enabled(agent)? {
                 let remote = remote(agent)?;
                 remote.check(&remotes).map_err(|error| at(agent, error))?;
@@ -82,12 +85,27 @@ fn remote(agent: &Node<'_>) -> Result<Remote, Mistake> {
     let needed = |key| text(key).unwrap_or_else(|| Err(at(agent, format!("this agent has no `{key}`"))));
     let remote = Remote::new(needed("name")?, needed("base_url")?);
     let Some(name) = text("token_env").transpose()?.filter(|name| !name.is_empty()) else { return Ok(remote) };
-    // The name is not repeated, because people paste the token itself here.
-    let token = variable(name)
-        .ok()
-        .flatten()
-        .ok_or_else(|| at(agent, "the variable that this agent's `token_env` names is not set"))?;
+    // People paste the token itself here, so only what looks like a variable's name is repeated.
+    let shown = if name.contains('_') && name.bytes().all(|byte| byte.is_ascii_uppercase() || byte == b'_') {
+        name
+    } else {
+        ""
+    };
+    let unset = || at(agent, format!("the variable {shown} of this agent's `token_env` is not set").replace("  ", " "));
+    let token = variable(name).ok().flatten().ok_or_else(unset)?;
     Ok(remote.with(Client::builder().bearer(token)))
+}
+
+/// Unknown keys may be another program's. One that is almost ours is a slip, and would be ignored.
+fn refuse_near_misses(table: &Node<'_>, keys: &[&str]) -> Result<(), Mistake> {
+    let stem = |key: &str| key.to_lowercase().replace(['-', '_'], "").trim_end_matches(['s', 'd']).to_owned();
+    for (written, value) in table.get_ref().as_table().into_iter().flatten() {
+        let written = written.get_ref();
+        if let Some(meant) = keys.iter().find(|key| **key != written && stem(key) == stem(written)) {
+            return Err(at(value, format!("`{written}` is not known; did you mean `{meant}`?")));
+        }
+    }
+    Ok(())
 }
 
 fn at(node: &Node<'_>, fault: impl ToString) -> Mistake {

@@ -85,10 +85,11 @@ impl Client {
     }
 
     pub(super) async fn open(&self, operation: Operation, params: Value) -> Result<Source, ClientError> {
+        let max_bytes = self.link.max_bytes;
         Ok(match self.request(operation, params).await? {
             Reply::Whole(result) => stream::iter([read_event(result)]).boxed(),
-            Reply::Stream(response) => outbound::events(response, self.link.max_bytes, self.link.idle_timeout)
-                .map(|data| read_event(read_result(&data.map_err(ClientError::transport)?)?))
+            Reply::Stream(response) => outbound::events(response, max_bytes, self.link.idle_timeout)
+                .map(move |data| read_event(read_result(&data.map_err(ClientError::transport)?, max_bytes)?))
                 .boxed(),
         })
     }
@@ -139,7 +140,7 @@ impl Client {
         }
         let body =
             outbound::read_body(response, link.max_bytes, link.idle_timeout).await.map_err(ClientError::transport)?;
-        let error = match read_result(&String::from_utf8_lossy(&body)) {
+        let error = match read_result(&String::from_utf8_lossy(&body), link.max_bytes) {
             Ok(result) if status.is_success() => return Ok(Reply::Whole(result)),
             Err(error) if status.is_success() => error,
             Err(refusal @ ClientError::Refused(_)) => refusal,
@@ -158,9 +159,9 @@ impl fmt::Debug for Client {
     }
 }
 
-fn read_result(text: &str) -> Result<Value, ClientError> {
-    let mut reply =
-        json::value_in(text).map_err(|error| ClientError::bad_response(format!("it is not JSON: {error}")))?;
+fn read_result(text: &str, max_bytes: usize) -> Result<Value, ClientError> {
+    let mut reply = json::value_within(text, max_bytes.saturating_mul(8).max(json::DECODED_BYTES))
+        .map_err(|error| ClientError::bad_response(format!("it is not JSON: {error}")))?;
     if let Some(code) = reply["error"]["code"].as_i64() {
         return Err(ClientError::Refused(read_error(code, &reply["error"])));
     }

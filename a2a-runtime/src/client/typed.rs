@@ -10,7 +10,8 @@ use crate::agent::file::File;
 use crate::agent::params::{Data, Files};
 use crate::agent::reply::{Json, Reply};
 use crate::model::answer::Answer;
-use crate::model::message::{Message, Part};
+use crate::model::message::Message;
+use crate::model::part::Part;
 use crate::model::task::TaskState;
 
 /// The arguments of one typed call.
@@ -41,7 +42,7 @@ impl Arguments {
             typed.rev().find(|mode| mode.starts_with("application/vnd.") && mode.ends_with(".v1+json")).cloned();
         match only {
             // `run` with a single string has no schema, and takes the message's text.
-            Some(only) if media_type.is_none() => {
+            Some(only @ (Value::String(_) | Value::Null)) if media_type.is_none() => {
                 message.parts.insert(0, Part::text(only.as_str().unwrap_or_default()))
             }
             _ if fields.is_empty() && !message.parts.is_empty() => {}

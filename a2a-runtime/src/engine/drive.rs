@@ -9,8 +9,7 @@ use std::time::Duration;
 use futures_util::FutureExt;
 use tracing::Instrument;
 
-use super::send::Origin;
-use super::{Engine, Outcome, measure};
+use super::{Engine, Origin, Outcome, measure};
 use crate::agent::catalog::Handler;
 use crate::agent::journal::{Journal, Log};
 use crate::agent::reply::panicked;

@@ -6,7 +6,7 @@ mod measure;
 mod query;
 mod retries;
 mod route;
-pub(crate) mod send;
+mod send;
 mod upkeep;
 mod webhooks;
 
@@ -52,6 +52,13 @@ pub(crate) enum Tapes {
     Fixed { name: String },
 }
 
+/// Where a request comes from.
+#[derive(Clone, Default)]
+pub(crate) struct Origin {
+    pub(crate) caller: Caller,
+    pub(crate) traceparent: Option<String>,
+}
+
 type Outcome<T> = Result<T, ProtocolError>;
 
 impl Engine {
@@ -66,7 +73,7 @@ impl Engine {
 
     /// For a request that changed nothing. The cause is for the operator alone.
     fn unavailable(&self, error: &StoreError) -> ProtocolError {
-        if let StoreError::Failed(cause) = error {
+        if let StoreError::Failed(cause) | StoreError::Damaged(cause) = error {
             self.journals.report_fault(&self.catalog.id, "the store failed", cause);
         }
         ErrorKind::Unavailable.says(match error {
@@ -85,6 +92,7 @@ fn task_id(text: &str) -> Outcome<TaskId> {
 fn interrupted(id: TaskId, error: &StoreError) -> ProtocolError {
     let message = match error {
         StoreError::Full => format!("task {id} could not be stored, because the store is full (`memory_bytes`)"),
+        StoreError::Conflict => return ProtocolError::no_task(&id_text(id)),
         StoreError::Closed => format!("the server is shutting down; ask for task {id} again later"),
         _ => format!("task {id} could not be stored; ask for it again later"),
     };

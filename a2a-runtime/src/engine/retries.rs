@@ -7,7 +7,8 @@ use foldhash::HashMap;
 use xxhash_rust::xxh3::Xxh3Default;
 
 use crate::model::json::Metadata;
-use crate::model::message::{Content, Message};
+use crate::model::message::Message;
+use crate::model::part::Content;
 use crate::model::stamp::{Timestamp, first_id_at};
 use crate::store::{Scope, TaskId};
 

@@ -8,7 +8,8 @@ use crate::agent::catalog::{Catalog, Handler};
 use crate::model::error::{ErrorKind, ProtocolError, excerpt};
 use crate::model::log::Received;
 use crate::model::media;
-use crate::model::message::{Message, Part, SKILL_KEY};
+use crate::model::message::{Message, SKILL_KEY};
+use crate::model::part::Part;
 
 /// To an anonymous caller a private skill does not exist.
 pub(super) fn choose<'a>(catalog: &'a Catalog, caller: &Caller, received: &Received) -> Outcome<&'a Handler> {
@@ -18,7 +19,8 @@ pub(super) fn choose<'a>(catalog: &'a Catalog, caller: &Caller, received: &Recei
         let ids: Vec<_> = skills.clone().map(|skill| format!("`{}`", skill.id)).collect();
         ProtocolError::field("message.metadata.skillId", format!("{fault}; the skills are {}", ids.join(", ")))
     };
-    let named = [&message.metadata, &received.request_metadata].map(|metadata| metadata.get(SKILL_KEY));
+    let named =
+        [&message.metadata, &received.request_metadata].map(|it| it.get(SKILL_KEY).or_else(|| it.get("skill_id")));
     if let Some(id) = named.into_iter().flatten().find(|id| !matches!(id, Value::Null) && *id != "") {
         let found = skills.clone().find(|skill| *id == *skill.id);
         return found.ok_or_else(|| refuse(&format!("is {}, which is no skill", excerpt(&id.to_string()))));
@@ -30,11 +32,16 @@ pub(super) fn choose<'a>(catalog: &'a Catalog, caller: &Caller, received: &Recei
     let default = skills.clone().find(|skill| skill.declared.is_default);
     let has_files = message.parts.iter().any(Part::is_file);
     (skills.clone().find(typed))
+        .or_else(|| only(skills.clone().filter(|skill| has_files && names_its_files(skill) && takes_all(skill))))
         .or_else(|| default.filter(takes_all))
         .or_else(|| only(skills.clone().filter(takes_all)).filter(|_| has_files || stated().next().is_some()))
         .or(default)
         .or_else(|| only(skills.clone()))
         .ok_or_else(|| refuse("is missing"))
+}
+
+fn names_its_files(skill: &Handler) -> bool {
+    skill.signature.takes_files() && skill.file_modes != [media::ANY]
 }
 
 fn only<T>(mut items: impl Iterator<Item = T>) -> Option<T> {

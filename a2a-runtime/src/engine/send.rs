@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use super::follow::Accepted;
-use super::{Engine, Outcome, Tapes, history_length, retries, route};
+use super::{Engine, Origin, Outcome, Tapes, history_length, retries, route};
 use crate::agent::caller::Caller;
 use crate::agent::journal::Journal;
 use crate::model::error::{ErrorKind, ProtocolError};
@@ -18,13 +18,6 @@ use crate::store::{Scope, StoreError, TaskId};
 
 /// How often a send starts over when another replica wrote to its task first.
 const ATTEMPTS: usize = 8;
-
-/// Where a request comes from.
-#[derive(Clone, Default)]
-pub(crate) struct Origin {
-    pub(crate) caller: Caller,
-    pub(crate) traceparent: Option<String>,
-}
 
 /// A message in a log.
 struct Placed {

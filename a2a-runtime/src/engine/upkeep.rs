@@ -1,6 +1,7 @@
 //! Start-up, shutdown, and the background work between them: recovery, following other replicas,
 //! and retention.
 
+use std::future::ready;
 use std::pin::pin;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, Weak};
@@ -12,18 +13,18 @@ use tokio::sync::{Notify, broadcast};
 use tokio::time::{sleep, timeout};
 
 use super::retries::{self, Retries};
-use super::send::Origin;
-use super::{Engine, Rules};
+use super::{Engine, Origin, Rules};
 use crate::agent::caller::Caller;
 use crate::agent::catalog::{Catalog, Handler};
-use crate::agent::journal::{Journal, Journals, Log};
+use crate::agent::journal::{Journal, Journals, Log, report};
 use crate::agent::skill::Call;
 use crate::model::error::Error;
 use crate::model::lock;
-use crate::model::log::{Fact, LogEntry, Status, turn_start};
+use crate::model::log::{Fact, LogEntry, Received, Status, turn_start};
+use crate::model::message::Message;
 use crate::model::stamp::Timestamp;
 use crate::model::task::TaskState;
-use crate::store::{Scope, Store, StoreError, TaskId};
+use crate::store::{Append, Scope, Store, StoreError, TaskId};
 
 const TICK: Duration = Duration::from_millis(500);
 /// A commit that we gave up on may still land in a shared store, for about this long.
@@ -106,16 +107,21 @@ impl Engine {
     /// Stores as FAILED the tasks that ran although their first commit failed.
     async fn save_unsaved(&self) -> Result<(), StoreError> {
         let unsaved: Vec<_> = lock(&self.journals.unsaved).values().cloned().collect();
-        let save = async |mut append: crate::store::Append| {
+        let save = async |mut append: Append| {
             let id = append.task.id;
             append.entries.push(LogEntry::now(Fact::Status(Status::failed(NOT_STORED)).into()));
-            match self.journals.store.append(append).await {
-                Err(error @ StoreError::Failed(_)) => return Err(error),
-                _ => lock(&self.journals.unsaved).remove(&id),
+            let outcome = self.journals.store.append(append).await;
+            let mut unsaved = lock(&self.journals.unsaved);
+            let Err(error @ StoreError::Failed(_)) = outcome else {
+                unsaved.remove(&id);
+                return Ok(());
             };
-            Ok(())
+            // A large message may be what does not fit, and would fail each group that it joins.
+            unsaved.get_mut(&id).into_iter().flat_map(|it| &mut it.entries).for_each(without_content);
+            Err(error)
         };
-        stream::iter(unsaved).map(Ok).try_for_each_concurrent(AT_ONCE, |append| save(append)).await
+        let outcomes = stream::iter(unsaved).map(save).buffer_unordered(AT_ONCE);
+        outcomes.fold(Ok(()), |all, one| ready(all.and(one))).await
     }
 
     async fn recover_all(self: &Arc<Self>, own: bool, reason: &'static str) -> Result<(), StoreError> {
@@ -133,7 +139,15 @@ impl Engine {
         if self.journals.get(id).is_some_and(|journal| journal.log().turn.is_some()) {
             return Ok(());
         }
-        let Some(journal) = self.journals.open(&scope, id).await? else { return Ok(()) };
+        let journal = match self.journals.open(&scope, id).await {
+            Ok(Some(journal)) => journal,
+            // One task that cannot be read must not keep the server from starting.
+            Err(StoreError::Damaged(cause)) => {
+                report(&scope.agent, Some(id), "cannot recover a task", &cause);
+                return self.fail_unread(&scope, id, length, reason).await;
+            }
+            other => return other.map(drop),
+        };
         let Ok(slot) = self.admit() else {
             self.journals.needs_repair.store(true, Ordering::SeqCst);
             return Ok(());
@@ -155,8 +169,17 @@ impl Engine {
         let last = journal.log().entries.len().saturating_sub(1);
         match journal.committed(last).await {
             Err(error @ StoreError::Failed(_)) => Err(error),
+            // No room to resume. Ending a task always fits, and is what makes room again.
+            Err(StoreError::Full) => self.fail_unread(&scope, id, length, NOT_STORED).await,
             _ => Ok(()),
         }
+    }
+
+    async fn fail_unread(&self, scope: &Scope, id: TaskId, length: u64, reason: &str) -> Result<(), StoreError> {
+        let Some(log) = self.journals.store.read(scope, id, length).await? else { return Ok(()) };
+        let entries = vec![LogEntry::now(Fact::Status(Status::failed(reason)).into())];
+        let outcome = self.journals.store.append(Append { task: log.info, first: Some(length), entries }).await;
+        outcome.or_else(|error| if error == StoreError::Conflict { Ok(()) } else { Err(error) })
     }
 
     /// How to run an abandoned task again, or what to tell its caller.
@@ -193,18 +216,25 @@ impl Engine {
 
     async fn tend(self: &Arc<Self>, repair: bool, poll: bool) -> Result<(), StoreError> {
         let journals = &self.journals;
-        if repair {
-            self.save_unsaved().await?;
-        }
+        let saved = if repair { self.save_unsaved().await } else { Ok(()) };
         if repair || poll {
             self.recover_all(repair, if journals.shared { STOPPED } else { NOT_STORED }).await?;
         }
+        saved?;
         if journals.failing.load(Ordering::Relaxed) {
             // A write that changes nothing. An unhealthy server gets no traffic that would tell.
             journals.store.delete_webhook(&self.scope(&Caller::default()), TaskId::nil(), "").await?;
             journals.failing.store(false, Ordering::Relaxed);
         }
         if poll { self.poll_replicas().await } else { Ok(()) }
+    }
+}
+
+fn without_content(entry: &mut Arc<LogEntry>) {
+    if let Some(received) = entry.record.received().filter(|_| entry.record.weight() > 4096) {
+        let message = Message::from("(This message could not be stored.)");
+        let received = Received { message, request_metadata: Default::default(), scopes: Vec::new(), ..*received };
+        *entry = Arc::new(LogEntry { at: entry.at, record: Fact::Message(Box::new(received)).into() });
     }
 }
 
@@ -227,6 +257,13 @@ async fn keep_up(engine: Weak<Engine>) {
         if let Err(error) = engine.tend(repair, poll).await {
             journals.needs_repair.fetch_or(repair, Ordering::SeqCst);
             journals.report_fault(&engine.catalog.id, "the store failed", &error.to_string());
+        }
+        if tick % 10 == 9 {
+            // A waiting task can be evicted or expire under its subscribers.
+            let waiting = journals.all().into_iter().filter(|journal| journal.log().state.is_waiting());
+            stream::iter(waiting)
+                .for_each_concurrent(16, |journal| async move { drop(journal.catch_up().await) })
+                .await;
         }
     }
 }

@@ -3,8 +3,7 @@
 use std::sync::Arc;
 
 use super::follow::Accepted;
-use super::send::Origin;
-use super::{Engine, Outcome, page_size};
+use super::{Engine, Origin, Outcome, page_size};
 use crate::agent::caller::Caller;
 use crate::model::error::{ErrorKind, ProtocolError, excerpt};
 use crate::model::request::{PushConfig, PushPage, SendRequest, Version};

@@ -1,6 +1,5 @@
 //! Reading a request body within the limits.
 
-use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use axum::body::{Body, BodyDataStream, HttpBody};
@@ -11,31 +10,11 @@ use futures_util::{FutureExt, StreamExt};
 use tokio::time::timeout;
 
 use super::Endpoint;
+use super::room::{Buffer, Room};
 use crate::model::error::{ErrorKind, ProtocolError, excerpt};
+use crate::model::json::Excess;
 use crate::model::limits::Limits;
 use crate::model::{json, media};
-
-/// Bodies up to this size never wait for room, so uploads cannot starve ordinary calls.
-const SMALL: usize = 128 << 10;
-
-/// A body's part of the room for uploads.
-struct Share<'a> {
-    all: &'a AtomicUsize,
-    bytes: usize,
-}
-
-impl Share<'_> {
-    fn grow(&mut self, bytes: usize, limits: &Limits) -> bool {
-        let more = bytes - std::mem::replace(&mut self.bytes, bytes);
-        self.all.fetch_add(more, Ordering::Relaxed) + more <= limits.upload_bytes.max(limits.request_bytes)
-    }
-}
-
-impl Drop for Share<'_> {
-    fn drop(&mut self) {
-        self.all.fetch_sub(self.bytes, Ordering::Relaxed);
-    }
-}
 
 pub(super) async fn read(endpoint: &Endpoint, body: Body) -> Result<Bytes, ProtocolError> {
     let limits = &endpoint.engine.rules.limits;
@@ -66,30 +45,30 @@ async fn collect(
     chunks: &mut BodyDataStream,
     declared: usize,
     limits: &Limits,
-    uploads: &AtomicUsize,
+    uploads: &Room,
 ) -> Result<Bytes, ProtocolError> {
-    let (mut all, mut share) = (Vec::new(), None);
+    let mut all = Buffer::new(Vec::new());
     while let Some(chunk) = chunks.next().await {
         let chunk = chunk.map_err(|error| ErrorKind::InvalidRequest.says(format!("cannot read the body: {error}")))?;
-        let size = all.len() + chunk.len();
+        let size = all.bytes.len() + chunk.len();
         if size > limits.request_bytes {
             return Err(too_large(limits));
         }
-        if all.is_empty() && size == declared && chunks.is_end_stream() {
+        if all.bytes.is_empty() && size == declared && chunks.is_end_stream() {
             return Ok(chunk);
         }
-        if size > all.capacity() {
+        if size > all.bytes.capacity() {
             // Room grows with what has arrived, not with what the sender merely declares.
             let room = (2 * size).min(if declared < size { limits.request_bytes } else { declared });
-            if room > SMALL && !share.get_or_insert(Share { all: uploads, bytes: 0 }).grow(room, limits) {
+            if !all.claim(uploads, room) {
                 let message = "too many large requests are arriving (`upload_bytes`); try again later";
                 return Err(ErrorKind::Unavailable.says(message));
             }
-            all.reserve_exact(room - all.len());
+            all.bytes.reserve_exact(room - all.bytes.len());
         }
-        all.extend_from_slice(&chunk);
+        all.bytes.extend_from_slice(&chunk);
     }
-    Ok(all.into())
+    Ok(std::mem::take(&mut all.bytes).into())
 }
 
 /// Reads on and keeps nothing. Most clients look at the answer only when they have sent all.
@@ -106,9 +85,14 @@ pub(super) fn as_json<'a>(body: &'a [u8], headers: &HeaderMap, limits: &Limits) 
         let message = format!("the Content-Type is {:?}, but must be application/json", excerpt(stated));
         return Err(ErrorKind::ContentTypeNotSupported.says(message));
     }
-    if json::nests_deeper_than(body, limits.json_depth) {
-        let message = format!("the JSON is nested over the limit of {} levels (`json_depth`)", limits.json_depth);
-        return Err(ErrorKind::TooLarge.says(message));
+    if let Some(excess) = json::excess(body, limits.json_depth, limits.decoded_bytes) {
+        return Err(ErrorKind::TooLarge.says(match excess {
+            Excess::Depth => format!("the JSON is nested over the limit of {} levels (`json_depth`)", limits.json_depth),
+            Excess::Weight => format!(
+                "the JSON has so many values that it would take over {} bytes once decoded (`decoded_bytes`); send it as a file",
+                limits.decoded_bytes
+            ),
+        }));
     }
     let text =
         str::from_utf8(body).map_err(|error| ErrorKind::Parse.says(format!("the body is not UTF-8: {error}")))?;

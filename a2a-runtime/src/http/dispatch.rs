@@ -4,8 +4,8 @@ use axum::http::request::Parts;
 use serde::de::DeserializeOwned;
 
 use super::Endpoint;
+use crate::engine::Origin;
 use crate::engine::follow::{Accepted, Follower};
-use crate::engine::send::Origin;
 use crate::model::card::AgentCard;
 use crate::model::error::{ErrorKind, ProtocolError, excerpt};
 use crate::model::json;
@@ -46,11 +46,16 @@ impl From<Payload> for Answer {
 
 pub(super) fn decode<T: DeserializeOwned>(params: &str) -> Result<T, ProtocolError> {
     if !params.trim_start().starts_with('{') {
-        return Err(ProtocolError::field("params", "must be an object"));
+        return Err(ProtocolError::field("params", "must be a JSON object; over REST it is the body"));
     }
     json::parse_naming(params).map_err(|(path, error)| {
+        // Only a REST body can get here without being JSON.
+        if !error.is_data() {
+            return ErrorKind::Parse.says(format!("the body is not JSON: {error}"));
+        }
         let field = if path.is_empty() || path == "." { "params".into() } else { path };
         // The position would be one within the parameters, not within the body.
+        let error = error.to_string();
         ProtocolError::field(field, format!("is not valid: {}", error.split(" at line ").next().unwrap_or_default()))
     })
 }

@@ -6,9 +6,9 @@ mod dispatch;
 mod jsonrpc;
 mod respond;
 mod rest;
+mod room;
 
 use std::sync::Arc;
-use std::sync::atomic::AtomicUsize;
 
 use axum::Router;
 use axum::body::{Body, Bytes};
@@ -20,9 +20,9 @@ use axum::routing::{get, post};
 
 pub(crate) use self::card::directory;
 pub(crate) use self::respond::json_response;
+pub(crate) use self::room::Room;
 use crate::auth::Auth;
-use crate::engine::Engine;
-use crate::engine::send::Origin;
+use crate::engine::{Engine, Origin};
 use crate::model::card::{OLD_CARD_PATH, WELL_KNOWN_AGENT_CARD_PATH};
 use crate::model::error::{ErrorKind, ProtocolError, excerpt};
 use crate::model::request::Version;
@@ -45,8 +45,9 @@ pub(crate) struct Endpoint {
     pub(crate) public_url: Option<String>,
     pub(crate) tenant: Option<String>,
     pub(crate) started: HeaderValue,
-    /// The bytes of the large request bodies that are being read, by all agents of the server.
-    pub(crate) uploads: Arc<AtomicUsize>,
+    /// Shared by all agents of the server.
+    pub(crate) uploads: Room,
+    pub(crate) downloads: Room,
 }
 
 impl Endpoint {

@@ -14,11 +14,12 @@ use serde_json::{Value, json};
 use tokio::time::timeout;
 
 use super::dispatch::{Answer, Payload};
+use super::room::Room;
 use super::{EXTENSIONS, Endpoint, OLD_EXTENSIONS};
 use crate::engine::follow::Follower;
 use crate::model::error::{ErrorKind, ProtocolError};
 use crate::model::legacy::{Old, OldEvent, merged_card};
-use crate::model::message::Part;
+use crate::model::part::Part;
 use crate::model::request::Version;
 use crate::model::task::{Event, Task};
 use crate::model::{json, media};
@@ -27,6 +28,8 @@ use crate::model::{json, media};
 const KEEP_ALIVE: Duration = Duration::from_secs(2);
 /// Events that are ready together go out in one write, up to about this size.
 const BATCH_BYTES: usize = 32 << 10;
+
+const CROWDED: &str = "too many large answers are being sent (`download_bytes`)";
 
 /// The form of a request, which its answer takes too.
 pub(super) struct Form {
@@ -60,20 +63,36 @@ impl Form {
         let name = if self.version == Version::Legacy { OLD_EXTENSIONS } else { EXTENSIONS };
         let extensions = self.extensions.take();
         let mut response = match answer {
-            Ok(Answer::Now(payload)) => json_response(self.encode(Ok(&payload))),
-            Ok(Answer::Stream(follower)) => self.stream(follower),
+            Ok(Answer::Now(payload)) => self.answer(endpoint, Ok(&payload)),
+            Ok(Answer::Stream(follower)) => self.stream(follower, endpoint.downloads.clone()),
             Ok(Answer::Later(accepted)) => {
                 let mut settled = Box::pin(accepted.settled());
                 match timeout(KEEP_ALIVE, &mut settled).await {
-                    Ok(Ok(event)) => json_response(self.encode(Ok(&Payload::Event(event, true)))),
-                    Ok(Err(error)) => self.refuse(endpoint, &error),
-                    Err(_) => self.keep_alive(settled),
+                    Ok(outcome) => self.answer(endpoint, outcome.map(|event| Payload::Event(event, true)).as_ref()),
+                    Err(_) => self.keep_alive(settled, endpoint.downloads.clone()),
                 }
             }
             Err(error) => self.refuse(endpoint, &error),
         };
         response.headers_mut().extend(extensions.map(|active| (name, active)));
         response
+    }
+
+    fn answer(&self, endpoint: &Endpoint, outcome: Result<&Payload, &ProtocolError>) -> Response {
+        let body = outcome.map_err(Clone::clone).and_then(|payload| self.encode_within(&endpoint.downloads, payload));
+        body.map_or_else(|error| self.refuse(endpoint, &error), json_response)
+    }
+
+    fn encode_within(&self, room: &Room, payload: &Payload) -> Result<Bytes, ProtocolError> {
+        room.hold(self.encode(Ok(payload))).ok_or_else(|| match payload {
+            // The message has run, so the caller is not told to send it again.
+            Payload::Event(Event::Task(task), _) => {
+                let message = format!("{CROWDED}; ask for task {} again later", task.id);
+                ProtocolError { task_id: Some(task.id.clone()), ..ErrorKind::Internal.says(message) }
+            }
+            Payload::Event(..) => ErrorKind::Internal.says(CROWDED),
+            _ => ErrorKind::Unavailable.says(format!("{CROWDED}; try again later")),
+        })
     }
 
     fn refuse(&self, endpoint: &Endpoint, error: &ProtocolError) -> Response {
@@ -84,9 +103,7 @@ impl Form {
             matches!(error.kind, ErrorKind::Unauthenticated | ErrorKind::Forbidden | ErrorKind::Unavailable);
         if self.streams && self.version == Version::Legacy && !is_for_http {
             // The 0.3 clients read a stream's error only from an event.
-            let mut event = Vec::new();
-            self.write_event(&mut event, Err(error));
-            return unbuffered(Response::new(event.into()), media::EVENT_STREAM);
+            return unbuffered(Response::new(self.error_event(error).into()), media::EVENT_STREAM);
         }
         let mut response = json_response(self.encode(Err(error)));
         // Clients lose the type of a JSON-RPC error that comes with another status than 200.
@@ -105,33 +122,47 @@ impl Form {
     fn keep_alive(
         self,
         settled: Pin<Box<impl Future<Output = Result<Event, ProtocolError>> + Send + 'static>>,
+        room: Room,
     ) -> Response {
         const NEWLINE: Bytes = Bytes::from_static(b"\n");
-        let rest = stream::unfold(Some((self, settled)), |waiting| async {
-            let (form, mut settled) = waiting?;
-            Some(match timeout(KEEP_ALIVE, &mut settled).await {
-                Ok(outcome) => (form.encode(outcome.map(|event| Payload::Event(event, true)).as_ref()).into(), None),
-                Err(_) => (NEWLINE, Some((form, settled))),
-            })
+        let rest = stream::unfold(Some((self, settled, room)), |waiting| async {
+            let (form, mut settled, room) = waiting?;
+            let Ok(outcome) = timeout(KEEP_ALIVE, &mut settled).await else {
+                return Some((NEWLINE, Some((form, settled, room))));
+            };
+            let body = outcome.and_then(|event| form.encode_within(&room, &Payload::Event(event, true)));
+            Some((body.unwrap_or_else(|error| form.encode(Err(&error)).into()), None))
         });
         let body = Body::from_stream(stream::iter([NEWLINE]).chain(rest).map(Ok::<_, Infallible>));
         unbuffered(Response::new(body), media::JSON)
     }
 
-    fn stream(self, follower: Follower) -> Response {
-        let batches = stream::unfold((self, follower), |(form, mut follower)| async {
+    fn stream(self, follower: Follower, room: Room) -> Response {
+        let batches = stream::unfold(Some((self, follower, room)), |open| async {
+            let (form, mut follower, room) = open?;
             let Ok(first) = timeout(KEEP_ALIVE, follower.next()).await else {
                 // A comment, and no `id:` lines anywhere: anything else upsets some client.
-                return Some((Bytes::from_static(b": keep-alive\n\n"), (form, follower)));
+                return Some((Bytes::from_static(b": keep-alive\n\n"), Some((form, follower, room))));
             };
             let (mut batch, mut next) = (Vec::with_capacity(512), Some(first?));
             while let Some(event) = next {
                 form.write_event(&mut batch, event.map(|event| Payload::Event(event, follower.has_ended())).as_ref());
                 next = if batch.len() < BATCH_BYTES { follower.next().now_or_never().flatten() } else { None };
             }
-            Some((batch.into(), (form, follower)))
+            Some(match room.hold(batch) {
+                Some(batch) => (batch, Some((form, follower, room))),
+                None => {
+                    (form.error_event(&ErrorKind::Internal.says(format!("{CROWDED}; subscribe again later"))), None)
+                }
+            })
         });
         unbuffered(Response::new(Body::from_stream(batches.map(Ok::<_, Infallible>))), media::EVENT_STREAM)
+    }
+
+    fn error_event(&self, error: &ProtocolError) -> Bytes {
+        let mut event = Vec::new();
+        self.write_event(&mut event, Err(error));
+        event.into()
     }
 
     fn write_event(&self, out: &mut Vec<u8>, outcome: Result<&Payload, &ProtocolError>) {
@@ -148,10 +179,10 @@ impl Form {
             let (said, made) = (task.history.iter().map(|it| &it.parts), task.artifacts.iter().map(|it| &it.parts));
             said.chain(made).flatten().map(Part::weight).sum()
         };
-        // Growing a large buffer copies it again and again.
+        // Growing a large buffer copies it again and again. The half is for base64 and escapes.
         let content =
             if let Ok(Payload::Task(task) | Payload::Event(Event::Task(task), _)) = outcome { parts(task) } else { 0 };
-        let mut out = Vec::with_capacity(480 + content);
+        let mut out = Vec::with_capacity(480 + content + if content > 4096 { content / 2 } else { 0 });
         self.write(&mut out, outcome);
         out
     }

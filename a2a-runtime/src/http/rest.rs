@@ -73,6 +73,7 @@ async fn answer(
     form.extensions = endpoint.activate_extensions(&parts.headers)?;
     let body = match body.trim_ascii() {
         [] => "{}",
+        _ if parts.method != Method::POST => "{}",
         body => body::as_json(body, &parts.headers, &endpoint.engine.rules.limits)?,
     };
     let (operation, params) = match (resource, &parts.method) {
@@ -107,7 +108,8 @@ async fn gather(resource: Resource, parts: &mut Parts, body: &str) -> Result<(Op
     };
     let mut params: Metadata = match json::value_in(body) {
         Ok(Value::Object(params)) => params,
-        _ => return Err(ErrorKind::Parse.says("the body is not a JSON object")),
+        Ok(_) => return Err(ErrorKind::InvalidRequest.says("the body must be a JSON object")),
+        Err(error) => return Err(ErrorKind::Parse.says(format!("the body is not JSON: {error}"))),
     };
     for (name, value) in form_urlencoded::parse(parts.uri.query().unwrap_or_default().as_bytes()) {
         let value = match &*name {

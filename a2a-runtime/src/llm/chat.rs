@@ -134,7 +134,7 @@ async fn run_calls(turn: &Turn, tools: &[Tool], calls: &mut [ToolCall]) -> Resul
         turn.run().record(Fact::ToolResult { id: call.id.clone(), output: output.clone() }).await?;
         Ok(PromptMessage::Tool { call_id: call.id.clone(), output })
     };
-    let running: Vec<_> = calls.iter().map(|call| run(call)).collect();
+    let running: Vec<_> = calls.iter().map(run).collect();
     try_join_all(running).await
 }
 

@@ -13,7 +13,7 @@ use super::model::{Completion, Llm, Model, Prompt, PromptMessage, Tokens, ToolCa
 use crate::agent::file::File;
 use crate::environment::variable;
 use crate::model::error::{BoxError, Error, Result, describe, excerpt_of};
-use crate::model::message::to_base64;
+use crate::model::part::to_base64;
 use crate::model::{json, media};
 use crate::outbound;
 
@@ -190,8 +190,14 @@ impl OpenAi {
             let body = String::from_utf8_lossy(&body).into_owned();
             if !status.is_success() {
                 let said = json::value_in(&body).ok().and_then(|reply| error_in(&reply)).unwrap_or(body);
+                let place =
+                    if status == 404 { format!(" for {} (see AI_API_BASE)", self.url.path()) } else { String::new() };
                 let is_passing = status.is_server_error() || matches!(status.as_u16(), 408 | 429);
-                return Err(Failure { cause: format!("its server answered {status}: {said}"), is_passing, wait });
+                return Err(Failure {
+                    cause: format!("its server answered {status}{place}: {said}"),
+                    is_passing,
+                    wait,
+                });
             }
             // A server that does not stream.
             stream::iter([Ok(body), Ok("[DONE]".into())]).boxed()
@@ -290,7 +296,8 @@ impl Reply {
     }
 
     fn finish(self, saw_done: bool) -> Result<Completion, Failure> {
-        if !self.finished && !(saw_done && self.started) {
+        let is_whole = self.finished || (saw_done && self.started);
+        if !is_whole {
             return Err(passing("its reply ended before it was complete"));
         }
         Ok(Completion { calls: self.calls.into_iter().map(|(_, call)| call).collect(), usage: self.usage })

@@ -34,6 +34,12 @@ impl<A: Agent> Tools for A {
         let catalog = turn.catalog.clone().downcast::<Catalog>().ok().filter(|catalog| catalog.is_of(self));
         let catalog =
             catalog.ok_or_else(|| Error::new("`tools` takes the agent whose handler is running, which is `self`"))?;
+        // A tool that is also a skill has that skill's guards, or the model would be a way round them.
+        let is_open = |Handler { declared, .. }: &Handler| {
+            let caller = turn.caller();
+            (caller.id().is_some() || !declared.private)
+                && declared.scopes.iter().all(|it| caller.scopes().contains(it))
+        };
         let tool = |(place, handler): (usize, &Handler)| {
             let (card, catalog, turn) = (&handler.declared.card, catalog.clone(), turn.clone());
             let spec = ToolSpec {
@@ -46,7 +52,7 @@ impl<A: Agent> Tools for A {
                 call: Box::new(move |arguments| Box::pin(call_method(catalog.clone(), place, turn.clone(), arguments))),
             }
         };
-        Ok(catalog.tools.iter().enumerate().map(tool).collect())
+        Ok(catalog.tools.iter().enumerate().filter(|(_, tool)| is_open(tool)).map(tool).collect())
     }
 }
 

@@ -5,7 +5,8 @@ use serde::de::DeserializeOwned;
 use super::error::Error;
 use super::fold::Artifacts;
 use super::json;
-use super::message::{Artifact, Message, Part, Role, join};
+use super::message::{Artifact, Message, Role};
+use super::part::{Part, join};
 use super::task::{Event, Task, TaskState, TaskStatus};
 
 /// The outcome of a turn: a result, a question, or the reason for a failure.

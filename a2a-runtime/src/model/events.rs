@@ -7,7 +7,8 @@ use serde::Serialize;
 
 use super::fold::{self, View};
 use super::log::{Fact, LogEntry, TaskInfo, text_artifact};
-use super::message::{Artifact, Content, Part};
+use super::message::Artifact;
+use super::part::{Content, Part};
 use super::stamp::id_text;
 use super::task::{ArtifactUpdate, Event, StatusUpdate, Task};
 

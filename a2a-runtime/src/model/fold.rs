@@ -4,7 +4,8 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use super::log::{Fact, LogEntry, TaskInfo, text_artifact};
-use super::message::{Artifact, Content, Message, Part};
+use super::message::{Artifact, Message};
+use super::part::{Content, Part};
 use super::stamp::id_text;
 use super::task::{Task, TaskState, TaskStatus};
 

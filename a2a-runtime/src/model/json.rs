@@ -11,6 +11,13 @@ pub(crate) use super::encode::{Prose, to_vec, write};
 /// The `metadata` object of a protocol type.
 pub type Metadata = Map<String, Value>;
 
+const VALUE: usize = size_of::<Value>();
+/// A B-tree allocates room for eleven fields at a time.
+const NODE: usize = 640;
+pub(crate) const RESERVED: &str = "$serde_json::private::";
+/// The default of the limit `decoded_bytes`.
+pub(crate) const DECODED_BYTES: usize = 128 << 20;
+
 /// A decoding failure, with the path of the field where it happened.
 pub(crate) type Mismatch = serde_path_to_error::Error<serde_json::Error>;
 
@@ -23,41 +30,85 @@ pub(crate) fn parse<'a, T: Deserialize<'a>>(text: &'a str) -> Result<T, serde_js
 }
 
 /// As [`parse`], naming the field. Paths cost time, so they are tracked only on a second try.
-pub(crate) fn parse_naming<T: DeserializeOwned>(text: &str) -> Result<T, (String, String)> {
+pub(crate) fn parse_naming<T: DeserializeOwned>(text: &str) -> Result<T, (String, serde_json::Error)> {
     parse(text).map_err(|plain| {
         let mut reader = serde_json::Deserializer::from_str(text);
         reader.disable_recursion_limit();
         let traced: Result<T, Mismatch> = serde_path_to_error::deserialize(&mut reader);
-        (traced.err().map(|error| error.path().to_string()).unwrap_or_default(), plain.to_string())
+        (traced.err().map(|error| error.path().to_string()).unwrap_or_default(), plain)
     })
 }
 
 /// The JSON value that a caller's or a model's text holds, if it is one.
 pub(crate) fn value_in(text: &str) -> Result<Value, serde_json::Error> {
+    value_within(text, DECODED_BYTES)
+}
+
+pub(crate) fn value_within(text: &str, most_weight: usize) -> Result<Value, serde_json::Error> {
+    if let Some(Excess::Weight) = excess(text.as_bytes(), 128, most_weight) {
+        return Err(de::Error::custom(format!("it would take over {most_weight} bytes once decoded")));
+    }
     serde_json::from_str::<Untrusted>(text.trim_start_matches('\u{feff}')).map(|value| value.0)
 }
 
-pub(crate) fn nests_deeper_than(text: &[u8], limit: usize) -> bool {
-    if text.len() <= limit || memchr::memchr2_iter(b'{', b'[', text).nth(limit).is_none() {
-        return false;
+/// The limit that a JSON text is over.
+pub(crate) enum Excess {
+    Depth,
+    Weight,
+}
+
+/// Looks at JSON before it is decoded, which can take a hundred times its size.
+pub(crate) fn excess(text: &[u8], most_depth: usize, most_weight: usize) -> Option<Excess> {
+    // If all that might open something is few enough, there is no need to tell it from text.
+    let opens_many = text.len() > most_depth && memchr::memchr2_iter(b'{', b'[', text).nth(most_depth).is_some();
+    if !opens_many && most_depth * NODE + text.len() * VALUE / 2 <= most_weight {
+        return None;
     }
-    let (mut depth, mut quoted, mut escaped) = (0usize, false, false);
-    text.iter().any(|&byte| {
+    let (mut depth, mut weight, mut at) = (0usize, 0usize, 0);
+    while let Some(byte) = text.get(at) {
+        at += 1;
         match byte {
-            _ if escaped => escaped = false,
-            b'\\' if quoted => escaped = true,
-            b'"' => quoted = !quoted,
-            b'{' | b'[' if !quoted => depth += 1,
-            b'}' | b']' if !quoted => depth = depth.saturating_sub(1),
-            _ => {}
+            b'"' => {
+                while let Some(found) = memchr::memchr2(b'"', b'\\', text.get(at..)?) {
+                    at += found + 1;
+                    if text[at - 1] == b'"' {
+                        break;
+                    }
+                    at += 1;
+                }
+            }
+            b'{' => (depth, weight) = (depth + 1, weight + NODE),
+            b'[' => (depth, weight) = (depth + 1, weight + 4 * VALUE),
+            b'}' | b']' => depth = depth.saturating_sub(1),
+            b',' | b':' => weight += VALUE,
+            _ => continue,
         }
-        depth > limit
-    })
+        if depth > most_depth {
+            return Some(Excess::Depth);
+        }
+        if weight > most_weight {
+            return Some(Excess::Weight);
+        }
+    }
+    None
+}
+
+/// Whether a value has a key that [`Untrusted`] would not read back.
+pub(crate) fn has_reserved_key(value: &Value) -> bool {
+    match value {
+        Value::Array(items) => items.iter().any(has_reserved_key),
+        Value::Object(fields) => map_has_reserved_key(fields),
+        _ => false,
+    }
+}
+
+pub(crate) fn map_has_reserved_key(fields: &Metadata) -> bool {
+    fields.iter().any(|(key, value)| key.starts_with(RESERVED) || has_reserved_key(value))
 }
 
 /// Roughly the memory that a value holds.
 pub(crate) fn weight(value: &Value) -> usize {
-    size_of::<Value>()
+    VALUE
         + match value {
             Value::String(text) => text.len(),
             Value::Array(items) => items.iter().map(weight).sum(),
@@ -67,8 +118,7 @@ pub(crate) fn weight(value: &Value) -> usize {
 }
 
 pub(crate) fn map_weight(fields: &Metadata) -> usize {
-    // A B-tree allocates room for eleven fields at a time.
-    let nodes = fields.len().div_ceil(8) * 640;
+    let nodes = fields.len().div_ceil(8) * NODE;
     nodes + fields.iter().map(|(key, value)| key.len() + weight(value)).sum::<usize>()
 }
 
@@ -220,7 +270,7 @@ impl<'de> Visitor<'de> for UntrustedVisitor {
     fn visit_map<A: MapAccess<'de>>(self, mut access: A) -> Result<Value, A::Error> {
         let mut fields = Map::new();
         while let Some((key, Untrusted(value))) = access.next_entry::<String, _>()? {
-            match (key.strip_prefix("$serde_json::private::"), &value) {
+            match (key.strip_prefix(RESERVED), &value) {
                 (None, _) => drop(fields.insert(key, value)),
                 // How numbers arrive when the program turns on `arbitrary_precision`.
                 (Some("Number"), Value::String(digits)) => {

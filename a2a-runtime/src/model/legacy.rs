@@ -6,37 +6,10 @@ use serde_json::{Value, json};
 
 use super::card::{AgentCard, JSON_RPC};
 use super::json::{Metadata, Prose};
-use super::message::{Artifact, Content, Message, Part, Role, WirePart, to_base64};
+use super::message::{Artifact, Message, Role};
+use super::part::{Content, Part, WRAPPED, WireFile, to_base64};
 use super::request::PushConfig;
 use super::task::{Event, Task, TaskStatus};
-
-/// Marks a data part whose value is wrapped because 0.3 has only objects, as Python's SDK does.
-const WRAPPED: &str = "data_part_compat";
-
-#[derive(Default, Serialize, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub(crate) struct WireFile {
-    #[serde(skip_serializing_if = "Option::is_none")]
-    bytes: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    uri: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    name: Option<String>,
-    #[serde(alias = "mime_type", skip_serializing_if = "Option::is_none")]
-    mime_type: Option<String>,
-}
-
-pub(crate) fn upgrade_part(part: &mut WirePart) {
-    if let Some(file) = part.file.take() {
-        (part.raw, part.url, part.filename, part.media_type) = (file.bytes, file.uri, file.name, file.mime_type);
-    }
-    if part.metadata.get(WRAPPED) == Some(&Value::Bool(true))
-        && let Some(value) = part.data.as_mut().and_then(|data| data.get_mut("value"))
-    {
-        part.data = Some(value.take());
-        part.metadata.remove(WRAPPED);
-    }
-}
 
 /// Writes what it wraps in the 0.3 form.
 pub(crate) struct Old<'a, T: ?Sized>(pub(crate) &'a T);

@@ -10,9 +10,13 @@ const MIB: usize = 1 << 20;
 pub struct Limits {
     /// The size of a request body: 16 MiB.
     pub request_bytes: usize,
-    /// All bodies over 128 KiB that are still arriving, together: 256 MiB, and never less than one
-    /// request.
+    /// The memory that a request's JSON may take once decoded, at 640 bytes an object and 32 a
+    /// value: 128 MiB.
+    pub decoded_bytes: usize,
+    /// All request bodies over 128 KiB that are still arriving, together: 256 MiB.
     pub upload_bytes: usize,
+    /// All answers and events over 128 KiB that are still being sent, together: 256 MiB.
+    pub download_bytes: usize,
     /// The nesting of a request's JSON: 128. At most 256.
     pub json_depth: usize,
     /// The parts of one message: 10,000.
@@ -23,6 +27,8 @@ pub struct Limits {
     pub running_tasks: usize,
     /// The time to send the headers, and again to send the body: 30 s.
     pub read_timeout: Duration,
+    /// How long our own listener waits for a caller that reads nothing: 2 minutes.
+    pub write_timeout: Duration,
     /// The time that running tasks get to end at shutdown: 25 s.
     pub shutdown_grace: Duration,
     /// The size of the `memory` store: 256 MiB.
@@ -37,12 +43,15 @@ impl Default for Limits {
     fn default() -> Self {
         Self {
             request_bytes: 16 * MIB,
+            decoded_bytes: super::json::DECODED_BYTES,
             upload_bytes: 256 * MIB,
+            download_bytes: 256 * MIB,
             json_depth: 128,
             parts: 10_000,
             output_bytes: 256 * MIB,
             running_tasks: 20_000,
             read_timeout: Duration::from_secs(30),
+            write_timeout: Duration::from_secs(120),
             shutdown_grace: Duration::from_secs(25),
             memory_bytes: 256 * MIB,
             min_context_id: 20,

@@ -7,7 +7,8 @@ use serde_json::Value;
 use uuid::Uuid;
 
 use super::json::{self, Metadata};
-use super::message::{Artifact, Message, Part};
+use super::message::{Artifact, Message};
+use super::part::Part;
 use super::stamp::Timestamp;
 use super::task::TaskState;
 
@@ -224,6 +225,20 @@ impl Record {
 }
 
 impl Fact {
+    pub(crate) fn has_reserved_key(&self) -> bool {
+        let parts = match self {
+            Fact::Note(value) | Fact::Step { outcome: StepOutcome::Ok(value), .. } => {
+                return json::has_reserved_key(value);
+            }
+            Fact::Artifact { parts, .. } => parts,
+            Fact::Status(Status { message: Some(message), .. }) => &message.parts,
+            _ => return false,
+        };
+        parts.iter().any(|part| {
+            part.as_data().is_some_and(json::has_reserved_key) || json::map_has_reserved_key(&part.metadata)
+        })
+    }
+
     /// Roughly the memory that its entry holds.
     pub(crate) fn weight(&self) -> usize {
         const ENTRY: usize = 160;

@@ -13,6 +13,7 @@ pub(crate) mod limits;
 pub(crate) mod log;
 pub(crate) mod media;
 pub(crate) mod message;
+pub(crate) mod part;
 pub(crate) mod request;
 pub(crate) mod stamp;
 pub(crate) mod syntax;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 
 use super::log::{Fact, LogEntry, TaskInfo};
-use super::message::{Content, Part, readable};
+use super::part::{Content, Part, readable};
 use super::stamp::{Timestamp, id_text};
 use super::task::TaskState;
 

@@ -2,7 +2,8 @@
 
 mod guard;
 
-use std::sync::{Arc, Weak};
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
 
 use reqwest::Url;
@@ -20,7 +21,7 @@ use crate::model::legacy::Old;
 use crate::model::limits::MAX_KEY_BYTES;
 use crate::model::log::{Fact, LogEntry, TaskLog, state_of};
 use crate::model::request::PushConfig;
-use crate::model::{json, media};
+use crate::model::{json, lock, media};
 use crate::outbound;
 use crate::store::{Claim, StoreError};
 
@@ -28,7 +29,12 @@ const DELIVERY_TIMEOUT: Duration = Duration::from_secs(10);
 /// Longer than a delivery, so that a webhook has one sender at a time.
 const LEASE: Duration = Duration::from_secs(15);
 const POLL: Duration = Duration::from_millis(250);
-const AT_ONCE: usize = 256;
+/// Webhooks that are claimed at once, those that are being posted to, and those of one origin.
+const CLAIMS: usize = 2048;
+const POSTS: usize = 256;
+const POSTS_TO_ONE: usize = 32;
+/// A claim that gets no turn in this time is put back for as long. With a delivery it fits a lease.
+const TURN_WAIT: Duration = Duration::from_secs(3);
 const FIRST_PAUSE: Duration = Duration::from_millis(250);
 const LONGEST_PAUSE: Duration = Duration::from_secs(300);
 /// With these pauses, a little over an hour.
@@ -58,6 +64,8 @@ impl Push {
 pub(crate) struct Sender {
     guard: Guard,
     client: reqwest::Client,
+    posts: Semaphore,
+    origins: Mutex<HashMap<String, Weak<Semaphore>>>,
 }
 
 impl Sender {
@@ -76,7 +84,8 @@ impl Sender {
         let guard = Guard::new(push.allowed_hosts.iter().map(host).collect::<Result<_, _>>()?);
         // A proxy would do the resolving, out of the guard's sight.
         let client = outbound::builder().no_proxy().dns_resolver(guard.clone()).timeout(DELIVERY_TIMEOUT).build();
-        Ok(Arc::new(Self { guard, client: client.map_err(|error| Error::caused("cannot set up `push`", error))? }))
+        let client = client.map_err(|error| Error::caused("cannot set up `push`", error))?;
+        Ok(Arc::new(Self { guard, client, posts: Semaphore::new(POSTS), origins: Mutex::default() }))
     }
 
     pub(crate) async fn vet(&self, config: &PushConfig) -> Result<(), ProtocolError> {
@@ -130,7 +139,7 @@ impl Sender {
 
     /// The store is the queue, so a waiting task costs nothing and a restart loses nothing.
     pub(crate) async fn run(self: Arc<Self>, engine: Weak<Engine>) {
-        let senders = Arc::new(Semaphore::new(AT_ONCE));
+        let senders = Arc::new(Semaphore::new(CLAIMS));
         while let Some(engine) = engine.upgrade().filter(|engine| !engine.journals.is_closed()) {
             let (journals, agent) = (engine.journals.clone(), engine.catalog.id.clone());
             drop(engine);
@@ -141,7 +150,7 @@ impl Sender {
                             (self.clone(), journals.clone(), senders.clone().try_acquire_owned());
                         tokio::spawn(async move {
                             // If the store fails, the lease lapses and the claim is made again.
-                            let _ = sender.deliver(&journals, claim).await;
+                            let _ = sender.deliver_in_turn(&journals, claim).await;
                             drop(permit);
                             journals.pushed.notify_one();
                         });
@@ -151,6 +160,25 @@ impl Sender {
                 Err(error) => journals.report_fault(&agent, "cannot look for webhooks", &error.to_string()),
             }
             let _ = timeout(POLL, journals.pushed.notified()).await;
+        }
+    }
+
+    /// Each origin has its own share of the connections, so a silent one holds up only itself.
+    async fn deliver_in_turn(&self, journals: &Journals, claim: Claim) -> Result<(), StoreError> {
+        let share = {
+            let origin = Url::parse(claim.webhook.config.url.trim()).map(|url| url.origin().ascii_serialization());
+            let mut origins = lock(&self.origins);
+            if origins.len() > 2 * CLAIMS {
+                origins.retain(|_, share| share.strong_count() > 0);
+            }
+            let known = origins.entry(origin.unwrap_or_default()).or_default();
+            let share = known.upgrade().unwrap_or_else(|| Arc::new(Semaphore::new(POSTS_TO_ONE)));
+            *known = Arc::downgrade(&share);
+            share
+        };
+        match timeout(TURN_WAIT, async { (share.acquire().await, self.posts.acquire().await) }).await {
+            Ok(_turn) => self.deliver(journals, claim).await,
+            Err(_) => journals.store.save_claim(&claim, TURN_WAIT, false).await.map(drop),
         }
     }
 

@@ -21,15 +21,19 @@ use hyper_util::rt::{TokioIo, TokioTimer};
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
+use tokio_io_timeout::TimeoutWriter;
 use tower_service::Service;
 
 use super::mounted::Mounted;
 use crate::http::health;
 use crate::model::error::Error;
+use crate::model::limits::Limits;
 
 const BACKLOG: u32 = 4096;
 /// For the last answers to be written, once the engines have stopped.
 const LAST_WRITES: Duration = Duration::from_secs(2);
+/// Adding more to the clock could overflow it.
+const FOR_EVER: Duration = Duration::from_secs(365 * 86_400);
 /// Bounds the headers of a request, and what a stalled reader keeps buffered.
 const BUFFER_BYTES: usize = 128 << 10;
 
@@ -58,19 +62,19 @@ struct App {
     /// The JSON-RPC path of each endpoint, in their order.
     shortcuts: Vec<String>,
     local: bool,
-    header_timeout: Duration,
+    limits: Limits,
 }
 
 /// Serves until `stop`, and then shuts down.
 pub(super) async fn run(listener: TcpListener, mounted: Mounted, extra: Router, stop: impl Future<Output = ()>) {
     let (served, Some(first)) = (mounted.0.clone(), mounted.0.endpoints.first()) else { return };
-    let (local, header_timeout) = (first.engine.rules.local, first.engine.rules.limits.read_timeout);
+    let (local, limits) = (first.engine.rules.local, first.engine.rules.limits.clone());
     let shortcuts = served.endpoints.iter().filter(|_| served.cors.is_none()).map(|endpoint| endpoint.path()).collect();
     let mut router = mounted.router().merge(extra);
     if served.endpoints.iter().all(|endpoint| !["", "/health"].contains(&&*endpoint.path())) {
         router = router.route("/health", get(|| async move { health(&served.endpoints).await }));
     }
-    let app = Arc::new(App { mounted, router, shortcuts, local, header_timeout });
+    let app = Arc::new(App { mounted, router, shortcuts, local, limits });
 
     let closing = watch::Sender::new(());
     let accept = async {
@@ -97,11 +101,16 @@ pub(super) async fn run(listener: TcpListener, mounted: Mounted, extra: Router, 
 
 async fn connection(app: Arc<App>, stream: TcpStream, mut closing: watch::Receiver<()>) {
     let _ = stream.set_nodelay(true);
+    let mut stream = TimeoutWriter::new(stream);
+    stream.set_timeout(Some(app.limits.write_timeout.min(FOR_EVER)));
     let mut builder = http1::Builder::new();
-    builder.timer(TokioTimer::new()).header_read_timeout(app.header_timeout).max_buf_size(BUFFER_BYTES);
+    builder
+        .timer(TokioTimer::new())
+        .header_read_timeout(app.limits.read_timeout.min(FOR_EVER))
+        .max_buf_size(BUFFER_BYTES);
     let service =
         hyper::service::service_fn(|request: Request<_>| app.answer(request.map(Body::new)).map(Ok::<_, Infallible>));
-    let mut connection = pin!(builder.serve_connection(TokioIo::new(stream), service));
+    let mut connection = pin!(builder.serve_connection(TokioIo::new(Box::pin(stream)), service));
     tokio::select! {
         biased;
         _ = &mut connection => return,

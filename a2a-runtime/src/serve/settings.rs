@@ -73,6 +73,10 @@ pub(super) fn public_url(settings: &Settings, prefix: &str, mount_path: &str) ->
     const NAME: &str = "the public URL (`public_url`, A2A_PUBLIC_INVOKE_URL)";
     let Some(url) = &settings.public_url else { return Ok(None) };
     checked(NAME, url, syntax::public_url)?;
+    if url.trim_end_matches('/').matches('/').count() == 2 && !mount_path.is_empty() {
+        let allowed = format!("it is the whole address of the endpoint, so it needs a path, such as {mount_path:?}");
+        return Err(Error::setting(NAME, url, &allowed));
+    }
     if prefix.is_empty() {
         return Ok(Some(url.clone()));
     }
@@ -101,6 +105,7 @@ pub(crate) fn rules(settings: &Settings, limits: Limits, local: bool) -> Result<
         ("running_tasks", limits.running_tasks == 0),
         ("memory_bytes", limits.memory_bytes == 0),
         ("read_timeout", limits.read_timeout.is_zero()),
+        ("write_timeout", limits.write_timeout.is_zero()),
     ];
     if let Some((name, _)) = amounts.iter().find(|(_, is_zero)| *is_zero) {
         return Err(Error::setting(&format!("the limit `{name}`"), "0", "nothing could be served with that"));

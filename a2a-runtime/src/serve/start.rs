@@ -16,7 +16,7 @@ use crate::agent::catalog::Catalog;
 use crate::auth::Auth;
 use crate::engine::{Engine, Rules};
 use crate::environment::variable;
-use crate::http::{EXTENSIONS, Endpoint, OLD_EXTENSIONS};
+use crate::http::{EXTENSIONS, Endpoint, OLD_EXTENSIONS, Room};
 use crate::model::error::Error;
 use crate::model::syntax;
 use crate::store::{self, Store, StoreChoice};
@@ -49,7 +49,7 @@ impl Serve {
         let (mut stores, mut endpoints): (Vec<Arc<dyn Store>>, Vec<Arc<Endpoint>>) = Default::default();
         let started = HeaderValue::try_from(httpdate::fmt_http_date(SystemTime::now()));
         let started = started.map_err(|error| Error::caused("cannot read the clock", error))?;
-        let uploads = Arc::default();
+        let (uploads, downloads) = (Room::new(self.limits.upload_bytes), Room::new(self.limits.download_bytes));
         for Plan { catalog, rules, prefix, mount_path, public_url } in plans {
             let store = match (&self.store, stores.first()) {
                 (Some(_), Some(shared)) => shared.clone(),
@@ -71,7 +71,8 @@ impl Serve {
                 public_url,
                 tenant: self.tenant.clone(),
                 started: started.clone(),
-                uploads: Arc::clone(&uploads),
+                uploads: uploads.clone(),
+                downloads: downloads.clone(),
             }));
         }
         Ok(Mounted(Arc::new(Served { endpoints, stores, cors })))

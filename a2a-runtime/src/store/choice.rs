@@ -43,7 +43,8 @@ impl<S: Store> From<Arc<S>> for StoreChoice {
     }
 }
 
-const ALLOWED: &str = "a store is \"memory\", the path of a SQLite file or a postgres:// URL";
+const NAME: &str = "the store (`store`, A2A_STORE)";
+const ALLOWED: &str = "a store is \"memory\", the plain path of a SQLite file, or a postgres:// URL";
 
 /// Opens a store, creating it if it is new.
 pub async fn open(choice: impl Into<StoreChoice>, limits: &Limits) -> Result<Arc<dyn Store>, Error> {
@@ -54,7 +55,7 @@ pub async fn open(choice: impl Into<StoreChoice>, limits: &Limits) -> Result<Arc
     };
     let name = name.trim();
     let scheme = name.split_once("://").map(|(scheme, rest)| (scheme.to_ascii_lowercase(), rest));
-    let refuse = |shown: &str| Err(Error::setting("the store (`store`, A2A_STORE)", shown, ALLOWED));
+    let refuse = |shown: &str| Err(Error::setting(NAME, shown, ALLOWED));
     match scheme {
         Some((scheme, rest)) if scheme == "postgres" || scheme == "postgresql" => postgres(rest).await,
         Some((scheme, path)) if scheme == "sqlite" && !path.contains('?') => sqlite(path.into()).await,
@@ -64,8 +65,11 @@ pub async fn open(choice: impl Into<StoreChoice>, limits: &Limits) -> Result<Arc
         // These would otherwise become files with surprising names.
         None if name.contains("host=") || name.contains("password=") => refuse("a list of key=value pairs"),
         None if name.starts_with("postgres:") => refuse("postgres:…"),
+        None if name.starts_with('~') => {
+            Err(Error::setting(NAME, name, "`~` is not expanded here; write the path in full"))
+        }
         None if name.is_empty()
-            || ["~", "\"", "'", "sqlite:", "file:"].iter().any(|start| name.starts_with(start))
+            || ["\"", "'", "sqlite:", "file:"].iter().any(|start| name.starts_with(start))
             || ["sqlite", "postgres", "postgresql"].iter().any(|word| name.eq_ignore_ascii_case(word)) =>
         {
             refuse(name)

@@ -46,11 +46,13 @@ pub trait Store: Send + Sync + 'static {
     /// The tasks that match, latest status first, and how many there are on all pages.
     fn list<'a>(&'a self, query: &'a ListQuery) -> Pending<'a, (Vec<TaskLog>, u64)>;
 
-    /// The tasks on the fixed tape of `task`, or else in its context, latest start first.
+    /// The tasks on the fixed tape of `task`, or else in its context, latest start first. With
+    /// `since`, only those whose status is from that moment or later.
     fn conversation<'a>(
         &'a self,
         task: &'a TaskInfo,
         before: Option<Position>,
+        since: Option<Timestamp>,
         limit: usize,
     ) -> Pending<'a, Vec<TaskLog>>;
 
@@ -176,6 +178,8 @@ pub enum StoreError {
     Duplicate(TaskId),
     /// There is no room.
     Full,
+    /// What is stored cannot be read. Asking again will not help.
+    Damaged(String),
     /// The server is shutting down.
     Closed,
     /// Anything else. The text is for the operator, and holds no secret.
@@ -189,7 +193,7 @@ impl fmt::Display for StoreError {
             Self::Duplicate(_) => "the message was already received",
             Self::Full => "the store is full",
             Self::Closed => "the store is closed",
-            Self::Failed(cause) => cause,
+            Self::Failed(cause) | Self::Damaged(cause) => cause,
         })
     }
 }

@@ -19,10 +19,6 @@ LABELS = {
 }
 
 
-def is_present(server: str) -> bool:
-    return (ROOT / server).is_dir() or (ROOT / "rust" / server / "Cargo.toml").is_file()
-
-
 @cache
 def command(server: str, settings: Settings) -> tuple[str | Path, ...]:
     """Bring a server up to date and return the command that starts it."""

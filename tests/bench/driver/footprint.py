@@ -1,8 +1,9 @@
 """Work on a Rust package itself: how many crates it takes, and how long they build.
 
-Both turn the package's default features off, and then those in `features` on.
+Peers are compared by turning the package's default features off, and `features` on.
 """
 
+import json
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,8 +11,27 @@ from dataclasses import dataclass
 from tempfile import TemporaryDirectory
 from typing import ClassVar
 
-from .model import Sample, Sampler, Trial
+from .model import ROOT, Sample, Sampler, Trial
 from .system import run
+
+MANIFEST = """
+package = { name = "many-skills", edition = "2024" }
+dependencies = { a2a-runtime = { path = %s, default-features = false } }
+profile.dev.incremental = false
+[workspace]
+"""
+PROGRAM = """
+use a2a_runtime::prelude::*;
+struct Many;
+#[a2a_agent] impl Many { %s }
+fn main() { println!("{}", Many.card().skills.len()); }
+"""
+METHOD = """
+/// A skill.
+#[skill] async fn skill%d(&self, city: &str, days: Option<u8>) -> Result<Json<usize>> {
+    Ok(Json(city.len() + usize::from(days.unwrap_or(3))))
+}
+"""
 
 
 @dataclass(frozen=True)
@@ -56,6 +76,34 @@ class ColdBuild:
 
         package = _package(trial, self.features)
         run("cargo", "fetch")
+        yield sample
+
+
+@dataclass(frozen=True)
+class ManySkills:
+    """A debug build of only a crate whose agent has this many typed skills."""
+
+    unit: ClassVar[str] = "s"
+    more_is_better: ClassVar[bool] = False
+    repeatable: ClassVar[bool] = True
+
+    skills: int
+
+    @contextmanager
+    def prepare(self, trial: Trial) -> Iterator[Sampler]:
+        folder = trial.settings.target / "many-skills"
+        (folder / "src").mkdir(parents=True, exist_ok=True)
+        runtime = json.dumps(str(ROOT.parent.parent / "a2a-runtime"))
+        (folder / "Cargo.toml").write_text(MANIFEST % runtime)
+        methods = "".join(METHOD % index for index in range(self.skills))
+
+        def sample() -> Sample:
+            (folder / "src" / "main.rs").write_text(PROGRAM % methods)
+            start = time.perf_counter()
+            run("cargo", "build", "--target-dir", trial.settings.target, cwd=folder)
+            return Sample(time.perf_counter() - start)
+
+        sample()
         yield sample
 
 

@@ -1,12 +1,14 @@
 """The jobs. To add one, add a row to `JOBS`."""
 
+import json
 from dataclasses import replace
 from typing import Any
 
-from .client import TASK, rpc, send
-from .footprint import ColdBuild, Crates
+from .client import HEADERS, TASK, UUID, Request, rpc, send
+from .footprint import ColdBuild, Crates, ManySkills
 from .load import COMPLETED, Fill, Load, PileUp
 from .model import FLOOR, OURS, Job
+from .restart import Restart
 from .seed import OneContext
 from .streams import IdleStreams, Stream
 
@@ -41,6 +43,33 @@ def streaming(chunks: int) -> dict[str, str]:
 
 TEXT = prose(100)
 SEND = echo(TEXT)
+MESSAGE = {"messageId": UUID, "role": "ROLE_USER", "parts": [{"text": TEXT}]}
+OLD_MESSAGE = MESSAGE | {"role": "user", "parts": [{"kind": "text", "text": TEXT}]}
+TYPED = replace(
+    SEND,
+    request=send(
+        "", parts=[{"data": {"text": TEXT, "times": 1}}], metadata={"skillId": "repeat"}
+    ),
+)
+REST = replace(
+    SEND, request=Request(json.dumps({"message": MESSAGE}), path="/invoke/message:send")
+)
+OLD = Load(
+    rpc("message/send", message=OLD_MESSAGE),
+    expect=('"completed"', *SEND.expect[1:]),
+    verify=lambda task: answer(task) == TEXT,
+)
+SIGNED_IN = replace(
+    SEND, request=replace(SEND.request, headers=HEADERS | {"Authorization": "Bearer t"})
+)
+MILLION = Fill(send(TEXT), 1_000_000)
+
+
+def waiting(dialogues: int) -> Restart:
+    ask = send(TEXT, metadata={"skillId": "confirm"})
+    return Restart(Fill(ask, dialogues, "TASK_STATE_INPUT_REQUIRED"))
+
+
 GET = Load(
     rpc("GetTask", id=TASK),
     expect=SEND.expect,
@@ -59,12 +88,22 @@ LIST = Load(
 JOBS = (
     Job("send", "Send 100 B, memory",
         SEND, (*RUST, "js", "python", FLOOR)),
+    Job("send-typed", "Send 100 B to a typed skill, memory",
+        TYPED, (OURS,)),
+    Job("send-rest", "Send 100 B over REST, memory",
+        REST, (OURS,)),
+    Job("send-0.3", "Send 100 B in A2A 0.3, memory",
+        OLD, (OURS,)),
+    Job("send-bearer", "Send 100 B signed in, memory",
+        SIGNED_IN, (OURS,), env={"A2A_BEARER_TOKEN": "t"}),
     Job("send-unpinned", "Send 100 B, memory, unpinned",
         SEND, RUST_AND_FLOOR, pinned=False),
     Job("send-sqlite", "Send 100 B, SQLite",
         SEND, (*DURABLE, "js"), "sqlite"),
     Job("send-sqlite-1", "Send 100 B, SQLite, one connection",
         replace(SEND, connections=1), (*DURABLE, "js"), "sqlite"),
+    Job("send-sqlite-1m", "Send 100 B, SQLite with 1,000,000 tasks",
+        replace(SEND, fill=MILLION), (OURS,), "sqlite"),
     Job("send-postgres", "Send 100 B, PostgreSQL, unpinned",
         SEND, DURABLE, "postgres", pinned=False),
     Job("send-postgres-2", "Send 100 B, PostgreSQL, two replicas, unpinned",
@@ -93,7 +132,15 @@ JOBS = (
     Job("pile", "Memory at 200,000 tasks, default store",
         PileUp(Fill(send(TEXT), 200_000)), (OURS, "lf"), "default"),
     Job("pile-1m", "Memory at 1,000,000 tasks, default store",
-        PileUp(Fill(send(TEXT), 1_000_000)), (OURS,), "default"),
+        PileUp(MILLION), (OURS,), "default"),
+    Job("start-100k", "Start-up, SQLite with 100,000 tasks",
+        Restart(Fill(send(TEXT), 100_000)), (OURS,), "sqlite"),
+    Job("start-1m", "Start-up, SQLite with 1,000,000 tasks",
+        Restart(MILLION), (OURS,), "sqlite"),
+    Job("start-waiting-1k", "Start-up, PostgreSQL with 1,000 waiting dialogues",
+        waiting(1_000), (OURS,), "postgres", pinned=False),
+    Job("start-waiting", "Start-up, PostgreSQL with 100,000 waiting dialogues",
+        waiting(100_000), (OURS,), "postgres", pinned=False),
     Job("crates", "Crates, without a database",
         Crates(), RUST_AND_FLOOR),
     Job("crates-sqlite", "Crates, with SQLite",
@@ -102,5 +149,7 @@ JOBS = (
         ColdBuild(), RUST_AND_FLOOR, by_default=False),
     Job("build-sqlite", "Cold release build, with SQLite",
         ColdBuild("sqlite"), DURABLE, by_default=False),
+    *(Job(f"skills-{count}", f"Debug build of an agent with {count} skills",
+          ManySkills(count), (OURS,), by_default=False) for count in (1, 100, 400)),
 )
 # fmt: on

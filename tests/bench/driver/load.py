@@ -20,15 +20,16 @@ WRK_IS_BUSY = 0.9
 
 @dataclass(frozen=True)
 class Fill:
-    """Tasks to create, each by a request that completes one."""
+    """Tasks to create, each by a request that leaves one in `state`."""
 
     request: Request
     tasks: int
+    state: str = COMPLETED
 
     def into(self, server: servers.Running, trial: Trial) -> Sample:
         """Create the tasks; the sample's value is the rate."""
         wrk = Wrk(
-            [self.request], [COMPLETED], CONNECTIONS, server.ports, trial.client_cores
+            [self.request], [self.state], CONNECTIONS, server.ports, trial.client_cores
         )
         return _measure(server, wrk, FILL_SECONDS, self.tasks)
 

@@ -32,11 +32,24 @@ class Running:
 
 @contextmanager
 def start(trial: Trial) -> Iterator[Running]:
+    with fresh_store(trial) as place, start_on(trial, *place) as server:
+        yield server
+
+
+@contextmanager
+def fresh_store(trial: Trial) -> Iterator[tuple[Path, str]]:
+    """A folder to run in, and the value of `A2A_STORE`."""
+    # Under the target folder, because the system's temporary one may be in RAM.
+    with (
+        TemporaryDirectory(prefix="run-", dir=trial.settings.target) as folder,
+        _store(trial, Path(folder)) as store,
+    ):
+        yield Path(folder), store
+
+
+@contextmanager
+def start_on(trial: Trial, folder: Path, store: str) -> Iterator[Running]:
     with ExitStack() as stack:
-        # Under the target folder, because the system's temporary one may be in RAM.
-        scratch = TemporaryDirectory(prefix="run-", dir=trial.settings.target)
-        folder = Path(stack.enter_context(scratch))
-        store = stack.enter_context(_store(trial, folder))
         ports, pids = [], []
         for _ in range(trial.job.replicas):
             ports.append(system.free_port())
@@ -81,7 +94,7 @@ def _replica(trial: Trial, folder: Path, store: str, port: int) -> Iterator[int]
             while not client.serves_card(port):
                 if process.poll() is not None or time.monotonic() > deadline:
                     raise BenchError(f"did not start:\n{log.read_text()[-2000:]}")
-                time.sleep(0.02)
+                time.sleep(0.002)
             yield process.pid
         finally:
             # The store is thrown away, so a graceful stop would only cost time.

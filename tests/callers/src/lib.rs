@@ -3,7 +3,14 @@
 #![forbid(unsafe_code, rust_2018_idioms, unused_qualifications, unused_results)]
 #![forbid(missing_docs, missing_debug_implementations, unreachable_pub, trivial_casts)]
 #![deny(unused, nonstandard_style, clippy::pedantic, clippy::nursery, clippy::unwrap_used, clippy::panic)]
-#![allow(clippy::unused_async, clippy::unused_self, clippy::missing_errors_doc)]
+// These are about the methods below, not about generated code.
+#![allow(
+    clippy::future_not_send,
+    clippy::missing_const_for_fn,
+    clippy::unused_async,
+    clippy::unused_self,
+    clippy::missing_errors_doc
+)]
 
 /// Gives the prelude's names other meanings.
 pub mod shadowed {
@@ -43,8 +50,8 @@ pub mod shadowed {
         }
 
         /// Has the name of a method of `Agent`.
-        #[skill]
-        #[tool]
+        #[::renamed::skill]
+        #[cfg_attr(feature = "client", tool)]
         const fn card(&self) -> &'static str {
             "mine"
         }

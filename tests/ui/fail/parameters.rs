@@ -22,6 +22,10 @@ impl Maths {
     #[skill]
     async fn own(&self, _turn: Turn) {}
 
+    /// Has an attribute of a derive.
+    #[skill]
+    async fn ranged(&self, #[schemars(range(min = 1))] _count: u32) {}
+
     /// Has a parameter that comes and goes.
     #[skill]
     async fn maybe(&self, #[cfg(unix)] _path: String) {}

@@ -1,12 +1,13 @@
 //! The store that keeps nothing across a restart, within a bound in bytes.
 
+mod hooks;
 mod tasks;
 
 use std::future::ready;
 use std::sync::Mutex;
 use std::time::Duration;
 
-use self::tasks::{Hook, Shelf, Tasks};
+use self::tasks::{Shelf, Tasks};
 use super::{
     Append, Claim, ListQuery, Pending, Position, Scope, Store, StoreError, TaskId, TaskInfo, TaskLog, Webhook,
 };
@@ -67,10 +68,18 @@ impl Store for Memory {
         &'a self,
         task: &'a TaskInfo,
         before: Option<Position>,
+        since: Option<Timestamp>,
         limit: usize,
     ) -> Pending<'a, Vec<TaskLog>> {
         self.with(|tasks| {
             let Some(group) = tasks.group(&task.scope, Shelf::of_conversation(task)) else { return Vec::new() };
+            if let Some(since) = since {
+                let changed = group.by_status.iter().rev().take_while(|(at, _)| *at >= since);
+                let mut found: Vec<_> = changed.filter_map(|(_, id)| tasks.all.get(id)).collect();
+                found.retain(|task| before.is_none_or(|before| (task.info.created, task.info.id) < before));
+                found.sort_unstable_by_key(|task| std::cmp::Reverse(task.info.created));
+                return found.iter().take(limit).map(|task| task.log(0)).collect();
+            }
             let all = &group.by_start;
             let end = before.map_or(all.len(), |before| all.partition_point(|place| *place < before));
             all.range(..end).rev().take(limit).filter_map(|(_, id)| Some(tasks.all.get(id)?.log(0))).collect()
@@ -100,29 +109,8 @@ impl Store for Memory {
         lock(&self.tasks).is_full(self.capacity)
     }
 
-    fn put_webhook(&self, mut webhook: Webhook, cap: usize) -> Pending<'_, bool> {
-        self.with(|tasks| {
-            let Some(task) = tasks.get(&webhook.scope, webhook.task) else { return false };
-            let place = task.hooks.binary_search_by(|hook| hook.claim.webhook.id.cmp(&webhook.id));
-            let target = task.entries.len() as u64;
-            let known = place.ok().and_then(|place| task.hooks[place].claim.webhook.cursor);
-            let cursor = known.or(webhook.cursor).unwrap_or(target);
-            if task.state.is_finished() && cursor >= target {
-                webhook.config = webhook.config.without_secrets();
-            }
-            webhook.cursor = Some(cursor);
-            let id = webhook.task;
-            match place {
-                Ok(place) => task.hooks[place].claim.webhook = webhook,
-                Err(_) if task.hooks.len() >= cap => return false,
-                Err(place) => {
-                    let claim = Claim { webhook, failures: 0, token: 0 };
-                    task.hooks.insert(place, Hook { claim, target, not_before: Timestamp(0) });
-                }
-            }
-            tasks.undelivered.insert(id);
-            true
-        })
+    fn put_webhook(&self, webhook: Webhook, cap: usize) -> Pending<'_, bool> {
+        Box::pin(ready(lock(&self.tasks).put_webhook(webhook, cap, self.capacity)))
     }
 
     fn webhooks<'a>(&'a self, scope: &'a Scope, task: TaskId) -> Pending<'a, Vec<PushConfig>> {
@@ -133,42 +121,14 @@ impl Store for Memory {
     }
 
     fn delete_webhook<'a>(&'a self, scope: &'a Scope, task: TaskId, id: &'a str) -> Pending<'a, ()> {
-        self.with(|tasks| {
-            if let Some(task) = tasks.get(scope, task) {
-                task.hooks.retain(|hook| hook.claim.webhook.id != id);
-            }
-        })
+        self.with(|tasks| tasks.delete_webhook(scope, task, id))
     }
 
     fn claim_webhooks<'a>(&'a self, agent: &'a str, limit: usize, lease: Duration) -> Pending<'a, Vec<Claim>> {
-        self.with(|Tasks { all, undelivered, .. }| {
-            let (now, mut claims) = (Timestamp::now(), Vec::new());
-            undelivered.retain(|id| {
-                let Some(task) = all.get_mut(id) else { return false };
-                for hook in task.hooks.iter_mut().filter(|hook| hook.is_behind() && hook.not_before <= now) {
-                    if claims.len() < limit && *task.info.scope.agent == *agent {
-                        (hook.not_before, hook.claim.token) = (now.plus(lease), now.0);
-                        claims.push(hook.claim.clone());
-                    }
-                }
-                task.hooks.iter().any(Hook::is_behind)
-            });
-            claims
-        })
+        self.with(|tasks| tasks.claim_webhooks(agent, limit, lease))
     }
 
     fn save_claim<'a>(&'a self, claim: &'a Claim, hold: Duration, ended: bool) -> Pending<'a, bool> {
-        self.with(|tasks| {
-            let Webhook { scope, task, id, cursor, .. } = &claim.webhook;
-            let mut hooks = tasks.get(scope, *task).into_iter().flat_map(|task| &mut task.hooks);
-            let mine = hooks.find(|hook| hook.claim.webhook.id == *id && hook.claim.token == claim.token);
-            let Some(Hook { claim: saved, not_before, .. }) = mine else { return false };
-            (saved.webhook.cursor, saved.failures) = (*cursor, claim.failures);
-            *not_before = Timestamp::now().plus(hold);
-            if ended {
-                saved.webhook.config = std::mem::take(&mut saved.webhook.config).without_secrets();
-            }
-            true
-        })
+        self.with(|tasks| tasks.save_claim(claim, hold, ended))
     }
 }

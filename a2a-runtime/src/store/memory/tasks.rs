@@ -21,9 +21,9 @@ pub(super) struct Tasks {
     groups: BTreeMap<(u128, Scope, Shelf), Box<Group>>,
     /// What may be evicted, first to go first.
     idle: BTreeSet<Rank>,
-    /// Tasks that may have a webhook behind their log.
-    pub(super) undelivered: BTreeSet<TaskId>,
-    bytes: usize,
+    /// When to look at a task's webhooks next, by agent.
+    pub(super) due: BTreeSet<(Arc<str>, Timestamp, TaskId)>,
+    pub(super) bytes: usize,
 }
 
 /// Whether a conversation waits for an answer, and its latest task.
@@ -49,12 +49,7 @@ pub(super) struct Hook {
     /// The length of the log when it last had something to deliver.
     pub(super) target: u64,
     pub(super) not_before: Timestamp,
-}
-
-impl Hook {
-    pub(super) fn is_behind(&self) -> bool {
-        self.claim.webhook.cursor < Some(self.target)
-    }
+    pub(super) weight: usize,
 }
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -184,7 +179,7 @@ impl Tasks {
         self.bytes += weight;
         if pushed && !task.hooks.is_empty() {
             task.hooks.iter_mut().for_each(|hook| hook.target = task.entries.len() as u64);
-            self.undelivered.insert(info.id);
+            self.due.insert((info.scope.agent.clone(), Timestamp(0), info.id));
         }
         if old != Some((state, updated)) {
             self.reorder(&info, old, Some((state, updated)));
@@ -193,7 +188,13 @@ impl Tasks {
     }
 
     /// Evicts idle conversations. The one that is being written to goes last, and task by task.
-    fn make_room(&mut self, writer: &TaskInfo, weight: usize, capacity: usize, evicted: &mut Vec<Stored>) -> bool {
+    pub(super) fn make_room(
+        &mut self,
+        writer: &TaskInfo,
+        weight: usize,
+        capacity: usize,
+        evicted: &mut Vec<Stored>,
+    ) -> bool {
         while weight <= capacity && self.bytes + weight > capacity {
             let is_own = |other: &TaskInfo| match other.fixed_tape {
                 true => other.id == writer.id,
@@ -234,7 +235,7 @@ impl Tasks {
 
     fn remove(&mut self, id: TaskId, removed: &mut Vec<Stored>) {
         let Some(task) = self.all.remove(&id) else { return };
-        self.bytes -= task.bytes;
+        self.bytes -= task.bytes + task.hooks.iter().map(|hook| hook.weight).sum::<usize>();
         self.reorder(&task.info, Some((task.state, task.updated)), None);
         removed.push(*task);
     }

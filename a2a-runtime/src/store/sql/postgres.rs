@@ -28,7 +28,8 @@ const GROUP: usize = 512;
 /// Keeps a group's one message far below the protocol's limit of 1 GB.
 const GROUP_BYTES: usize = 32 << 20;
 /// Plans are cached while the tables are small, so they must not depend on their size.
-const SESSION: &str = "-c enable_seqscan=off -c enable_bitmapscan=off -c enable_mergejoin=off -c jit=off";
+const SESSION: &str =
+    "-c enable_seqscan=off -c enable_bitmapscan=off -c enable_mergejoin=off -c enable_sort=off -c jit=off";
 
 type Job = (AppendRows, oneshot::Sender<Result<(), StoreError>>);
 

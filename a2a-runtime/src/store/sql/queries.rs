@@ -95,6 +95,7 @@ impl<D: Database> Store for SqlStore<D> {
         &'a self,
         task: &'a TaskInfo,
         before: Option<Position>,
+        since: Option<Timestamp>,
         limit: usize,
     ) -> Pending<'a, Vec<TaskLog>> {
         Box::pin(async move {
@@ -102,12 +103,15 @@ impl<D: Database> Store for SqlStore<D> {
                 true => ("fixed_tape = 1 AND tape", &*task.tape),
                 false => ("context_id", &*task.context_id),
             };
+            // Adding 0 keeps the database off the index of that column.
+            let (created, updated) =
+                if since.is_some() { ("created + 0", "updated") } else { ("created", "updated + 0") };
             let choice = format!(
-                "agent = $1 AND owner = $2 AND {shelf} = $3 AND created <= $4 AND (created < $4 OR id < $5) \
-                 ORDER BY created DESC, id DESC LIMIT $6"
+                "agent = $1 AND owner = $2 AND {shelf} = $3 AND {created} <= $4 AND ({created} < $4 OR id < $5) \
+                 AND {updated} >= $7 ORDER BY {created} DESC, id DESC LIMIT $6"
             );
             let (at, id) = before.unwrap_or(END);
-            let values = cells![&*task.scope.agent, owner(&task.scope), name, at, id, limit];
+            let values = cells![&*task.scope.agent, owner(&task.scope), name, at, id, limit, since.unwrap_or_default()];
             self.logs(&task.scope.agent, &choice, "", values).await
         })
     }
@@ -123,8 +127,8 @@ impl<D: Database> Store for SqlStore<D> {
             AND (fixed_tape = 1 OR (
                 NOT EXISTS (SELECT 1 FROM a2a_tasks o WHERE o.context_id = a2a_tasks.context_id
                     AND o.owner = a2a_tasks.owner AND o.agent = $3 AND o.updated >= $4)
-                AND (owner, context_id) NOT IN
-                    (SELECT owner, context_id FROM a2a_tasks WHERE agent = $3 AND state = 'working')))) IS TRUE";
+                AND NOT EXISTS (SELECT 1 FROM a2a_tasks o WHERE o.agent = $3 AND o.context_id = a2a_tasks.context_id
+                    AND o.state = 'working' AND o.owner || '' = a2a_tasks.owner)))) IS TRUE";
         Box::pin(async move {
             let old = "SELECT id FROM a2a_tasks WHERE id > $1 AND id < $2 ORDER BY id LIMIT $3";
             let batch = self.select(old.into(), cells![from, first_id_at(cutoff), EXPIRY_BATCH], |row| row.id(0));

@@ -60,7 +60,7 @@ pub(super) fn to_json(value: &impl serde::Serialize) -> String {
 pub(super) struct Row(pub(super) Vec<Cell>);
 
 fn damaged(what: impl std::fmt::Display) -> StoreError {
-    StoreError::Failed(format!("the store is damaged: {what}"))
+    StoreError::Damaged(format!("the store is damaged: {what}"))
 }
 
 impl Row {

@@ -25,6 +25,8 @@ SELECT t.agent, t.owner, t.tape, t.context_id, e.task_id, e.seq,
            (SELECT group_concat(value, char(10)) FROM json_tree(e.body)
                WHERE key = 'text' AND e.kind IN ('message', 'chunk', 'artifact', 'status')),
            json_extract(e.body, '$.status.state'),
+           json_extract(e.body, '$.message.message.parts'),
+           json_extract(e.body, '$.artifact.parts'),
            json_extract(e.body, '$.' || e.kind)
        ) AS text,
        e.body

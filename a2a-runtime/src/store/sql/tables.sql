@@ -19,8 +19,9 @@ CREATE TABLE a2a_tasks (
 CREATE INDEX a2a_tasks_by_start ON a2a_tasks (context_id, owner, agent, created);
 CREATE INDEX a2a_tasks_by_status ON a2a_tasks (context_id, owner, agent, updated, state);
 CREATE INDEX a2a_tasks_by_tape ON a2a_tasks (tape, owner, agent, created) WHERE fixed_tape = 1;
+CREATE INDEX a2a_tasks_by_tape_status ON a2a_tasks (tape, owner, agent, updated) WHERE fixed_tape = 1;
 CREATE INDEX a2a_tasks_by_owner ON a2a_tasks (owner, agent, updated, state) WHERE owner <> '';
-CREATE INDEX a2a_tasks_working ON a2a_tasks (agent) WHERE state = 'working';
+CREATE INDEX a2a_tasks_working ON a2a_tasks (agent, context_id) WHERE state = 'working';
 
 CREATE TABLE a2a_entries (
     task_id TEXT NOT NULL,

@@ -1,7 +1,5 @@
 //! The benchmark's agent on a2a-runtime, with every setting as shipped.
 
-use std::collections::BTreeMap;
-
 use a2a_runtime::prelude::*;
 use contract::{Command, chunk};
 
@@ -28,16 +26,10 @@ impl Echo {
         text.repeat(times.unwrap_or(1).into())
     }
 
-    /// Adds up nested rows.
+    /// Waits for an answer.
     #[skill]
-    async fn total(&self, rows: Vec<BTreeMap<String, Vec<u32>>>) -> Json<u64> {
-        Json(rows.iter().flat_map(BTreeMap::values).flatten().copied().map(u64::from).sum())
-    }
-
-    /// Returns a file.
-    #[skill]
-    async fn copy(&self, file: File) -> File {
-        file
+    async fn confirm(&self, flow: &mut Flow) -> Result<Json<bool>> {
+        Ok(Json(flow.ask("sure", "Sure?").await?))
     }
 }
 

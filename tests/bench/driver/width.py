@@ -1,0 +1,12 @@
+"""Runs the program that times each feature at two sizes."""
+
+from . import builds, postgres
+from .model import Settings
+from .system import run
+
+NAME = "width"
+
+
+def table(settings: Settings) -> str:
+    with postgres.database() as url:
+        return run(*builds.command(NAME, settings), settings.target, url)
