@@ -33,7 +33,10 @@ EOF
   cargo build -q
   A2A_ADDR=127.0.0.1:0 "$CARGO_TARGET_DIR/debug/$1" 2>log &
   server=$!
-  for _ in $(seq 100); do grep -qs ' store ' log && break || sleep 0.1; done
+  for _ in $(seq 100); do
+    if grep -qs ' store ' log; then break; fi
+    sleep 0.1
+  done
   curl -sS --noproxy '*' "$(awk '$1 == "invoke" { print $2 }' log)/message:send" -H 'Content-Type: application/json' \
     -d '{"message": {"messageId": "1", "role": "ROLE_USER", "parts": [{"text": "hello"}]}}' | grep TASK_STATE_COMPLETED
   kill "$server"
