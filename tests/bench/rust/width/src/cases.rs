@@ -46,7 +46,8 @@ fn call(method: &str, params: Value) -> String {
 pub async fn content() -> Result<()> {
     let ((server, client), http) = (start(wide("memory")).await?, reqwest::Client::new());
     let rows = |count| json!({ "rows": vec![json!({ "größe": [1, 2, 3], "weight": [40000, 5] }); count] });
-    let inputs: [(&str, usize, &dyn Fn(usize) -> Message); 3] = [
+    type Input<'a> = (&'a str, usize, &'a dyn Fn(usize) -> Message);
+    let inputs: [Input; 3] = [
         ("Escaped and non-ASCII text, bytes", 100_000, &|bytes| awkward(bytes).into()),
         ("Typed skill with nested data, rows", 1_000, &|count| to("rows", rows(count))),
         ("File, bytes", 500_000, &|bytes| to("copy", File::new("a", "image/png", awkward(bytes)))),
