@@ -102,3 +102,27 @@ async fn a_provider_that_is_down_lets_nobody_in() {
         "must be https",
     );
 }
+
+#[tokio::test]
+async fn a_caller_that_hangs_up_does_not_end_the_fetch_of_the_keys() {
+    let key = Key::new("one");
+    let (published, fetches) = (json!({ "keys": [key.public()] }), Arc::new(AtomicUsize::new(0)));
+    let (answer, may_answer) = tokio::sync::watch::channel(false);
+    let count = fetches.clone();
+    let provider = host(axum::Router::new().fallback(async move || {
+        count.fetch_add(1, Ordering::SeqCst);
+        may_answer.clone().wait_for(|may| *may).await.unwrap();
+        axum::Json(published)
+    }))
+    .await;
+    let agent = probe_with(|server| server.auth(Auth::jwt(&provider, "https://issuer.example", "agent"))).await;
+    let token = key.sign(claims());
+    let asked = eventually("the provider is asked", async || (fetches.load(Ordering::SeqCst) == 1).then_some(()));
+    tokio::select! {
+        status = status(&agent, &token) => panic!("answered {status} with no keys"),
+        () = asked => {}
+    }
+    pause(200).await;
+    answer.send(true).unwrap();
+    assert_eq!((status(&agent, &token).await, fetches.load(Ordering::SeqCst)), (200, 1));
+}

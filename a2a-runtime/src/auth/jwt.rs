@@ -52,20 +52,24 @@ impl Auth {
             issuer: issuer.trim().into(),
             audience: audience.trim().into(),
             source,
-            keys: Mutex::default(),
-            fetched: Default::default(),
+            keys: Arc::default(),
+            fetched: Arc::default(),
         };
         Self { fault: jwt.source.as_ref().err().cloned(), ..jwt.into() }
     }
 }
 
+type Source = (reqwest::Client, reqwest::Url);
+/// When the last fetch ended, and why it failed.
+type Fetched = (Instant, Option<String>);
+
 struct Jwt {
     issuer: String,
     audience: String,
-    source: Result<(reqwest::Client, reqwest::Url), String>,
-    keys: Mutex<Option<Arc<Keys>>>,
-    /// When the last fetch ended and why it failed. Held during a fetch, so there is one at a time.
-    fetched: tokio::sync::Mutex<Option<(Instant, Option<String>)>>,
+    source: Result<Source, String>,
+    keys: Arc<Mutex<Option<Arc<Keys>>>>,
+    /// Held during a fetch, so there is one at a time.
+    fetched: Arc<tokio::sync::Mutex<Option<Fetched>>>,
 }
 
 struct Keys {
@@ -76,6 +80,17 @@ struct Keys {
 }
 
 impl Keys {
+    async fn fetch((client, url): Source) -> Result<Self> {
+        let response = client.get(url).timeout(FETCH_TIMEOUT).send().await?.error_for_status()?;
+        let set: Value = serde_json::from_slice(&outbound::read_body(response, 1 << 20, FETCH_TIMEOUT).await?)?;
+        // A key of a kind that we do not know must not spoil the others.
+        let keys =
+            set["keys"].as_array().ok_or("it has no `keys`")?.iter().filter_map(|key| Jwk::deserialize(key).ok());
+        let signing = keys.filter(|key| key.common.public_key_use != Some(PublicKeyUse::Encryption));
+        let all = signing.filter_map(|key| DecodingKey::from_jwk(&key).ok().map(|decoding| (key, decoding))).collect();
+        Ok(Self { all, at: Instant::now(), verified: Mutex::default() })
+    }
+
     fn named(&self, id: &Option<String>) -> impl Iterator<Item = &(Jwk, DecodingKey)> {
         self.all.iter().filter(move |(key, _)| id.is_none() || key.common.key_id == *id)
     }
@@ -97,27 +112,19 @@ impl Jwt {
     }
 
     async fn refreshed(&self) -> Result<Arc<Keys>> {
-        let mut fetched = self.fetched.lock().await;
+        let mut fetched = self.fetched.clone().lock_owned().await;
         if fetched.as_ref().is_none_or(|(at, _)| at.elapsed() >= FETCH_PAUSE) {
-            // Stamped first too, because a caller that hangs up drops this future.
-            *fetched = Some((Instant::now(), Some("the last fetch did not finish".into())));
-            let keys = self.fetch().await.map(|keys| *lock(&self.keys) = Some(Arc::new(keys)));
-            *fetched = Some((Instant::now(), keys.err().map(|error| describe(&*error))));
+            let (source, keys) = (self.source.clone()?, self.keys.clone());
+            // In a task of its own, so that a caller who hangs up does not end it for everyone.
+            let fetch = tokio::spawn(async move {
+                let outcome = Keys::fetch(source).await.map(|new| *lock(&keys) = Some(Arc::new(new)));
+                *fetched = Some((Instant::now(), outcome.err().map(|error| describe(&*error))));
+                fetched
+            });
+            fetched = fetch.await?;
         }
         let cause = fetched.as_ref().and_then(|(_, cause)| cause.as_deref()).unwrap_or_default();
         Ok(self.cached(KEYS_USABLE).ok_or_else(|| format!("cannot fetch the JWKS: {cause}"))?)
-    }
-
-    async fn fetch(&self) -> Result<Keys> {
-        let (client, url) = self.source.clone()?;
-        let response = client.get(url).timeout(FETCH_TIMEOUT).send().await?.error_for_status()?;
-        let set: Value = serde_json::from_slice(&outbound::read_body(response, 1 << 20, FETCH_TIMEOUT).await?)?;
-        // A key of a kind that we do not know must not spoil the others.
-        let keys =
-            set["keys"].as_array().ok_or("it has no `keys`")?.iter().filter_map(|key| Jwk::deserialize(key).ok());
-        let signing = keys.filter(|key| key.common.public_key_use != Some(PublicKeyUse::Encryption));
-        let all = signing.filter_map(|key| DecodingKey::from_jwk(&key).ok().map(|decoding| (key, decoding))).collect();
-        Ok(Keys { all, at: Instant::now(), verified: Mutex::default() })
     }
 
     fn verify(&self, token: &str, algorithm: Algorithm, (jwk, key): &(Jwk, DecodingKey)) -> Option<(Caller, u64)> {
