@@ -226,6 +226,25 @@ async fn a_private_skill_is_never_named_to_an_anonymous_caller() {
     }
 }
 
+struct Vault;
+
+#[a2a_agent]
+impl Vault {
+    /// For staff.
+    #[skill(private, id = "unlock")]
+    async fn run(&self, combination: u16) -> a2a_runtime::Json<u16> {
+        a2a_runtime::Json(combination)
+    }
+}
+
+#[tokio::test]
+async fn a_private_default_handler_leaves_no_trace_on_the_public_card() {
+    let guest = start(in_memory(Vault).auth(FromSession)).await;
+    let old = guest.fetch("/.well-known/agent.json").await.text().await.unwrap();
+    let shown = json!([guest.card().await, old, guest.refused(says("1")).await]);
+    ["unlock", "combination", "vnd."].iter().for_each(|secret| assert_lacks(&shown, secret));
+}
+
 #[tokio::test]
 async fn a_test_can_act_as_a_caller() {
     let bank = TestAgent::new(Bank).await.unwrap();
