@@ -149,7 +149,7 @@ JOBS = (
         ColdBuild(), RUST_AND_FLOOR, by_default=False),
     Job("build-sqlite", "Cold release build, with SQLite",
         ColdBuild("sqlite"), DURABLE, by_default=False),
-    *(Job(f"skills-{count}", f"Debug build of an agent with {count} skills",
+    *(Job(f"skills-{count}", f"Debug build of an agent, typed skills: {count}",
           ManySkills(count), (OURS,), by_default=False) for count in (1, 100, 400)),
 )
 # fmt: on
