@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use crate::support::script::{Canned, Ending, Script};
 use crate::support::*;
 
-fn card(url: &str) -> Canned {
+pub fn card(url: &str) -> Canned {
     let interface = json!({ "url": url, "protocolBinding": "JSONRPC", "protocolVersion": "1.0" });
     Canned::json(
         json!({ "name": "scripted", "capabilities": { "streaming": true }, "supportedInterfaces": [interface] }),
@@ -44,7 +44,7 @@ fn task(state: &str, text: &str) -> Value {
     json!({ "id": "t", "contextId": "c", "status": { "state": format!("TASK_STATE_{state}") }, "artifacts": artifacts })
 }
 
-fn snapshot(state: &str, text: &str) -> Value {
+pub fn snapshot(state: &str, text: &str) -> Value {
     result(json!({ "task": task(state, text) }))
 }
 

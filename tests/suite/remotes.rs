@@ -7,8 +7,9 @@ use a2a_runtime::prelude::*;
 use a2a_runtime::testing::TestAgent;
 use a2a_runtime::{Remote, Remotes};
 
+use crate::client::{card, snapshot};
 use crate::llm::{calls, prompt, reply};
-use crate::support::script::Script;
+use crate::support::script::{Canned, Script};
 use crate::support::*;
 
 fn assistant(folder: &Path, variables: &[(&str, &str)]) -> Result<Process, String> {
@@ -113,6 +114,15 @@ async fn cancel_reaches_the_remote_task() {
     })
     .await;
     assert_eq!(output(&local.send(following(&task, "recall")).await), "hang");
+}
+
+#[tokio::test]
+async fn a_remote_call_carries_the_callers_trace() {
+    let remote = Script::start([card("/rpc"), Canned::events([snapshot("COMPLETED", "done")])]).await;
+    let local = start(in_memory(Relay(Remotes::new([Remote::new("probe", &remote.url)]).await.unwrap()))).await;
+    let traceparent = "00-0af7651916cd43dd8448eb211c80319c-b7ad6b7169203331-01";
+    assert_eq!(output(&local.header("traceparent", traceparent).send(says("hi")).await), "done");
+    assert_eq!(remote.requests()[1].headers["traceparent"], traceparent);
 }
 
 #[tokio::test]
