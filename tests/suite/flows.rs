@@ -169,3 +169,47 @@ async fn a_question_in_new_words_is_asked_again_if_nothing_acted_on_it() {
     assert_eq!((&*answer.text(), booking.sales.load(SeqCst)), ("Pay 105?", 0));
     assert_has(agent.send("no").await.unwrap().text(), "Not booked.");
 }
+
+/// Writes more than the backlog of a commit holds, and then works until it is released.
+#[derive(Default)]
+struct Report {
+    attempts: AtomicUsize,
+}
+
+#[a2a_agent]
+impl Report {
+    async fn run(&self, flow: &mut Flow, kind: &str, turn: &Turn) -> Result<String> {
+        if kind == "artifact" {
+            turn.artifact("x".repeat(1_100_000)).await?;
+        } else {
+            for note in 0..3000 {
+                turn.progress(format!("note {note}")).await?;
+            }
+        }
+        let work = async |_| {
+            if self.attempts.fetch_add(1, SeqCst) == 0 {
+                std::future::pending::<()>().await;
+            }
+            Ok(())
+        };
+        flow.step("send", work).await?;
+        Ok("sent".into())
+    }
+}
+
+#[tokio::test]
+async fn a_flow_resumes_after_much_output_that_it_need_not_repeat() {
+    for (kind, artifacts) in [("artifact", 2), ("notes", 1)] {
+        let (place, report) = (Place::sqlite(), Arc::new(Report::default()));
+        let server = || {
+            let server = a2a_runtime::serve(report.clone()).store(&place.name);
+            server.limits(|limits| limits.shutdown_grace = std::time::Duration::ZERO)
+        };
+        let first = start(server()).await;
+        let task = first.begin(says(kind)).await;
+        eventually("the step runs", async || (report.attempts.load(SeqCst) == 1).then_some(())).await;
+        first.server.shutdown().await;
+        let done = start(server()).await.settled(&task).await;
+        assert_eq!((state(&done), items(&done["artifacts"]).len()), ("COMPLETED", artifacts));
+    }
+}

@@ -259,6 +259,7 @@ impl Output {
     fn add(&mut self, log: &mut Log, fact: Fact) -> Result<(), Error> {
         self.admit(log, &fact)?;
         if self.written_before.pop_front_if(|earlier| is_repeat(&earlier.record.0, &fact)).is_none() {
+            log.uncommitted_bytes += size(&fact);
             log.push(fact);
         }
         Ok(())
@@ -266,9 +267,7 @@ impl Output {
 
     /// Counts output against the limit. Fails the task if it is over, or could not be read back.
     fn admit(&mut self, log: &mut Log, fact: &Fact) -> Result<(), Error> {
-        let bytes = size(fact);
-        self.bytes += bytes;
-        log.uncommitted_bytes += bytes;
+        self.bytes += size(fact);
         let reason = if self.bytes > self.limit {
             format!("The task's output is over the limit of {} bytes (`output_bytes`).", self.limit)
         } else if fact.has_reserved_key() {
