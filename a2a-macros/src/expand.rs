@@ -339,6 +339,6 @@ fn future(handler: &Handler, runtime: &Runtime<'_>) -> TokenStream {
     });
     match is_async {
         true => quote_spanned!(span=> #private::Box::pin(async move { #body })),
-        false => quote_spanned!(span=> #private::blocking(move || { #body })),
+        false => quote_spanned!(span=> #private::blocking(#turn, move |#turn| { #body })),
     }
 }

@@ -124,10 +124,20 @@ pub fn call(
 }
 
 /// Runs a handler that is not async on the blocking pool.
-pub fn blocking(handler: impl FnOnce() -> Result<Reply> + Send + 'static) -> BoxFuture<'static, Result<Reply>> {
+pub fn blocking(
+    turn: Turn,
+    handler: impl FnOnce(Turn) -> Result<Reply> + Send + 'static,
+) -> BoxFuture<'static, Result<Reply>> {
     Box::pin(async {
         let span = tracing::Span::current();
-        let outcome = tokio::task::spawn_blocking(move || span.in_scope(handler)).await;
+        let work = move || {
+            // When the pool is full a job waits in its queue, where a cancel cannot drop it.
+            if turn.is_canceled() {
+                return Ok(Reply::default());
+            }
+            span.in_scope(|| handler(turn))
+        };
+        let outcome = tokio::task::spawn_blocking(work).await;
         outcome.unwrap_or_else(|error| Err(error.try_into_panic().map_or_else(Into::into, panicked)))
     })
 }

@@ -228,3 +228,38 @@ async fn an_agent_can_be_written_by_hand() {
     assert_eq!(answer.text(), "2");
     assert_eq!(start(in_memory(ByHand)).await.card().await["name"], "ByHand");
 }
+
+/// Holds its thread until the gate opens.
+#[derive(Default)]
+struct Gated {
+    is_open: AtomicBool,
+    started: Mutex<Vec<String>>,
+}
+
+#[a2a_agent]
+impl Gated {
+    fn run(&self, name: String) {
+        self.started.lock().unwrap().push(name);
+        while !self.is_open.load(Ordering::SeqCst) {
+            std::thread::sleep(std::time::Duration::from_millis(1));
+        }
+    }
+}
+
+#[test]
+fn a_sync_handler_that_ends_while_it_waits_for_a_thread_never_starts() {
+    let runtime = tokio::runtime::Builder::new_multi_thread().max_blocking_threads(1).enable_all().build().unwrap();
+    runtime.block_on(async {
+        let gated = Arc::new(Gated::default());
+        let agent = start(in_memory(gated.clone()).timeout(std::time::Duration::from_secs(2))).await;
+        agent.begin(says("first")).await;
+        eventually("the pool is full", async || gated.started.lock().unwrap().first().cloned()).await;
+        let canceled = agent.begin(says("canceled")).await;
+        assert_eq!(state(&agent.cancel(&canceled).await["result"]), "CANCELED");
+        assert_eq!(state(&agent.say("timed out").await), "FAILED");
+
+        gated.is_open.store(true, Ordering::SeqCst);
+        assert_eq!(state(&agent.say("last").await), "COMPLETED");
+        assert_eq!(*gated.started.lock().unwrap(), ["first", "last"]);
+    });
+}
