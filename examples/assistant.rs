@@ -14,7 +14,10 @@ struct Assistant {
     remotes: Remotes,
 }
 
-#[a2a_agent(name = "assistant", description = "Answers questions and asks colleagues")]
+#[a2a_agent(
+    name = "assistant",
+    description = "Answers questions and asks colleagues"
+)]
 impl Assistant {
     async fn run(&self, turn: &Turn) -> Result<()> {
         let chat = self.llm.chat(turn).system("Keep replies concise.");
@@ -28,14 +31,29 @@ impl Assistant {
         /** A day of the week. */
         night: String,
     ) -> String {
-        let is_weekend = ["fri", "sat"].iter().any(|day| night.to_lowercase().starts_with(day));
-        if is_weekend { "Room 12" } else { "Rooms 4, 7 and 12" }.into()
+        let is_weekend = ["fri", "sat"]
+            .iter()
+            .any(|day| night.to_lowercase().starts_with(day));
+        if is_weekend {
+            "Room 12"
+        } else {
+            "Rooms 4, 7 and 12"
+        }
+        .into()
     }
 }
 
 #[tokio::main]
 async fn main() -> Result<(), a2a_runtime::Error> {
     let file = Path::new("agents.toml");
-    let remotes = if file.exists() { Remotes::from_file(file).await? } else { Remotes::default() };
-    a2a_runtime::serve(Assistant { llm: Llm::from_env()?, remotes }).await
+    let remotes = if file.exists() {
+        Remotes::from_file(file).await?
+    } else {
+        Remotes::default()
+    };
+    a2a_runtime::serve(Assistant {
+        llm: Llm::from_env()?,
+        remotes,
+    })
+    .await
 }

@@ -33,11 +33,17 @@ impl Booking {
     #[skill(examples = ["Oslo"])]
     async fn book(&self, flow: &mut Flow, to: &str) -> Result<String> {
         let date: String = flow.ask("date", "Which date?").await?;
-        let price: u32 = flow.step("quote", async |_key| self.api.quote(to, &date).await).await?;
+        let price: u32 = flow
+            .step("quote", async |_key| self.api.quote(to, &date).await)
+            .await?;
         if !flow.ask::<bool>("confirm", format!("Pay {price}?")).await? {
             return Ok("Not booked.".into());
         }
-        Ok(flow.step("buy", async |key| self.api.buy(&key, to, &date, price).await).await?)
+        Ok(flow
+            .step("buy", async |key| {
+                self.api.buy(&key, to, &date, price).await
+            })
+            .await?)
     }
 }
 

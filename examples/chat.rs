@@ -11,11 +11,17 @@ struct Diary;
 impl Diary {
     async fn run(&self, tape: &Tape) -> Result<String> {
         let conversation = tape.conversation().last(21).await?;
-        let yours = conversation.iter().filter(|entry| entry.kind() == EntryKind::Caller);
+        let yours = conversation
+            .iter()
+            .filter(|entry| entry.kind() == EntryKind::Caller);
         let mut said: Vec<&str> = yours.filter_map(|entry| entry.text()).collect();
         // The last is the message that is being answered.
         said.pop();
-        Ok(if said.is_empty() { "Go on.".into() } else { format!("Before that you said: {}", said.join(" / ")) })
+        Ok(if said.is_empty() {
+            "Go on.".into()
+        } else {
+            format!("Before that you said: {}", said.join(" / "))
+        })
     }
 }
 

@@ -16,14 +16,22 @@ impl Sorter {
         reverse: Option<bool>,
     ) -> Result<Vec<File>> {
         let sorted = |file: &File| {
-            let bytes = file.bytes().ok_or_else(|| Rejected::new("Send the file itself, not its address."))?;
-            let mut lines: Vec<&str> =
-                str::from_utf8(bytes).map_err(|_| Rejected::new("The file is not UTF-8."))?.lines().collect();
+            let bytes = file
+                .bytes()
+                .ok_or_else(|| Rejected::new("Send the file itself, not its address."))?;
+            let mut lines: Vec<&str> = str::from_utf8(bytes)
+                .map_err(|_| Rejected::new("The file is not UTF-8."))?
+                .lines()
+                .collect();
             lines.sort_unstable();
             if reverse == Some(true) {
                 lines.reverse();
             }
-            Ok(File::new(file.name().unwrap_or("sorted.txt"), "text/plain", lines.join("\n") + "\n"))
+            Ok(File::new(
+                file.name().unwrap_or("sorted.txt"),
+                "text/plain",
+                lines.join("\n") + "\n",
+            ))
         };
         if files.is_empty() {
             return Err(Rejected::new("Attach at least one text file.").into());

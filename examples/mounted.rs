@@ -29,8 +29,10 @@ async fn access_log(request: Request, next: Next) -> Response {
 async fn main() -> Result<()> {
     let agent = Shout.mount().await?;
     // The layer comes last, so that it covers the agent too.
-    let app =
-        Router::new().route("/", get("The rest of the app")).nest("/agent", agent.router()).layer(from_fn(access_log));
+    let app = Router::new()
+        .route("/", get("The rest of the app"))
+        .nest("/agent", agent.router())
+        .layer(from_fn(access_log));
 
     let listener = tokio::net::TcpListener::bind("127.0.0.1:8080").await?;
     println!("Listening on http://{}", listener.local_addr()?);
@@ -39,5 +41,7 @@ async fn main() -> Result<()> {
         // Closes the open streams, which axum would otherwise wait for.
         agent.shutdown().await;
     };
-    Ok(axum::serve(listener, app).with_graceful_shutdown(stop).await?)
+    Ok(axum::serve(listener, app)
+        .with_graceful_shutdown(stop)
+        .await?)
 }

@@ -21,7 +21,9 @@ struct Desk {
 
 impl Desk {
     fn from_env() -> Self {
-        Self { greeting: std::env::var("GREETING").unwrap_or_else(|_| "Hello".into()) }
+        Self {
+            greeting: std::env::var("GREETING").unwrap_or_else(|_| "Hello".into()),
+        }
     }
 }
 

@@ -61,12 +61,20 @@ impl Shop {
     }
 
     fn cents(&self, item: &str) -> Result<u64, Rejected> {
-        let found = self.prices.iter().find(|(name, _)| name.eq_ignore_ascii_case(item));
-        found.map(|(_, cents)| *cents).ok_or_else(|| Rejected::new(format!("We do not sell {item}.")))
+        let found = self
+            .prices
+            .iter()
+            .find(|(name, _)| name.eq_ignore_ascii_case(item));
+        found
+            .map(|(_, cents)| *cents)
+            .ok_or_else(|| Rejected::new(format!("We do not sell {item}.")))
     }
 }
 
 #[tokio::main]
 async fn main() -> Result<(), a2a_runtime::Error> {
-    a2a_runtime::serve(Shop { prices: [("sencha", 850), ("assam", 600), ("oolong", 1200)] }).await
+    a2a_runtime::serve(Shop {
+        prices: [("sencha", 850), ("assam", 600), ("oolong", 1200)],
+    })
+    .await
 }

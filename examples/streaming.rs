@@ -11,7 +11,13 @@ struct Typewriter;
 #[a2a_agent]
 impl Typewriter {
     async fn run(&self, input: &str) -> impl Stream<Item = String> {
-        stream::iter(input.split_inclusive(' ').map(String::from).collect::<Vec<_>>()).then(|word| async {
+        stream::iter(
+            input
+                .split_inclusive(' ')
+                .map(String::from)
+                .collect::<Vec<_>>(),
+        )
+        .then(|word| async {
             tokio::time::sleep(Duration::from_millis(200)).await;
             word
         })

@@ -4,8 +4,8 @@ use proc_macro2::{Span, TokenStream};
 use quote::{ToTokens, quote};
 use syn::ext::IdentExt;
 use syn::{
-    Attribute, Expr, FnArg, GenericArgument, Generics, ImplItem, ImplItemFn, Item, Pat, PatType, PathArguments,
-    ReturnType, Signature, Type,
+    Attribute, Expr, FnArg, GenericArgument, Generics, ImplItem, ImplItemFn, Item, Pat, PatType,
+    PathArguments, ReturnType, Signature, Type,
 };
 
 use crate::attr::{self, Keys};
@@ -54,8 +54,17 @@ pub(crate) enum Kind {
 }
 
 impl Input {
-    pub(crate) fn from_tokens(form: Form, keys: Keys, item: TokenStream, mistakes: &mut Mistakes) -> Option<Self> {
-        let name = if form == Form::Agent { "a2a_agent" } else { "a2a_skills" };
+    pub(crate) fn from_tokens(
+        form: Form,
+        keys: Keys,
+        item: TokenStream,
+        mistakes: &mut Mistakes,
+    ) -> Option<Self> {
+        let name = if form == Form::Agent {
+            "a2a_agent"
+        } else {
+            "a2a_skills"
+        };
         let input = |attributes: &[Attribute], ty, generics| Self {
             form,
             keys,
@@ -72,31 +81,50 @@ impl Input {
                     let ty = input.ty.to_token_stream();
                     mistakes.add(path, format!("`#[{name}]` goes on the type's own impl block, `impl {ty} {{ … }}`, not on the impl of a trait"));
                     // A second `impl Agent` would be an error of its own.
-                    return Some(input).filter(|_| path.segments.last().is_none_or(|last| last.ident != "Agent"));
+                    return Some(input).filter(|_| {
+                        path.segments
+                            .last()
+                            .is_none_or(|last| last.ident != "Agent")
+                    });
                 }
                 input.needs_handler = is_whole;
                 for item in block.items {
                     if let ImplItem::Fn(method) = item {
-                        input.handlers.extend(Handler::all_of(&method, &input.keys, mistakes));
+                        input
+                            .handlers
+                            .extend(Handler::all_of(&method, &input.keys, mistakes));
                     }
                 }
                 return Some(input);
             }
-            (Item::Struct(item), _) if form == Form::Agent => (item.attrs, item.ident, item.generics),
+            (Item::Struct(item), _) if form == Form::Agent => {
+                (item.attrs, item.ident, item.generics)
+            }
             (Item::Enum(item), _) if form == Form::Agent => (item.attrs, item.ident, item.generics),
             (other, _) => {
-                let place = if form == Form::Agent { "an impl block or a struct" } else { "an impl block" };
+                let place = if form == Form::Agent {
+                    "an impl block or a struct"
+                } else {
+                    "an impl block"
+                };
                 let help = if matches!(other, Item::Fn(_)) {
                     "; make this function its `run` method, with `&self`"
                 } else {
                     ""
                 };
-                mistakes.0.push(syn::Error::new(Span::call_site(), format!("`#[{name}]` goes on {place}{help}")));
+                mistakes.0.push(syn::Error::new(
+                    Span::call_site(),
+                    format!("`#[{name}]` goes on {place}{help}"),
+                ));
                 return None;
             }
         };
         let arguments = generics.split_for_impl().1;
-        Some(input(&attributes, Type::Verbatim(quote!(#ident #arguments)), generics.clone()))
+        Some(input(
+            &attributes,
+            Type::Verbatim(quote!(#ident #arguments)),
+            generics.clone(),
+        ))
     }
 
     pub(crate) fn is_generic(&self) -> bool {
@@ -108,28 +136,58 @@ impl Handler {
     /// A method can be both a skill and a tool.
     fn all_of(method: &ImplItemFn, agent: &Keys, mistakes: &mut Mistakes) -> Vec<Self> {
         let mut marked = |name, table| {
-            let mut marks = method.attrs.iter().filter_map(|attribute| attr::mark(&attribute.meta, name, agent));
-            let first = marks.next().map(|(meta, cfg)| (Keys::of(&meta, table, mistakes), cfg));
-            marks
-                .for_each(|(again, _)| mistakes.add(again, format!("`#[{name}]` is given twice; put all keys in one")));
+            let mut marks = method
+                .attrs
+                .iter()
+                .filter_map(|attribute| attr::mark(&attribute.meta, name, agent));
+            let first = marks
+                .next()
+                .map(|(meta, cfg)| (Keys::of(&meta, table, mistakes), cfg));
+            marks.for_each(|(again, _)| {
+                mistakes.add(
+                    again,
+                    format!("`#[{name}]` is given twice; put all keys in one"),
+                )
+            });
             first
         };
         let (mut skill, mut tool) = (marked("skill", attr::SKILL), marked("tool", attr::TOOL));
         match (&skill, &mut tool) {
             (None, None) if method.sig.ident.unraw() == "run" => skill = Some(Default::default()),
-            (Some((skill, _)), Some((tool, _))) => {
-                tool.0.extend(["scopes", "private"].iter().filter_map(|key| skill.get(key).cloned()))
-            }
+            (Some((skill, _)), Some((tool, _))) => tool.0.extend(
+                ["scopes", "private"]
+                    .iter()
+                    .filter_map(|key| skill.get(key).cloned()),
+            ),
             _ => {}
         }
-        let typed = |input: &FnArg| if let FnArg::Typed(typed) = input { Some(Param::from_syn(typed)) } else { None };
+        let typed = |input: &FnArg| {
+            if let FnArg::Typed(typed) = input {
+                Some(Param::from_syn(typed))
+            } else {
+                None
+            }
+        };
         let handler = |(mark, is_tool): (Option<(Keys, Option<Attribute>)>, bool)| {
             let (keys, cfg) = mark?;
-            let (docs, cfgs) = (attr::docs(&method.attrs), attr::cfgs(&method.attrs).into_iter().chain(cfg).collect());
+            let (docs, cfgs) = (
+                attr::docs(&method.attrs),
+                attr::cfgs(&method.attrs).into_iter().chain(cfg).collect(),
+            );
             let params = method.sig.inputs.iter().filter_map(typed).collect();
-            Some(Self { original: method.sig.clone(), is_tool, keys, docs, cfgs, params })
+            Some(Self {
+                original: method.sig.clone(),
+                is_tool,
+                keys,
+                docs,
+                cfgs,
+                params,
+            })
         };
-        [(skill, false), (tool, true)].into_iter().filter_map(handler).collect()
+        [(skill, false), (tool, true)]
+            .into_iter()
+            .filter_map(handler)
+            .collect()
     }
 
     pub(crate) fn is_run(&self) -> bool {
@@ -140,15 +198,26 @@ impl Handler {
     pub(crate) fn id(&self) -> (String, TokenStream) {
         let key = self.keys.value(if self.is_tool { "name" } else { "id" });
         let given = key.and_then(|value| Some((attr::literal(value)?, value.to_token_stream())));
-        given.unwrap_or_else(|| (self.original.ident.unraw().to_string(), self.original.ident.to_token_stream()))
+        given.unwrap_or_else(|| {
+            (
+                self.original.ident.unraw().to_string(),
+                self.original.ident.to_token_stream(),
+            )
+        })
     }
 
     pub(crate) fn return_type(&self) -> Option<&Type> {
-        if let ReturnType::Type(_, ty) = &self.original.output { Some(ty) } else { None }
+        if let ReturnType::Type(_, ty) = &self.original.output {
+            Some(ty)
+        } else {
+            None
+        }
     }
 
     pub(crate) fn sees_turn(&self) -> bool {
-        self.params.iter().any(|param| matches!(param.kind, Kind::Context(_)))
+        self.params
+            .iter()
+            .any(|param| matches!(param.kind, Kind::Context(_)))
     }
 }
 
@@ -157,14 +226,21 @@ impl Param {
         let is_str = |ty: &Type| matches!(ungrouped(ty), Type::Reference(it) if it.mutability.is_none() && name_of(&it.elem) == "str");
         let kind = match ungrouped(&original.ty) {
             ty if is_str(ty) => Kind::Str,
-            Type::Reference(reference) if reference.mutability.is_some() => Kind::Exclusive(reference.elem.clone()),
+            Type::Reference(reference) if reference.mutability.is_some() => {
+                Kind::Exclusive(reference.elem.clone())
+            }
             Type::Reference(reference) => Kind::Context(reference.elem.clone()),
-            ty if name_of(ty) == "Option" && arguments_of(ty).first().is_some_and(|inner| is_str(inner)) => {
+            ty if name_of(ty) == "Option"
+                && arguments_of(ty).first().is_some_and(|inner| is_str(inner)) =>
+            {
                 Kind::OptionalStr
             }
             _ => Kind::Value,
         };
-        Self { original: original.clone(), kind }
+        Self {
+            original: original.clone(),
+            kind,
+        }
     }
 
     pub(crate) fn is_data(&self) -> bool {
@@ -172,12 +248,19 @@ impl Param {
     }
 
     pub(crate) fn ident(&self) -> Option<&syn::Ident> {
-        if let Pat::Ident(pattern) = &*self.original.pat { Some(&pattern.ident) } else { None }
+        if let Pat::Ident(pattern) = &*self.original.pat {
+            Some(&pattern.ident)
+        } else {
+            None
+        }
     }
 
     /// The field's name. A leading underscore only speaks to the compiler.
     pub(crate) fn name(&self) -> String {
-        let name = self.ident().map(|ident| ident.unraw().to_string()).unwrap_or_default();
+        let name = self
+            .ident()
+            .map(|ident| ident.unraw().to_string())
+            .unwrap_or_default();
         name.strip_prefix('_').unwrap_or(&name).into()
     }
 }
@@ -191,21 +274,34 @@ pub(crate) fn ungrouped(ty: &Type) -> &Type {
 }
 
 fn last_segment(ty: &Type) -> Option<&syn::PathSegment> {
-    if let Type::Path(path) = ungrouped(ty) { path.path.segments.last() } else { None }
+    if let Type::Path(path) = ungrouped(ty) {
+        path.path.segments.last()
+    } else {
+        None
+    }
 }
 
 /// The last name in a type's path, or nothing.
 pub(crate) fn name_of(ty: &Type) -> String {
-    last_segment(ty).map(|last| last.ident.to_string()).unwrap_or_default()
+    last_segment(ty)
+        .map(|last| last.ident.to_string())
+        .unwrap_or_default()
 }
 
 pub(crate) fn arguments_of(ty: &Type) -> Vec<&Type> {
-    let Some(PathArguments::AngleBracketed(list)) = last_segment(ty).map(|last| &last.arguments) else {
+    let Some(PathArguments::AngleBracketed(list)) = last_segment(ty).map(|last| &last.arguments)
+    else {
         return Vec::new();
     };
     list.args
         .iter()
-        .filter_map(|argument| if let GenericArgument::Type(ty) = argument { Some(ty) } else { None })
+        .filter_map(|argument| {
+            if let GenericArgument::Type(ty) = argument {
+                Some(ty)
+            } else {
+                None
+            }
+        })
         .collect()
 }
 

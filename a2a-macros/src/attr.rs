@@ -85,20 +85,37 @@ impl Keys {
             let (original, value) = match entry {
                 [] => continue,
                 [TokenTree::Ident(key)] => (key, None),
-                [TokenTree::Ident(key), equals, value @ ..] if is_punct(equals, '=') => (key, Some(value)),
+                [TokenTree::Ident(key), equals, value @ ..] if is_punct(equals, '=') => {
+                    (key, Some(value))
+                }
                 [TokenTree::Ident(key), ..] => (key, Some(&[][..])),
                 _ => {
-                    mistakes.add(all, format!("expected a key, as in `{}`", example(table[0])));
+                    mistakes.add(
+                        all,
+                        format!("expected a key, as in `{}`", example(table[0])),
+                    );
                     continue;
                 }
             };
             let written = original.unraw().to_string();
             let Some(&(name, shape)) = table.iter().find(|(name, _)| *name == written) else {
-                let names = || table.iter().map(|(name, _)| format!("`{name}`")).collect::<Vec<_>>().join(", ");
-                let nearest = table.iter().min_by_key(|(name, _)| distance(name, &written));
-                let nearest = nearest.filter(|(name, _)| distance(name, &written) <= 2 || name.starts_with(&written));
-                let help = nearest
-                    .map_or_else(|| format!("the keys are {}", names()), |(name, _)| format!("did you mean `{name}`?"));
+                let names = || {
+                    table
+                        .iter()
+                        .map(|(name, _)| format!("`{name}`"))
+                        .collect::<Vec<_>>()
+                        .join(", ")
+                };
+                let nearest = table
+                    .iter()
+                    .min_by_key(|(name, _)| distance(name, &written));
+                let nearest = nearest.filter(|(name, _)| {
+                    distance(name, &written) <= 2 || name.starts_with(&written)
+                });
+                let help = nearest.map_or_else(
+                    || format!("the keys are {}", names()),
+                    |(name, _)| format!("did you mean `{name}`?"),
+                );
                 mistakes.add(original, format!("unknown key `{written}`; {help}"));
                 // Taken as meant, so that its absence causes no second error.
                 keys.0.extend(nearest.map(|&(name, shape)| Key {
@@ -116,12 +133,28 @@ impl Keys {
             }
             let mut values = values(shape, value.map(|value| value.iter().cloned().collect()));
             if values.is_none() {
-                let has_no_value = if matches!(shape, Shape::Flag) { "takes no value, and " } else { "" };
-                mistakes.add(&all, format!("`{name}` {has_no_value}is written as `{}`", example((name, shape))));
-            } else if values.iter().flatten().any(|value| literal(value).is_some_and(|text| text.trim().is_empty()))
+                let has_no_value = if matches!(shape, Shape::Flag) {
+                    "takes no value, and "
+                } else {
+                    ""
+                };
+                mistakes.add(
+                    &all,
+                    format!(
+                        "`{name}` {has_no_value}is written as `{}`",
+                        example((name, shape))
+                    ),
+                );
+            } else if values
+                .iter()
+                .flatten()
+                .any(|value| literal(value).is_some_and(|text| text.trim().is_empty()))
                 || (matches!(shape, Shape::List(_)) && values.as_ref().is_some_and(Vec::is_empty))
             {
-                mistakes.add(&all, format!("`{name}` must not be empty; leave it out to get the default"));
+                mistakes.add(
+                    &all,
+                    format!("`{name}` must not be empty; leave it out to get the default"),
+                );
                 values = None;
             }
             keys.0.push(Key {
@@ -140,7 +173,10 @@ impl Keys {
             Meta::Path(_) => Self::default(),
             Meta::List(list) => Self::read(list.tokens.clone(), table, mistakes),
             Meta::NameValue(pair) => {
-                mistakes.add(pair, format!("keys go in parentheses, as in `({})`", example(table[0])));
+                mistakes.add(
+                    pair,
+                    format!("keys go in parentheses, as in `({})`", example(table[0])),
+                );
                 Self::default()
             }
         }
@@ -168,15 +204,21 @@ fn is_punct(token: &TokenTree, mark: char) -> bool {
 }
 
 fn values(shape: Shape, tokens: Option<TokenStream>) -> Option<Vec<Expr>> {
-    let Some(tokens) = tokens else { return matches!(shape, Shape::Flag | Shape::FlagOrPath).then(Vec::new) };
+    let Some(tokens) = tokens else {
+        return matches!(shape, Shape::Flag | Shape::FlagOrPath).then(Vec::new);
+    };
     let value = ungrouped(&syn::parse2(tokens).ok()?).clone();
     let values = match (shape, value) {
         (Shape::Path | Shape::FlagOrPath, value @ Expr::Path(_)) => return Some(vec![value]),
-        (Shape::Name, Expr::Path(name)) if name.path.get_ident().is_some() => return Some(vec![Expr::Path(name)]),
+        (Shape::Name, Expr::Path(name)) if name.path.get_ident().is_some() => {
+            return Some(vec![Expr::Path(name)]);
+        }
         (Shape::Literal, value) if literal(&value).is_some() => vec![value],
         (Shape::Text(_), value) => vec![value],
         (Shape::List(_), Expr::Array(list)) => list.elems.into_iter().collect(),
-        (Shape::Provider, Expr::Tuple(pair)) if pair.elems.len() == 2 => pair.elems.into_iter().collect(),
+        (Shape::Provider, Expr::Tuple(pair)) if pair.elems.len() == 2 => {
+            pair.elems.into_iter().collect()
+        }
         _ => return None,
     };
     values.iter().all(may_be_text).then_some(values)
@@ -186,19 +228,33 @@ fn values(shape: Shape, tokens: Option<TokenStream>) -> Option<Vec<Expr>> {
 fn may_be_text(value: &Expr) -> bool {
     match ungrouped(value) {
         Expr::Macro(_) => true,
-        Expr::Path(name) => {
-            name.path.segments.last().is_some_and(|last| !last.ident.to_string().contains(char::is_lowercase))
-        }
+        Expr::Path(name) => name
+            .path
+            .segments
+            .last()
+            .is_some_and(|last| !last.ident.to_string().contains(char::is_lowercase)),
         other => literal(other).is_some(),
     }
 }
 
 fn ungrouped(value: &Expr) -> &Expr {
-    if let Expr::Group(group) = value { ungrouped(&group.expr) } else { value }
+    if let Expr::Group(group) = value {
+        ungrouped(&group.expr)
+    } else {
+        value
+    }
 }
 
 pub(crate) fn literal(value: &Expr) -> Option<String> {
-    if let Expr::Lit(ExprLit { lit: Lit::Str(text), .. }) = ungrouped(value) { Some(text.value()) } else { None }
+    if let Expr::Lit(ExprLit {
+        lit: Lit::Str(text),
+        ..
+    }) = ungrouped(value)
+    {
+        Some(text.value())
+    } else {
+        None
+    }
 }
 
 fn example((name, shape): (&str, Shape)) -> String {
@@ -219,7 +275,8 @@ fn distance(one: &str, other: &str) -> usize {
     for (index, letter) in one.bytes().enumerate() {
         let mut diagonal = std::mem::replace(&mut row[0], index + 1);
         for (column, theirs) in other.bytes().enumerate() {
-            let best = (diagonal + usize::from(letter != theirs)).min(row[column].min(row[column + 1]) + 1);
+            let best = (diagonal + usize::from(letter != theirs))
+                .min(row[column].min(row[column + 1]) + 1);
             diagonal = std::mem::replace(&mut row[column + 1], best);
         }
     }
@@ -236,7 +293,11 @@ pub(crate) fn docs(attributes: &[Attribute]) -> Vec<Expr> {
 }
 
 pub(crate) fn cfgs(attributes: &[Attribute]) -> Vec<Attribute> {
-    attributes.iter().filter(|attribute| attribute.path().is_ident("cfg")).cloned().collect()
+    attributes
+        .iter()
+        .filter(|attribute| attribute.path().is_ident("cfg"))
+        .cloned()
+        .collect()
 }
 
 /// Our attribute with this name, if `meta` is one, and the `cfg` under which it applies.
@@ -244,14 +305,29 @@ pub(crate) fn mark(meta: &Meta, name: &str, keys: &Keys) -> Option<(Meta, Option
     if let Meta::List(list) = meta
         && list.path.is_ident("cfg_attr")
     {
-        let parts = list.parse_args_with(Punctuated::<Meta, Token![,]>::parse_terminated).ok()?;
-        let [condition, only] = &parts.into_iter().collect::<Vec<_>>()[..] else { return None };
-        return Some((mark(only, name, keys)?.0, Some(syn::parse_quote!(#[cfg(#condition)]))));
+        let parts = list
+            .parse_args_with(Punctuated::<Meta, Token![,]>::parse_terminated)
+            .ok()?;
+        let [condition, only] = &parts.into_iter().collect::<Vec<_>>()[..] else {
+            return None;
+        };
+        return Some((
+            mark(only, name, keys)?.0,
+            Some(syn::parse_quote!(#[cfg(#condition)])),
+        ));
     }
     // Any other path may be another crate's attribute, such as an MCP server's `tool`.
-    let names = |path: &syn::Path| path.segments.iter().map(|it| it.ident.to_string()).collect::<Vec<_>>();
-    let runtime =
-        if let Some(Expr::Path(given)) = keys.value("crate") { names(&given.path) } else { vec!["a2a_runtime".into()] };
+    let names = |path: &syn::Path| {
+        path.segments
+            .iter()
+            .map(|it| it.ident.to_string())
+            .collect::<Vec<_>>()
+    };
+    let runtime = if let Some(Expr::Path(given)) = keys.value("crate") {
+        names(&given.path)
+    } else {
+        vec!["a2a_runtime".into()]
+    };
     let path = names(meta.path());
     let (last, prefix) = path.split_last()?;
     (last == name && (prefix.is_empty() || prefix == runtime)).then(|| (meta.clone(), None))

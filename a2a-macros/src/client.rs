@@ -9,9 +9,15 @@ use crate::expand::{Runtime, at, local, owned_lifetimes, replace};
 pub(crate) fn generate(input: &Input, runtime: &Runtime<'_>) -> Option<TokenStream> {
     let name = input.keys.value("client")?;
     let root = runtime.root(Span::call_site());
-    let doc = format!("Calls a `{}` agent, with one method for each skill.", input.ty.to_token_stream());
-    let methods =
-        input.handlers.iter().filter(|handler| !handler.is_tool).map(|handler| method(input, handler, runtime));
+    let doc = format!(
+        "Calls a `{}` agent, with one method for each skill.",
+        input.ty.to_token_stream()
+    );
+    let methods = input
+        .handlers
+        .iter()
+        .filter(|handler| !handler.is_tool)
+        .map(|handler| method(input, handler, runtime));
     let client = quote! {
         #[doc = #doc]
         #[derive(::core::clone::Clone, ::core::fmt::Debug)]
@@ -38,8 +44,15 @@ pub(crate) fn generate(input: &Input, runtime: &Runtime<'_>) -> Option<TokenStre
 }
 
 fn method(input: &Input, handler: &Handler, runtime: &Runtime<'_>) -> TokenStream {
-    let (root, private) = (runtime.root(Span::call_site()), runtime.private(Span::call_site()));
-    let outside = |ty: TokenStream| replace(ty, &|_, ident| (ident == "Self").then(|| input.ty.to_token_stream()));
+    let (root, private) = (
+        runtime.root(Span::call_site()),
+        runtime.private(Span::call_site()),
+    );
+    let outside = |ty: TokenStream| {
+        replace(ty, &|_, ident| {
+            (ident == "Self").then(|| input.ty.to_token_stream())
+        })
+    };
     let (arguments, message) = (local("arguments"), local("message"));
     let (mut params, mut additions): (Vec<_>, Vec<_>) = (handler.params.iter().filter(|param| param.is_data()))
         .map(|param| {
@@ -57,16 +70,21 @@ fn method(input: &Input, handler: &Handler, runtime: &Runtime<'_>) -> TokenStrea
         additions.push(quote!(#arguments.message(#message);));
     }
 
-    let returned = handler
-        .return_type()
-        .map(|ty| arguments_of(ty).first().copied().filter(|_| name_of(ty) == "Result").unwrap_or(ty));
+    let returned = handler.return_type().map(|ty| {
+        arguments_of(ty)
+            .first()
+            .copied()
+            .filter(|_| name_of(ty) == "Result")
+            .unwrap_or(ty)
+    });
     let returned = match returned {
         None => quote!(()),
         // A stream, whose type has no name.
         Some(ty) if mentions(ty, "impl") => quote!(#private::String),
         Some(ty) => outside(owned_lifetimes(handler, ty)),
     };
-    let (cfgs, docs, (id, _), is_run) = (&handler.cfgs, &handler.docs, handler.id(), handler.is_run());
+    let (cfgs, docs, (id, _), is_run) =
+        (&handler.cfgs, &handler.docs, handler.id(), handler.is_run());
     let (name, generics) = (&handler.original.ident, &handler.original.generics);
     let summary = format!("Calls the skill `{id}`.\n");
     quote! {

@@ -45,22 +45,32 @@ pub(crate) fn all(input: &Input) -> TokenStream {
         return TokenStream::new();
     }
     let runtime = Runtime(input.keys.value("crate"));
-    let (root, private) = (runtime.root(Span::call_site()), runtime.private(Span::call_site()));
+    let (root, private) = (
+        runtime.root(Span::call_site()),
+        runtime.private(Span::call_site()),
+    );
     let (ty, skills) = (&input.ty, local("skills"));
     let generics = servable(input);
     let (parameters, _, bounds) = generics.split_for_impl();
 
-    let makers = input.handlers.iter().map(|handler| maker(handler, &runtime));
+    let makers = input
+        .handlers
+        .iter()
+        .map(|handler| maker(handler, &runtime));
     let pushes = input.handlers.iter().map(|handler| {
         let (cfgs, maker) = (&handler.cfgs, maker_name(handler));
-        let owner = if input.form == Form::Agent { quote!(Self) } else { quote!(<#ty>) };
+        let owner = if input.form == Form::Agent {
+            quote!(Self)
+        } else {
+            quote!(<#ty>)
+        };
         quote!(#(#cfgs)* #skills.push(#owner::#maker());)
     });
-    let checks = input.handlers.iter().map(|handler| checks(&handler.keys, &handler.cfgs, &runtime)).chain([checks(
-        &input.keys,
-        &[],
-        &runtime,
-    )]);
+    let checks = input
+        .handlers
+        .iter()
+        .map(|handler| checks(&handler.keys, &handler.cfgs, &runtime))
+        .chain([checks(&input.keys, &[], &runtime)]);
     let entry = match input.form {
         Form::Skills => {
             let block = quote_spanned!(at(ty)=> #private::SkillBlock::new::<#ty>);
@@ -105,7 +115,10 @@ pub(crate) fn all(input: &Input) -> TokenStream {
             }
         }
     };
-    let (registration, client) = (registration(input, &runtime), client::generate(input, &runtime));
+    let (registration, client) = (
+        registration(input, &runtime),
+        client::generate(input, &runtime),
+    );
     quote! {
         impl #parameters #ty #bounds { #(#makers)* }
         #entry
@@ -135,18 +148,29 @@ fn servable(input: &Input) -> syn::Generics {
 
 /// The keys that the runtime reads, as a constant list.
 fn forwarded(keys: &Keys, docs: &[syn::Expr], more: impl ToTokens) -> TokenStream {
-    let is_for_runtime =
-        |key: &&attr::Key| key.is_sound && !matches!(key.shape, Shape::Path | Shape::Name | Shape::FlagOrPath);
-    let entries =
-        keys.0.iter().filter(is_for_runtime).map(|attr::Key { name, values, .. }| quote!((#name, &[#(#values),*])));
+    let is_for_runtime = |key: &&attr::Key| {
+        key.is_sound && !matches!(key.shape, Shape::Path | Shape::Name | Shape::FlagOrPath)
+    };
+    let entries = keys
+        .0
+        .iter()
+        .filter(is_for_runtime)
+        .map(|attr::Key { name, values, .. }| quote!((#name, &[#(#values),*])));
     quote!(const { &[#(#entries,)* ("doc", &[#(#docs),*]), #more] })
 }
 
 /// The runtime knows what a value may be, and says so while the constant is evaluated.
 fn checks(keys: &Keys, cfgs: &[syn::Attribute], runtime: &Runtime<'_>) -> TokenStream {
     let checked = keys.0.iter().flat_map(|key| match key.shape {
-        Shape::Text(Some(check)) | Shape::List(Some(check)) => key.values.iter().map(|value| (check, value)).collect(),
-        Shape::Provider => key.values.iter().skip(1).map(|value| ("url", value)).collect(),
+        Shape::Text(Some(check)) | Shape::List(Some(check)) => {
+            key.values.iter().map(|value| (check, value)).collect()
+        }
+        Shape::Provider => key
+            .values
+            .iter()
+            .skip(1)
+            .map(|value| ("url", value))
+            .collect(),
         _ => Vec::new(),
     });
     let check = |(check, value): (&str, &syn::Expr)| {
@@ -164,10 +188,15 @@ fn checks(keys: &Keys, cfgs: &[syn::Attribute], runtime: &Runtime<'_>) -> TokenS
 
 fn registration(input: &Input, runtime: &Runtime<'_>) -> Option<TokenStream> {
     let (key, ty) = (input.keys.get("register")?, &input.ty);
-    let span = at(key.values.first().map_or(key.original.span(), Spanned::span));
+    let span = at(key
+        .values
+        .first()
+        .map_or(key.original.span(), Spanned::span));
     let private = runtime.private(span);
     let make = match key.values.first() {
-        Some(function) => replace(function.to_token_stream(), &|_, ident| (ident == "Self").then(|| quote!(<#ty>))),
+        Some(function) => replace(function.to_token_stream(), &|_, ident| {
+            (ident == "Self").then(|| quote!(<#ty>))
+        }),
         None => quote_spanned!(span=> <#ty as ::core::default::Default>::default),
     };
     Some(quote_spanned! {span=>
@@ -179,42 +208,91 @@ fn registration(input: &Input, runtime: &Runtime<'_>) -> Option<TokenStream> {
 
 fn maker_name(handler: &Handler) -> Ident {
     let kind = if handler.is_tool { "tool" } else { "skill" };
-    format_ident!("__a2a_{kind}_{}", handler.original.ident.unraw(), span = Span::call_site())
+    format_ident!(
+        "__a2a_{kind}_{}",
+        handler.original.ident.unraw(),
+        span = Span::call_site()
+    )
 }
 
 /// A function of its own for each handler keeps the compile time linear in their number.
 fn maker(handler: &Handler, runtime: &Runtime<'_>) -> TokenStream {
-    let (root, private) = (runtime.root(Span::call_site()), runtime.private(Span::call_site()));
-    let [params, returns, agent, args, turn] = ["params", "returns", "agent", "args", "turn"].map(local);
+    let (root, private) = (
+        runtime.root(Span::call_site()),
+        runtime.private(Span::call_site()),
+    );
+    let [params, returns, agent, args, turn] =
+        ["params", "returns", "agent", "args", "turn"].map(local);
     let (mut declarations, mut takes) = (Vec::new(), Vec::new());
-    for (index, param) in handler.params.iter().enumerate().filter(|(_, param)| param.is_data()) {
-        let (slot, value) = (local(&format!("slot{index}")), local(&format!("value{index}")));
+    for (index, param) in handler
+        .params
+        .iter()
+        .enumerate()
+        .filter(|(_, param)| param.is_data())
+    {
+        let (slot, value) = (
+            local(&format!("slot{index}")),
+            local(&format!("value{index}")),
+        );
         let declare = declaration(handler, param, runtime);
         let (name, docs) = (param.name(), attr::docs(&param.original.attrs));
         declarations.push(quote!(let #slot = #declare(&mut #params, #name, &[#(#docs),*]);));
         takes.push(quote!(let #value = #slot.take(#args)?;));
     }
 
-    let has_flow = handler.params.iter().any(|param| matches!(param.kind, Kind::Exclusive(_)));
-    let flags = [("run", handler.is_run()), ("flow", has_flow), ("tool", handler.is_tool)];
-    let flags = flags.iter().filter(|(_, is_set)| *is_set).map(|(flag, _)| flag);
+    let has_flow = handler
+        .params
+        .iter()
+        .any(|param| matches!(param.kind, Kind::Exclusive(_)));
+    let flags = [
+        ("run", handler.is_run()),
+        ("flow", has_flow),
+        ("tool", handler.is_tool),
+    ];
+    let flags = flags
+        .iter()
+        .filter(|(_, is_set)| *is_set)
+        .map(|(flag, _)| flag);
     let (id, id_tokens) = handler.id();
-    let keys = forwarded(&handler.keys, &handler.docs, quote!(("id", &[#id]), #((#flags, &[])),*));
+    let keys = forwarded(
+        &handler.keys,
+        &handler.docs,
+        quote!(("id", &[#id]), #((#flags, &[])),*),
+    );
     let (inferred, output) = match handler.is_tool {
         true => (None, quote!(#private::no_output())),
-        false => (Some(quote!(let #returns = #private::Returns::INFERRED;)), quote!(#private::output(#returns))),
+        false => (
+            Some(quote!(let #returns = #private::Returns::INFERRED;)),
+            quote!(#private::output(#returns)),
+        ),
     };
 
     // Two blocks that use one id define this twice, which the compiler reports on both.
-    let letters = id
-        .chars()
-        .map(|it| if it.is_ascii_alphanumeric() || it == '_' { it.into() } else { format!("_{:x}_", u32::from(it)) });
-    let kind = if handler.is_tool { "tool_name" } else { "skill_id" };
-    let unique = format_ident!("_{kind}_{}_must_be_unique", letters.collect::<String>(), span = at(&id_tokens));
+    let letters = id.chars().map(|it| {
+        if it.is_ascii_alphanumeric() || it == '_' {
+            it.into()
+        } else {
+            format!("_{:x}_", u32::from(it))
+        }
+    });
+    let kind = if handler.is_tool {
+        "tool_name"
+    } else {
+        "skill_id"
+    };
+    let unique = format_ident!(
+        "_{kind}_{}_must_be_unique",
+        letters.collect::<String>(),
+        span = at(&id_tokens)
+    );
     let unique = quote_spanned!(at(&id_tokens)=> const #unique: () = (););
 
-    let (cfgs, name, sees_turn, future) =
-        (&handler.cfgs, maker_name(handler), handler.sees_turn(), future(handler, runtime));
+    let (cfgs, name, sees_turn, future) = (
+        &handler.cfgs,
+        maker_name(handler),
+        handler.sees_turn(),
+        future(handler, runtime),
+    );
     quote! {
         #(#cfgs)*
         #[doc(hidden)]
@@ -243,22 +321,35 @@ fn declaration(handler: &Handler, param: &Param, runtime: &Runtime<'_>) -> Token
         _ => owned_lifetimes(handler, ty),
     };
     // The same bound under another name, whose message fits better.
-    let bound = if ["Turn", "Tape", "Caller", "Flow"].contains(&&*name_of(ty)) { "ByValue" } else { "Param" };
+    let bound = if ["Turn", "Tape", "Caller", "Flow"].contains(&&*name_of(ty)) {
+        "ByValue"
+    } else {
+        "Param"
+    };
     let bound = Ident::new(bound, span);
     quote_spanned!(span=> <#owned as #private::#bound<_>>::declare)
 }
 
 /// The method's own lifetimes mean nothing outside it.
 pub(crate) fn owned_lifetimes(handler: &Handler, ty: &Type) -> TokenStream {
-    let is_own =
-        |ident: &Ident| ident == "_" || handler.original.generics.lifetimes().any(|own| own.lifetime.ident == *ident);
+    let is_own = |ident: &Ident| {
+        ident == "_"
+            || handler
+                .original
+                .generics
+                .lifetimes()
+                .any(|own| own.lifetime.ident == *ident)
+    };
     replace(ty.to_token_stream(), &|is_lifetime, ident| {
         (is_lifetime && is_own(ident)).then(|| quote_spanned!(ident.span()=> static))
     })
 }
 
 /// Replaces names, telling `with` whether each is that of a lifetime.
-pub(crate) fn replace(tokens: TokenStream, with: &dyn Fn(bool, &Ident) -> Option<TokenStream>) -> TokenStream {
+pub(crate) fn replace(
+    tokens: TokenStream,
+    with: &dyn Fn(bool, &Ident) -> Option<TokenStream>,
+) -> TokenStream {
     let mut is_lifetime = false;
     let map = |tree: TokenTree| {
         let new = match &tree {
@@ -279,9 +370,14 @@ pub(crate) fn replace(tokens: TokenStream, with: &dyn Fn(bool, &Ident) -> Option
 /// A variable as an expression that an error underlines as these tokens.
 fn shown_as(variable: &Ident, tokens: impl ToTokens) -> TokenStream {
     let spans: Vec<_> = tokens.into_token_stream().into_iter().map(at).collect();
-    let (first, last) =
-        (spans.first().copied().unwrap_or(variable.span()), spans.last().copied().unwrap_or(variable.span()));
-    let (start, end) = (quote_spanned!(first=> ::core::convert::identity), quote_spanned!(last=> (#variable)));
+    let (first, last) = (
+        spans.first().copied().unwrap_or(variable.span()),
+        spans.last().copied().unwrap_or(variable.span()),
+    );
+    let (start, end) = (
+        quote_spanned!(first=> ::core::convert::identity),
+        quote_spanned!(last=> (#variable)),
+    );
     quote!(#start #end)
 }
 

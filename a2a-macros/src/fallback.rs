@@ -12,9 +12,15 @@ fn regroup(group: &Group, inside: TokenStream) -> TokenTree {
 }
 
 /// Rewrites the inside of each group with this delimiter, at the top level only.
-fn map_groups(tokens: TokenStream, delimiter: Delimiter, rewrite: &dyn Fn(TokenStream) -> TokenStream) -> TokenStream {
+fn map_groups(
+    tokens: TokenStream,
+    delimiter: Delimiter,
+    rewrite: &dyn Fn(TokenStream) -> TokenStream,
+) -> TokenStream {
     let map = |tree| match tree {
-        TokenTree::Group(group) if group.delimiter() == delimiter => regroup(&group, rewrite(group.stream())),
+        TokenTree::Group(group) if group.delimiter() == delimiter => {
+            regroup(&group, rewrite(group.stream()))
+        }
         // What `macro_rules!` wraps a fragment in.
         TokenTree::Group(group) if group.delimiter() == Delimiter::None => {
             regroup(&group, map_groups(group.stream(), delimiter, rewrite))
@@ -29,7 +35,8 @@ fn without_attributes(tokens: TokenStream, unwanted: &dyn Fn(&Meta) -> bool) -> 
     for tree in tokens {
         match (&tree, kept.last()) {
             (TokenTree::Group(group), Some(TokenTree::Punct(pound)))
-                if pound.as_char() == '#' && syn::parse2(group.stream()).is_ok_and(|meta| unwanted(&meta)) =>
+                if pound.as_char() == '#'
+                    && syn::parse2(group.stream()).is_ok_and(|meta| unwanted(&meta)) =>
             {
                 kept.pop();
             }
@@ -44,16 +51,28 @@ fn without_attributes(tokens: TokenStream, unwanted: &dyn Fn(&Meta) -> bool) -> 
 
 /// The compiler allows none of these on a parameter. We read the first, and explain the others.
 pub(crate) fn without_parameter_docs(methods: TokenStream) -> TokenStream {
-    let is_ours = |meta: &Meta| ["doc", "serde", "schemars"].iter().any(|name| meta.path().is_ident(name));
-    map_groups(methods, Delimiter::Parenthesis, &|params| without_attributes(params, &is_ours))
+    let is_ours = |meta: &Meta| {
+        ["doc", "serde", "schemars"]
+            .iter()
+            .any(|name| meta.path().is_ident(name))
+    };
+    map_groups(methods, Delimiter::Parenthesis, &|params| {
+        without_attributes(params, &is_ours)
+    })
 }
 
 pub(crate) fn without_our_attributes(item: TokenStream, keys: &attr::Keys) -> TokenStream {
     if !is_impl(&item) {
         return item;
     }
-    let is_ours = |meta: &Meta| ["skill", "tool"].iter().any(|name| attr::mark(meta, name, keys).is_some());
-    map_groups(item, Delimiter::Brace, &|methods| without_parameter_docs(without_attributes(methods, &is_ours)))
+    let is_ours = |meta: &Meta| {
+        ["skill", "tool"]
+            .iter()
+            .any(|name| attr::mark(meta, name, keys).is_some())
+    };
+    map_groups(item, Delimiter::Brace, &|methods| {
+        without_parameter_docs(without_attributes(methods, &is_ours))
+    })
 }
 
 fn without_body(item: TokenStream) -> TokenStream {
@@ -71,7 +90,9 @@ pub(crate) fn outline(item: TokenStream, mistakes: &mut Mistakes) -> Option<(Ite
         Ok(outline) => Some((outline, true)),
         Err(error) => {
             mistakes.0.push(error);
-            syn::parse2(without_body(item)).ok().map(|header| (header, false))
+            syn::parse2(without_body(item))
+                .ok()
+                .map(|header| (header, false))
         }
     }
 }

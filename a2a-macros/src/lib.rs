@@ -84,9 +84,21 @@ pub fn tool(_: TokenStream, item: TokenStream) -> TokenStream {
     misplaced("tool", item)
 }
 
-fn generate(form: Form, keys: proc_macro2::TokenStream, item: proc_macro2::TokenStream) -> proc_macro2::TokenStream {
+fn generate(
+    form: Form,
+    keys: proc_macro2::TokenStream,
+    item: proc_macro2::TokenStream,
+) -> proc_macro2::TokenStream {
     let mut mistakes = Mistakes::default();
-    let keys = attr::Keys::read(keys, if form == Form::Agent { attr::AGENT } else { attr::SKILLS }, &mut mistakes);
+    let keys = attr::Keys::read(
+        keys,
+        if form == Form::Agent {
+            attr::AGENT
+        } else {
+            attr::SKILLS
+        },
+        &mut mistakes,
+    );
     let mut output = fallback::without_our_attributes(item.clone(), &keys);
     if let Some(mut input) = ast::Input::from_tokens(form, keys, item, &mut mistakes) {
         input.validate(&mut mistakes);
@@ -98,8 +110,9 @@ fn generate(form: Form, keys: proc_macro2::TokenStream, item: proc_macro2::Token
 
 /// An annotated impl block removes these attributes, so one that runs is outside of any.
 fn misplaced(name: &str, item: TokenStream) -> TokenStream {
-    let message =
-        format!("`#[{name}]` belongs on a method in an impl block that has `#[a2a_agent]` or `#[a2a_skills]`");
+    let message = format!(
+        "`#[{name}]` belongs on a method in an impl block that has `#[a2a_agent]` or `#[a2a_skills]`"
+    );
     let mut output = fallback::without_parameter_docs(item.into());
     output.extend(syn::Error::new(Span::call_site(), message).into_compile_error());
     output.into()

@@ -10,8 +10,10 @@ use crate::attr;
 impl Input {
     pub(crate) fn validate(&mut self, mistakes: &mut Mistakes) {
         let mode = self.keys.value("tape_mode").and_then(attr::literal);
-        if let Some(name) =
-            self.keys.get("tape_name").filter(|_| mode.is_some_and(|mode| mode.eq_ignore_ascii_case("auto")))
+        if let Some(name) = self
+            .keys
+            .get("tape_name")
+            .filter(|_| mode.is_some_and(|mode| mode.eq_ignore_ascii_case("auto")))
         {
             mistakes.add(
                 &name.original,
@@ -19,7 +21,10 @@ impl Input {
             );
         }
         let has_skill = self.handlers.iter().any(|handler| !handler.is_tool);
-        if self.needs_handler && !has_skill && (self.form == Form::Agent || self.handlers.is_empty()) {
+        if self.needs_handler
+            && !has_skill
+            && (self.form == Form::Agent || self.handlers.is_empty())
+        {
             let elsewhere = if self.form == Form::Agent {
                 ". If all are in `#[a2a_skills]` blocks, put `#[a2a_agent]` on the struct"
             } else {
@@ -59,11 +64,20 @@ impl Input {
             mistakes.add(&self.generics, "`#[a2a_skills]` cannot collect the skills of a generic type; move them into its `#[a2a_agent]` impl block");
         }
         let needs = [
-            ("register", "a generic agent cannot be registered; pass it to `serve(..)` or `.and(..)`"),
-            ("client", "a generic agent cannot have a generated client; call it with `Client`"),
+            (
+                "register",
+                "a generic agent cannot be registered; pass it to `serve(..)` or `.and(..)`",
+            ),
+            (
+                "client",
+                "a generic agent cannot have a generated client; call it with `Client`",
+            ),
         ];
         for (name, message) in needs {
-            self.keys.get(name).into_iter().for_each(|key| mistakes.add(&key.original, message));
+            self.keys
+                .get(name)
+                .into_iter()
+                .for_each(|key| mistakes.add(&key.original, message));
             self.keys.remove(name);
         }
     }
@@ -71,10 +85,20 @@ impl Input {
 
 impl Handler {
     fn check_role(&self, has_client: bool, mistakes: &mut Mistakes) {
-        let (method, kind) = (&self.original.ident, if self.is_tool { "tool" } else { "skill" });
-        let is_blank = self.docs.iter().all(|line| attr::literal(line).is_some_and(|line| line.trim().is_empty()));
+        let (method, kind) = (
+            &self.original.ident,
+            if self.is_tool { "tool" } else { "skill" },
+        );
+        let is_blank = self
+            .docs
+            .iter()
+            .all(|line| attr::literal(line).is_some_and(|line| line.trim().is_empty()));
         if is_blank && !self.is_run() && !self.keys.mentions("description") {
-            let reader = if self.is_tool { "the model chooses" } else { "callers choose" };
+            let reader = if self.is_tool {
+                "the model chooses"
+            } else {
+                "callers choose"
+            };
             mistakes.add(
                 method,
                 format!("{reader} a {kind} by its description; add a doc comment, or `#[{kind}(description = \"…\")]`"),
@@ -87,7 +111,11 @@ impl Handler {
             return;
         }
         let (name, tokens) = self.id();
-        if name.len() > 64 || !name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte)) {
+        if name.len() > 64
+            || !name
+                .bytes()
+                .all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte))
+        {
             mistakes.add(
                 tokens,
                 "a tool's name has at most 64 ASCII letters, digits, `_` and `-`; set one with `#[tool(name = \"…\")]`",
@@ -99,12 +127,17 @@ impl Handler {
     }
 
     fn flows(&self) -> impl Iterator<Item = &Param> {
-        self.params.iter().filter(|param| matches!(&param.kind, Kind::Exclusive(ty) if name_of(ty) == "Flow"))
+        self.params
+            .iter()
+            .filter(|param| matches!(&param.kind, Kind::Exclusive(ty) if name_of(ty) == "Flow"))
     }
 
     fn check_signature(&self, mistakes: &mut Mistakes) {
         let signature = &self.original;
-        match signature.receiver().map(|receiver| (receiver, &receiver.kind)) {
+        match signature
+            .receiver()
+            .map(|receiver| (receiver, &receiver.kind))
+        {
             Some((_, ReceiverKind::Reference(_, _, None))) => {}
             Some((_, ReceiverKind::Typed(_, ty))) if matches!(ungrouped(ty), Type::Reference(it) if it.mutability.is_none()) =>
                 {}
@@ -114,24 +147,41 @@ impl Handler {
                     "handlers run concurrently, so they take `&self`; keep what changes in a `Mutex` or an atomic",
                 );
             }
-            Some((receiver, _)) => {
-                mistakes.add(receiver, "the agent serves many calls, so a handler borrows it; write `&self`")
-            }
-            None => mistakes.add(&signature.ident, "a handler is a method; add `&self` as its first parameter"),
+            Some((receiver, _)) => mistakes.add(
+                receiver,
+                "the agent serves many calls, so a handler borrows it; write `&self`",
+            ),
+            None => mistakes.add(
+                &signature.ident,
+                "a handler is a method; add `&self` as its first parameter",
+            ),
         }
         if let Safety::Unsafe(keyword) = &signature.safety {
-            mistakes.add(keyword, "anyone can call a handler, so it cannot be `unsafe`");
+            mistakes.add(
+                keyword,
+                "anyone can call a handler, so it cannot be `unsafe`",
+            );
         }
-        for generic in signature.generics.params.iter().filter(|generic| !matches!(generic, GenericParam::Lifetime(_)))
+        for generic in signature
+            .generics
+            .params
+            .iter()
+            .filter(|generic| !matches!(generic, GenericParam::Lifetime(_)))
         {
             mistakes.add(generic, "a handler cannot be generic, because its schema is fixed; use a concrete type, or make the agent generic");
         }
         self.params.iter().for_each(|param| param.check(mistakes));
         for (index, flow) in self.flows().enumerate().filter(|_| !self.is_tool) {
             if index > 0 {
-                mistakes.add(&flow.original, "a handler has one flow; remove this parameter");
+                mistakes.add(
+                    &flow.original,
+                    "a handler has one flow; remove this parameter",
+                );
             } else if signature.asyncness.is_none() {
-                mistakes.add(&signature.ident, "a handler with a flow has to await it; make it `async fn`");
+                mistakes.add(
+                    &signature.ident,
+                    "a handler with a flow has to await it; make it `async fn`",
+                );
             }
         }
     }
@@ -140,12 +190,21 @@ impl Handler {
 impl Param {
     fn check(&self, mistakes: &mut Mistakes) {
         for cfg in attr::cfgs(&self.original.attrs) {
-            mistakes.add(cfg, "`cfg` does not work on a handler's parameter; put it on the whole method");
+            mistakes.add(
+                cfg,
+                "`cfg` does not work on a handler's parameter; put it on the whole method",
+            );
         }
-        for derive in
-            self.original.attrs.iter().filter(|it| it.path().is_ident("serde") || it.path().is_ident("schemars"))
+        for derive in self
+            .original
+            .attrs
+            .iter()
+            .filter(|it| it.path().is_ident("serde") || it.path().is_ident("schemars"))
         {
-            mistakes.add(derive, "this works only inside a type; take a struct of your own, and put it on a field");
+            mistakes.add(
+                derive,
+                "this works only inside a type; take a struct of your own, and put it on a field",
+            );
         }
         if self.is_data() && self.ident().is_none() {
             mistakes.add(&self.original.pat, "callers fill a parameter by its name, so it cannot be a pattern; name it, and take it apart in the body");

@@ -73,10 +73,13 @@ pub use crate::agent::tape::{Entries, Tape};
 pub use crate::agent::turn::Turn;
 pub use crate::auth::{Auth, Authenticator, Scheme};
 #[cfg(feature = "client")]
-pub use crate::client::{Client, ClientBuilder, ClientError, Conversation, Events, Remote, Remotes};
+pub use crate::client::{
+    Client, ClientBuilder, ClientError, Conversation, Events, Remote, Remotes,
+};
 #[cfg(feature = "llm")]
 pub use crate::llm::{
-    Chat, Completion, Llm, LlmBuilder, Model, Prompt, PromptMessage, Tokens, ToolCall, ToolSpec, Tools,
+    Chat, Completion, Llm, LlmBuilder, Model, Prompt, PromptMessage, Tokens, ToolCall, ToolSpec,
+    Tools,
 };
 #[cfg(any(feature = "client", feature = "testing"))]
 pub use crate::model::answer::Answer;
@@ -102,6 +105,7 @@ pub use crate::store::Store;
 /// What nearly every agent uses: `use a2a_runtime::prelude::*;`.
 pub mod prelude {
     pub use crate::{
-        Agent, Caller, File, Flow, Json, Mount, Rejected, Reply, Result, Tape, Turn, a2a_agent, a2a_skills, skill, tool,
+        Agent, Caller, File, Flow, Json, Mount, Rejected, Reply, Result, Tape, Turn, a2a_agent,
+        a2a_skills, skill, tool,
     };
 }

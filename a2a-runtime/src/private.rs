@@ -138,7 +138,8 @@ pub fn blocking(
             span.in_scope(|| handler(turn))
         };
         let outcome = tokio::task::spawn_blocking(work).await;
-        outcome.unwrap_or_else(|error| Err(error.try_into_panic().map_or_else(Into::into, panicked)))
+        outcome
+            .unwrap_or_else(|error| Err(error.try_into_panic().map_or_else(Into::into, panicked)))
     })
 }
 

@@ -52,18 +52,35 @@ pub struct TestAgent {
 impl TestAgent {
     /// Starts the agent, and an anonymous conversation with it.
     pub async fn new(agent: impl IntoAgent) -> Result<Self, Error> {
-        let Candidate { mut catalog, settings } = Candidate::new(&agent.into_agent());
+        let Candidate {
+            mut catalog,
+            settings,
+        } = Candidate::new(&agent.into_agent());
         catalog.resolve();
         catalog.validate()?;
         let rules = rules(&settings, Limits::default(), true)?;
-        let engine = Engine::launch(catalog, store::open("memory", &rules.limits).await?, rules).await?;
-        Ok(Self { engine, origin: Origin::default(), thread: Thread::default(), tasks: Vec::new() })
+        let engine =
+            Engine::launch(catalog, store::open("memory", &rules.limits).await?, rules).await?;
+        Ok(Self {
+            engine,
+            origin: Origin::default(),
+            thread: Thread::default(),
+            tasks: Vec::new(),
+        })
     }
 
     /// A new conversation with the same agent and store, as this caller.
     pub fn as_caller(&self, caller: impl Into<Caller>) -> Self {
-        let origin = Origin { caller: caller.into(), traceparent: None };
-        Self { engine: self.engine.clone(), origin, thread: Thread::default(), tasks: Vec::new() }
+        let origin = Origin {
+            caller: caller.into(),
+            traceparent: None,
+        };
+        Self {
+            engine: self.engine.clone(),
+            origin,
+            thread: Thread::default(),
+            tasks: Vec::new(),
+        }
     }
 
     /// Sends text, a `serde_json::Value`, a `File` or a `Message`, and waits for the turn's end.
@@ -75,13 +92,20 @@ impl TestAgent {
     }
 
     /// Starts a task of the skill with this id, even while a question waits.
-    pub async fn call(&mut self, skill: &str, input: impl Into<Message>) -> Result<Answer, ProtocolError> {
+    pub async fn call(
+        &mut self,
+        skill: &str,
+        input: impl Into<Message>,
+    ) -> Result<Answer, ProtocolError> {
         self.thread.task_id = None;
         self.send(input.into().for_skill(skill)).await
     }
 
     /// As [`send`](Self::send), also returning each event that a streaming caller would get.
-    pub async fn stream(&mut self, message: impl Into<Message>) -> Result<(Vec<Event>, Answer), ProtocolError> {
+    pub async fn stream(
+        &mut self,
+        message: impl Into<Message>,
+    ) -> Result<(Vec<Event>, Answer), ProtocolError> {
         let mut follower = self.accept(message.into(), false).await?.follow();
         let (mut events, mut assembly) = (Vec::new(), Assembly::default());
         while let Some(event) = follower.next().await.transpose()? {
@@ -94,28 +118,47 @@ impl TestAgent {
 
     /// All that this conversation has put on its tapes, oldest first.
     pub async fn tape(&self) -> Result<Vec<Entry>, ProtocolError> {
-        Ok(self.logs().await?.iter().flat_map(|log| transcript(&log.info, &log.entries)).collect())
+        Ok(self
+            .logs()
+            .await?
+            .iter()
+            .flat_map(|log| transcript(&log.info, &log.entries))
+            .collect())
     }
 
     /// The real cause of the conversation's latest failure, which a caller never sees.
     pub async fn failure(&self) -> Result<Option<String>, ProtocolError> {
         let logs = self.logs().await?;
-        Ok(logs.iter().rev().find_map(|log| match &log.entries.last()?.record.0 {
-            Fact::Status(status) if status.state == TaskState::Failed => {
-                status.cause.clone().or_else(|| Some(status.message.as_ref()?.text()))
-            }
-            _ => None,
-        }))
+        Ok(logs
+            .iter()
+            .rev()
+            .find_map(|log| match &log.entries.last()?.record.0 {
+                Fact::Status(status) if status.state == TaskState::Failed => status
+                    .cause
+                    .clone()
+                    .or_else(|| Some(status.message.as_ref()?.text())),
+                _ => None,
+            }))
     }
 
     async fn logs(&self) -> Result<Vec<TaskLog>, ProtocolError> {
-        futures_util::future::try_join_all(self.tasks.iter().map(|id| self.engine.read(&self.origin.caller, id, 0)))
-            .await
+        futures_util::future::try_join_all(
+            self.tasks
+                .iter()
+                .map(|id| self.engine.read(&self.origin.caller, id, 0)),
+        )
+        .await
     }
 
     async fn accept(&mut self, message: Message, waits: bool) -> Result<Accepted, ProtocolError> {
-        let request = SendRequest { message: Some(self.thread.address(message)), ..SendRequest::default() };
-        let accepted = self.engine.send(&self.origin, Box::new(request), waits).await?;
+        let request = SendRequest {
+            message: Some(self.thread.address(message)),
+            ..SendRequest::default()
+        };
+        let accepted = self
+            .engine
+            .send(&self.origin, Box::new(request), waits)
+            .await?;
         let id = accepted.journal.info.id.to_string();
         if !self.tasks.contains(&id) {
             self.tasks.push(id);
@@ -126,6 +169,8 @@ impl TestAgent {
 
 impl fmt::Debug for TestAgent {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("TestAgent").field("agent", &self.engine.catalog.id).finish_non_exhaustive()
+        f.debug_struct("TestAgent")
+            .field("agent", &self.engine.catalog.id)
+            .finish_non_exhaustive()
     }
 }

@@ -45,7 +45,11 @@ pub struct Total {
 /// Appends a line to the file that `PROBE_STEPS` names, for a test to see which steps ran.
 fn trace(line: String) {
     if let Some(path) = std::env::var_os("PROBE_STEPS") {
-        let mut file = std::fs::OpenOptions::new().create(true).append(true).open(path).unwrap();
+        let mut file = std::fs::OpenOptions::new()
+            .create(true)
+            .append(true)
+            .open(path)
+            .unwrap();
         file.write_all((line + "\n").as_bytes()).unwrap();
     }
 }
@@ -58,11 +62,19 @@ impl Probe {
         let text = turn.text();
         let mut words = text.split(' ');
         let command = words.next().unwrap_or_default();
-        let mut number = || words.next().and_then(|word| word.parse::<u64>().ok()).unwrap_or(0);
+        let mut number = || {
+            words
+                .next()
+                .and_then(|word| word.parse::<u64>().ok())
+                .unwrap_or(0)
+        };
         let rest = text.split_once(' ').map_or("", |(_, rest)| rest);
         let own = tape.entries().last(2);
         if tape.name().contains(turn.task_id())
-            && own.await?.first().is_some_and(|entry| entry.text() == Some("Which city?"))
+            && own
+                .await?
+                .first()
+                .is_some_and(|entry| entry.text() == Some("Which city?"))
             && text != "ask"
         {
             return Ok(format!("Weather in {text}").into());
@@ -93,7 +105,12 @@ impl Probe {
                     entries.pop();
                     entries.retain(|entry| entry.kind() == EntryKind::Caller);
                 }
-                entries.iter().filter_map(|entry| entry.text()).collect::<Vec<_>>().join("|").into()
+                entries
+                    .iter()
+                    .filter_map(|entry| entry.text())
+                    .collect::<Vec<_>>()
+                    .join("|")
+                    .into()
             }
             "hang" => {
                 let _counted = CountsDrop(&self.dropped);
@@ -106,7 +123,12 @@ impl Probe {
                 return Err("stopped halfway".into());
             }
             "slow" | "sleep" => {
-                sleep(Duration::from_millis(if command == "slow" { 7000 } else { number() })).await;
+                sleep(Duration::from_millis(if command == "slow" {
+                    7000
+                } else {
+                    number()
+                }))
+                .await;
                 "finally".into()
             }
             "direct" => Reply::message("hello"),
@@ -136,23 +158,48 @@ impl Probe {
     /// Adds up an order.
     #[skill]
     async fn total(&self, order: Order) -> Json<Total> {
-        Json(Total { cents: order.lines.iter().map(|line| u64::from(line.quantity) * u64::from(line.cents)).sum() })
+        Json(Total {
+            cents: order
+                .lines
+                .iter()
+                .map(|line| u64::from(line.quantity) * u64::from(line.cents))
+                .sum(),
+        })
     }
 
     /// Asks for a number between steps, and works for `pause` milliseconds in each.
     #[skill]
-    async fn sum(&self, flow: &mut Flow, turn: &Turn, first: u64, pause: Option<u64>) -> Result<String> {
+    async fn sum(
+        &self,
+        flow: &mut Flow,
+        turn: &Turn,
+        first: u64,
+        pause: Option<u64>,
+    ) -> Result<String> {
         let work = async |step: &str, key: String, value: u64| {
-            trace(format!("{} {step} {key} {}", turn.task_id(), std::time::UNIX_EPOCH.elapsed()?.as_micros()));
+            trace(format!(
+                "{} {step} {key} {}",
+                turn.task_id(),
+                std::time::UNIX_EPOCH.elapsed()?.as_micros()
+            ));
             turn.write(format!("{step},")).await?;
             sleep(Duration::from_millis(pause.unwrap_or(0))).await;
             Ok(value)
         };
-        let doubled: u64 = flow.step("double", async |key| work("double", key, first * 2).await).await?;
+        let doubled: u64 = flow
+            .step("double", async |key| work("double", key, first * 2).await)
+            .await?;
         let more: u64 = flow.ask("more", format!("{doubled} plus what?")).await?;
-        let sum: u64 = flow.step("add", async |key| work("add", key, doubled + more).await).await?;
-        let last: u64 = flow.step("inc", async |key| work("inc", key, sum + 1).await).await?;
-        Ok(format!("{last} for {}", turn.caller().id().unwrap_or("anyone")))
+        let sum: u64 = flow
+            .step("add", async |key| work("add", key, doubled + more).await)
+            .await?;
+        let last: u64 = flow
+            .step("inc", async |key| work("inc", key, sum + 1).await)
+            .await?;
+        Ok(format!(
+            "{last} for {}",
+            turn.caller().id().unwrap_or("anyone")
+        ))
     }
 
     /// Kills its process, again at each resumption.

@@ -24,7 +24,11 @@ async fn scripted(replies: impl IntoIterator<Item = Canned>) -> (Client, Script)
 }
 
 fn methods(script: &Script) -> Vec<String> {
-    script.posts().iter().map(|post| post["method"].as_str().unwrap().into()).collect()
+    script
+        .posts()
+        .iter()
+        .map(|post| post["method"].as_str().unwrap().into())
+        .collect()
 }
 
 fn result(result: Value) -> Value {
@@ -40,7 +44,8 @@ fn agent_says(text: &str) -> Value {
 }
 
 fn task(state: &str, text: &str) -> Value {
-    let artifacts = (!text.is_empty()).then(|| json!([{ "artifactId": "a", "parts": [{ "text": text }] }]));
+    let artifacts =
+        (!text.is_empty()).then(|| json!([{ "artifactId": "a", "parts": [{ "text": text }] }]));
     json!({ "id": "t", "contextId": "c", "status": { "state": format!("TASK_STATE_{state}") }, "artifacts": artifacts })
 }
 
@@ -64,22 +69,55 @@ fn status(state: &str, text: Option<&str>) -> Value {
 pub async fn exercise(client: &Client) {
     assert_eq!(client.send("你好🙂").await.unwrap().text(), "你好🙂");
     assert_eq!(client.send("direct").await.unwrap().text(), "hello");
-    assert_eq!(client.stream("stream").await.unwrap().answer().await.unwrap().text(), "one two three");
+    assert_eq!(
+        client
+            .stream("stream")
+            .await
+            .unwrap()
+            .answer()
+            .await
+            .unwrap()
+            .text(),
+        "one two three"
+    );
 
     let mut conversation = client.conversation();
     let question = conversation.send("ask").await.unwrap();
     assert_eq!(
         (question.state(), &*question.text(), conversation.task_id()),
-        (TaskState::InputRequired, "Which city?", Some(&*question.task().id))
+        (
+            TaskState::InputRequired,
+            "Which city?",
+            Some(&*question.task().id)
+        )
     );
-    assert_eq!(conversation.stream("Oslo").await.unwrap().answer().await.unwrap().text(), "Weather in Oslo");
+    assert_eq!(
+        conversation
+            .stream("Oslo")
+            .await
+            .unwrap()
+            .answer()
+            .await
+            .unwrap()
+            .text(),
+        "Weather in Oslo"
+    );
     assert_eq!(conversation.task_id(), None);
     let next = conversation.send("more").await.unwrap();
-    assert!(next.task().context_id == question.task().context_id && next.task().id != question.task().id);
-    assert_eq!(client.get(&question.task().id).await.unwrap().status.state, TaskState::Completed);
+    assert!(
+        next.task().context_id == question.task().context_id
+            && next.task().id != question.task().id
+    );
+    assert_eq!(
+        client.get(&question.task().id).await.unwrap().status.state,
+        TaskState::Completed
+    );
 
     let id = client.start("hang").await.unwrap().task().id.clone();
-    assert_eq!(client.cancel(&id).await.unwrap().status.state, TaskState::Canceled);
+    assert_eq!(
+        client.cancel(&id).await.unwrap().status.state,
+        TaskState::Canceled
+    );
     assert!(
         matches!(client.get(&uuid()).await, Err(ClientError::Refused(error)) if error.kind == ErrorKind::TaskNotFound)
     );
@@ -93,19 +131,39 @@ async fn every_operation_works_in_both_generations() {
         server.tenant("acme")
     })
     .await;
-    let old_card =
-        Script::start([Canned::json(json!({ "url": agent.invoke, "capabilities": { "streaming": true } }))]).await;
-    for url in [format!("{}/", agent.base), format!("{}/card.json", old_card.url)] {
+    let old_card = Script::start([Canned::json(
+        json!({ "url": agent.invoke, "capabilities": { "streaming": true } }),
+    )])
+    .await;
+    for url in [
+        format!("{}/", agent.base),
+        format!("{}/card.json", old_card.url),
+    ] {
         let client = Client::connect(&url).await.unwrap();
         exercise(&client).await;
         let waiting = client.send("ask").await.unwrap().task().clone();
         #[cfg(feature = "push")]
         {
-            let config = a2a_runtime::PushConfig { url: host(axum::Router::new()).await, ..Default::default() };
+            let config = a2a_runtime::PushConfig {
+                url: host(axum::Router::new()).await,
+                ..Default::default()
+            };
             let set = client.set_webhook(&waiting.id, config).await.unwrap();
-            assert_eq!(client.webhook(&waiting.id, set.id.as_ref().unwrap()).await.unwrap(), set);
-            assert_eq!(client.webhooks(&waiting.id).await.unwrap(), std::slice::from_ref(&set));
-            client.delete_webhook(&waiting.id, &set.id.unwrap()).await.unwrap();
+            assert_eq!(
+                client
+                    .webhook(&waiting.id, set.id.as_ref().unwrap())
+                    .await
+                    .unwrap(),
+                set
+            );
+            assert_eq!(
+                client.webhooks(&waiting.id).await.unwrap(),
+                std::slice::from_ref(&set)
+            );
+            client
+                .delete_webhook(&waiting.id, &set.id.unwrap())
+                .await
+                .unwrap();
             assert_eq!(client.webhooks(&waiting.id).await.unwrap(), []);
         }
         let subscription = client.subscribe(&waiting.id).await.unwrap();
@@ -114,8 +172,16 @@ async fn every_operation_works_in_both_generations() {
         assert!(
             matches!(&events[..], [Event::Task(_), Event::StatusUpdate(update)] if update.status.state == TaskState::Canceled)
         );
-        let listed = client.list(&ListTasks { context_id: Some(waiting.context_id), ..Default::default() }).await;
-        assert_eq!(listed.ok().map(|page| page.total_size), (!url.ends_with("json")).then_some(1));
+        let listed = client
+            .list(&ListTasks {
+                context_id: Some(waiting.context_id),
+                ..Default::default()
+            })
+            .await;
+        assert_eq!(
+            listed.ok().map(|page| page.total_size),
+            (!url.ends_with("json")).then_some(1)
+        );
         assert!(
             matches!(client.extended_card().await, Err(ClientError::Refused(error)) if error.kind == ErrorKind::UnsupportedOperation)
         );
@@ -136,22 +202,49 @@ async fn cards_are_read_leniently() {
         "url": "host:1", "preferredTransport": "GRPC", "additionalInterfaces": [{ "url": "/old", "transport": "JSONRPC" }],
         "securitySchemes": { "a": { "type": "http", "scheme": "bearer" } }, "security": [{ "a": [] }], "skills": [{ "id": "x" }],
     });
-    for (card, path, method, tenant) in
-        [(snake, "/new", "GetTask", json!("t1")), (old, "/old", "tasks/get", json!(null))]
-    {
-        let script =
-            Script::start([Canned::text(404, ""), Canned::json(card), Canned::json(result(task("WORKING", "")))]).await;
-        Client::connect(format!("{}/sub", script.url)).await.unwrap().get("t").await.unwrap();
+    for (card, path, method, tenant) in [
+        (snake, "/new", "GetTask", json!("t1")),
+        (old, "/old", "tasks/get", json!(null)),
+    ] {
+        let script = Script::start([
+            Canned::text(404, ""),
+            Canned::json(card),
+            Canned::json(result(task("WORKING", ""))),
+        ])
+        .await;
+        Client::connect(format!("{}/sub", script.url))
+            .await
+            .unwrap()
+            .get("t")
+            .await
+            .unwrap();
         let seen = script.requests();
         assert_eq!(
             seen.iter().map(|it| &*it.path).collect::<Vec<_>>(),
-            ["/sub/.well-known/agent-card.json", "/sub/.well-known/agent.json", path]
+            [
+                "/sub/.well-known/agent-card.json",
+                "/sub/.well-known/agent.json",
+                path
+            ]
         );
-        assert_eq!((&seen[2].body["method"], &seen[2].body["params"]["tenant"]), (&json!(method), &tenant));
+        assert_eq!(
+            (&seen[2].body["method"], &seen[2].body["params"]["tenant"]),
+            (&json!(method), &tenant)
+        );
     }
-    let useless = Script::start([Canned::json(json!({ "name": "none" })), Canned::text(200, "<html>")]).await;
-    assert_has(Client::connect(&useless.url).await.unwrap_err(), "no JSON-RPC interface");
-    assert_has(Client::connect(&useless.url).await.unwrap_err(), "not valid");
+    let useless = Script::start([
+        Canned::json(json!({ "name": "none" })),
+        Canned::text(200, "<html>"),
+    ])
+    .await;
+    assert_has(
+        Client::connect(&useless.url).await.unwrap_err(),
+        "no JSON-RPC interface",
+    );
+    assert_has(
+        Client::connect(&useless.url).await.unwrap_err(),
+        "not valid",
+    );
 }
 
 #[tokio::test]
@@ -167,16 +260,43 @@ async fn a_stream_that_ends_early_or_breaks_is_picked_up() {
             Canned::json(result(task("COMPLETED", "abcd"))),
         ])
         .await;
-        let client = Client::builder().idle_timeout(Duration::from_secs(1)).connect(&script.url).await.unwrap();
-        assert_eq!(client.stream("go").await.unwrap().answer().await.unwrap().text(), "abcd");
-        assert_eq!(methods(&script), ["SendStreamingMessage", "GetTask", "GetTask", "SubscribeToTask", "GetTask"]);
+        let client = Client::builder()
+            .idle_timeout(Duration::from_secs(1))
+            .connect(&script.url)
+            .await
+            .unwrap();
+        assert_eq!(
+            client
+                .stream("go")
+                .await
+                .unwrap()
+                .answer()
+                .await
+                .unwrap()
+                .text(),
+            "abcd"
+        );
+        assert_eq!(
+            methods(&script),
+            [
+                "SendStreamingMessage",
+                "GetTask",
+                "GetTask",
+                "SubscribeToTask",
+                "GetTask"
+            ]
+        );
     }
 }
 
 #[tokio::test]
 async fn a_blocking_send_that_returns_early_is_followed_to_its_end() {
-    let replies =
-        [snapshot("SUBMITTED", ""), result(task("WORKING", "")), error(-32004), result(task("COMPLETED", "done"))];
+    let replies = [
+        snapshot("SUBMITTED", ""),
+        result(task("WORKING", "")),
+        error(-32004),
+        result(task("COMPLETED", "done")),
+    ];
     let (client, _script) = scripted(replies.map(Canned::json)).await;
     assert_eq!(client.send("go").await.unwrap().text(), "done");
 }
@@ -193,20 +313,38 @@ async fn a_failure_is_a_typed_error_and_never_a_success() {
     assert!(
         matches!(client.stream("go").await, Err(ClientError::Refused(error)) if error.kind == ErrorKind::ContentTypeNotSupported)
     );
-    let outcome = async || client.stream("go").await.unwrap().answer().await.unwrap_err();
-    assert!(matches!(outcome().await, ClientError::Refused(error) if error.kind == ErrorKind::InvalidAgentResponse));
-    assert!(matches!([outcome().await, outcome().await], [ClientError::BadResponse(_), ClientError::BadResponse(_)]));
+    let outcome = async || {
+        client
+            .stream("go")
+            .await
+            .unwrap()
+            .answer()
+            .await
+            .unwrap_err()
+    };
+    assert!(
+        matches!(outcome().await, ClientError::Refused(error) if error.kind == ErrorKind::InvalidAgentResponse)
+    );
+    assert!(matches!(
+        [outcome().await, outcome().await],
+        [ClientError::BadResponse(_), ClientError::BadResponse(_)]
+    ));
 }
 
 #[tokio::test]
 async fn a_send_is_tried_again_only_where_it_cannot_have_run() {
-    let (client, script) =
-        scripted([Canned::text(429, "").header("retry-after", "0"), Canned::json(snapshot("COMPLETED", "ok"))]).await;
+    let (client, script) = scripted([
+        Canned::text(429, "").header("retry-after", "0"),
+        Canned::json(snapshot("COMPLETED", "ok")),
+    ])
+    .await;
     assert_eq!(client.send("go").await.unwrap().text(), "ok");
     assert_eq!(script.posts()[0], script.posts()[1]);
-    for unsure in
-        [Canned::text(503, "gateway"), Canned::text(200, "{").then(Ending::Broken), Canned::json(error(-32603))]
-    {
+    for unsure in [
+        Canned::text(503, "gateway"),
+        Canned::text(200, "{").then(Ending::Broken),
+        Canned::json(error(-32603)),
+    ] {
         let (client, script) = scripted([unsure]).await;
         client.send("go").await.unwrap_err();
         assert_eq!(script.posts().len(), 1);
@@ -215,10 +353,18 @@ async fn a_send_is_tried_again_only_where_it_cannot_have_run() {
 
 #[tokio::test]
 async fn the_answer_is_found_once_wherever_it_stands() {
-    let in_history = with(task("COMPLETED", ""), "history", json!([says("go"), agent_says("answer")]));
+    let in_history = with(
+        task("COMPLETED", ""),
+        "history",
+        json!([says("go"), agent_says("answer")]),
+    );
     let streams = [
         vec![result(json!({ "message": agent_says("answer") }))],
-        vec![snapshot("WORKING", ""), status("WORKING", Some("thinking")), status("COMPLETED", Some("answer"))],
+        vec![
+            snapshot("WORKING", ""),
+            status("WORKING", Some("thinking")),
+            status("COMPLETED", Some("answer")),
+        ],
         vec![
             snapshot("WORKING", ""),
             chunk("ans"),
@@ -226,12 +372,26 @@ async fn the_answer_is_found_once_wherever_it_stands() {
             chunk("wer"),
             status("COMPLETED", Some("answer")),
         ],
-        vec![snapshot("INPUT_REQUIRED", ""), chunk("answer"), status("COMPLETED", Some("All done."))],
+        vec![
+            snapshot("INPUT_REQUIRED", ""),
+            chunk("answer"),
+            status("COMPLETED", Some("All done.")),
+        ],
         vec![result(json!({ "task": in_history }))],
     ];
     for events in streams {
         let (client, _script) = scripted([Canned::events(events)]).await;
-        assert_eq!(client.stream("go").await.unwrap().answer().await.unwrap().text(), "answer");
+        assert_eq!(
+            client
+                .stream("go")
+                .await
+                .unwrap()
+                .answer()
+                .await
+                .unwrap()
+                .text(),
+            "answer"
+        );
     }
     let (client, _script) = scripted([Canned::events([
         snapshot("WORKING", ""),
@@ -239,12 +399,24 @@ async fn the_answer_is_found_once_wherever_it_stands() {
         status("COMPLETED", None),
     ])])
     .await;
-    assert_eq!(client.stream("go").await.unwrap().answer().await.unwrap().text(), "");
+    assert_eq!(
+        client
+            .stream("go")
+            .await
+            .unwrap()
+            .answer()
+            .await
+            .unwrap()
+            .text(),
+        ""
+    );
 }
 
 #[tokio::test]
 async fn events_survive_any_way_of_cutting_the_bytes() {
-    let pretty = serde_json::to_string_pretty(&chunk("\u{2028}!")).unwrap().replace('\n', "\r\ndata: ");
+    let pretty = serde_json::to_string_pretty(&chunk("\u{2028}!"))
+        .unwrap()
+        .replace('\n', "\r\ndata: ");
     let body = format!(
         "\u{feff}: hello\r\n\r\nevent: message\r\nid: 1\r\ndata: {}\r\n\r\ndata:{}\n\n: again\ndata: {pretty}\r\rdata: {}\n\n",
         snapshot("WORKING", ""),
@@ -253,7 +425,17 @@ async fn events_survive_any_way_of_cutting_the_bytes() {
     );
     for piece in [1, 7, usize::MAX] {
         let (client, _script) = scripted([Canned::sse(&body).in_pieces(piece)]).await;
-        assert_eq!(client.stream("go").await.unwrap().answer().await.unwrap().text(), "你好🙂\u{2028}!");
+        assert_eq!(
+            client
+                .stream("go")
+                .await
+                .unwrap()
+                .answer()
+                .await
+                .unwrap()
+                .text(),
+            "你好🙂\u{2028}!"
+        );
     }
 }
 
@@ -261,33 +443,72 @@ async fn events_survive_any_way_of_cutting_the_bytes() {
 async fn sizes_are_capped() {
     let replies = [
         Canned::json(snapshot("COMPLETED", &"x".repeat(2000))),
-        Canned::sse(format!("data: {}", "x".repeat(5000))).in_pieces(500).then(Ending::Silent),
-        Canned::events(vec![chunk(&"x".repeat(300)); 9]).in_pieces(400).then(Ending::Silent),
+        Canned::sse(format!("data: {}", "x".repeat(5000)))
+            .in_pieces(500)
+            .then(Ending::Silent),
+        Canned::events(vec![chunk(&"x".repeat(300)); 9])
+            .in_pieces(400)
+            .then(Ending::Silent),
     ];
     let script = Script::start([card("/rpc")].into_iter().chain(replies)).await;
-    let client = Client::builder().max_bytes(1000).connect(&script.url).await.unwrap();
+    let client = Client::builder()
+        .max_bytes(1000)
+        .connect(&script.url)
+        .await
+        .unwrap();
     let streamed = async || client.stream("go").await.unwrap().answer().await;
     for outcome in [client.send("go").await, streamed().await, streamed().await] {
-        assert!(matches!(outcome, Err(ClientError::TooLarge(1000))), "{outcome:?}");
+        assert!(
+            matches!(outcome, Err(ClientError::TooLarge(1000))),
+            "{outcome:?}"
+        );
     }
 }
 
 #[tokio::test]
 async fn credentials_stay_with_their_origin() {
-    let builder = Client::builder().bearer("hunter2").header("x-key", "hunter2");
+    let builder = Client::builder()
+        .bearer("hunter2")
+        .header("x-key", "hunter2");
     let other = Script::start([card("/rpc"), Canned::json(result(task("WORKING", "")))]).await;
     let moved = Canned::text(307, "").header("location", &format!("{}/card.json", other.url));
-    let first = Script::start([moved.clone(), card(&other.url), card("/rpc"), moved, card(&other.url)]).await;
+    let first = Script::start([
+        moved.clone(),
+        card(&other.url),
+        card("/rpc"),
+        moved,
+        card(&other.url),
+    ])
+    .await;
     for _ in ["by a redirect", "by the card"] {
-        assert_has(builder.clone().connect(&first.url).await.unwrap_err(), "allow_origin");
+        assert_has(
+            builder.clone().connect(&first.url).await.unwrap_err(),
+            "allow_origin",
+        );
     }
     let client = builder.clone().connect(&first.url).await.unwrap();
-    assert!(matches!(client.send("go").await, Err(ClientError::Status(307))));
+    assert!(matches!(
+        client.send("go").await,
+        Err(ClientError::Status(307))
+    ));
     assert_eq!(other.requests().len(), 1);
-    assert_lacks(format!("{:?} {client:?} {builder:?}", other.requests()[0].headers), "hunter2");
+    assert_lacks(
+        format!("{:?} {client:?} {builder:?}", other.requests()[0].headers),
+        "hunter2",
+    );
 
-    builder.allow_origin(&other.url).connect(&first.url).await.unwrap().get("t").await.unwrap();
-    assert_eq!(other.requests()[1].headers["authorization"], "Bearer hunter2");
+    builder
+        .allow_origin(&other.url)
+        .connect(&first.url)
+        .await
+        .unwrap()
+        .get("t")
+        .await
+        .unwrap();
+    assert_eq!(
+        other.requests()[1].headers["authorization"],
+        "Bearer hunter2"
+    );
 }
 
 #[derive(Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -311,7 +532,10 @@ impl Weather {
         if days == Some(0) {
             return Err(Rejected::new("at least a day").into());
         }
-        Ok(Json(Forecast { city: city.into(), days: days.unwrap_or(3) }))
+        Ok(Json(Forecast {
+            city: city.into(),
+            days: days.unwrap_or(3),
+        }))
     }
 
     /// Renames a file.
@@ -338,13 +562,19 @@ async fn a_generated_client_has_a_typed_method_for_each_skill() {
     assert_eq!(client.run("hi").await.unwrap(), "hi!");
     assert_eq!(
         client.forecast("Oslo", Some(u64::MAX)).await.unwrap(),
-        Forecast { city: "Oslo".into(), days: u64::MAX }
+        Forecast {
+            city: "Oslo".into(),
+            days: u64::MAX
+        }
     );
     assert!(
         matches!(client.forecast("Oslo", Some(0)).await, Err(ClientError::NotCompleted(answer)) if answer.text() == "at least a day")
     );
     assert_eq!(
-        client.rename(File::new("a", "image/png", "x"), "b".into()).await.unwrap(),
+        client
+            .rename(File::new("a", "image/png", "x"), "b".into())
+            .await
+            .unwrap(),
         File::new("b", "image/png", "x")
     );
     assert_eq!(client.ask("why?").await.unwrap().text(), "why?");
@@ -360,5 +590,15 @@ async fn a_question_that_is_asked_while_the_stream_is_down_ends_the_turn() {
         Canned::json(result(task("INPUT_REQUIRED", ""))),
     ])
     .await;
-    assert_eq!(client.stream("go").await.unwrap().answer().await.unwrap().state(), TaskState::InputRequired);
+    assert_eq!(
+        client
+            .stream("go")
+            .await
+            .unwrap()
+            .answer()
+            .await
+            .unwrap()
+            .state(),
+        TaskState::InputRequired
+    );
 }

@@ -16,14 +16,31 @@ async fn load(wire: &Wire, kind: usize) -> Vec<(Value, String)> {
             ("SendStreamingMessage", "count 300 1"),
             ("SendStreamingMessage", "count 20000"),
         ][kind % 4];
-        let Ok(response) = wire.try_call(method, json!({ "message": says(text) })).await else { break };
+        let Ok(response) = wire
+            .try_call(method, json!({ "message": says(text) }))
+            .await
+        else {
+            break;
+        };
         let events = match method {
-            "SendMessage" => response.json::<Value>().await.map(|reply| reply["result"].clone()).into_iter().collect(),
+            "SendMessage" => response
+                .json::<Value>()
+                .await
+                .map(|reply| reply["result"].clone())
+                .into_iter()
+                .collect(),
             _ => Sse::new(response).rest().await,
         };
         let Some(first) = events.first() else { break };
-        let status = events.iter().rev().find_map(|event| event.get("statusUpdate")).unwrap_or(&first["task"]);
-        shown.push((with(first["task"].clone(), "status", status["status"].clone()), assembled(&events)));
+        let status = events
+            .iter()
+            .rev()
+            .find_map(|event| event.get("statusUpdate"))
+            .unwrap_or(&first["task"]);
+        shown.push((
+            with(first["task"].clone(), "status", status["status"].clone()),
+            assembled(&events),
+        ));
     }
     shown
 }
@@ -49,16 +66,25 @@ async fn all_that_a_client_was_shown_survives_and_nothing_stays_working() {
         assert_eq!(working, Ok(0));
         for (seen, text) in shown.iter().flatten() {
             let stored = agent.get(seen).await;
-            assert!(output(&stored).starts_with(text), "{} lost output", seen["id"]);
+            assert!(
+                output(&stored).starts_with(text),
+                "{} lost output",
+                seen["id"]
+            );
             match (state(seen), state(&stored)) {
-                ("WORKING", "FAILED") => interrupted += usize::from(status_text(&stored).contains("server stopped")),
+                ("WORKING", "FAILED") => {
+                    interrupted += usize::from(status_text(&stored).contains("server stopped"))
+                }
                 ("WORKING", ending) => assert_eq!(ending, "COMPLETED"),
                 _ => assert_eq!(stored["status"], seen["status"]),
             }
             tasks += 1;
         }
         if let Some((waiting, _)) = shown[1].last() {
-            assert_eq!(output(&agent.send(answering(waiting, "Oslo")).await), "Weather in Oslo");
+            assert_eq!(
+                output(&agent.send(answering(waiting, "Oslo")).await),
+                "Weather in Oslo"
+            );
         }
     }
     println!("{tasks} tasks checked, {interrupted} of them interrupted");
@@ -69,10 +95,16 @@ async fn all_that_a_client_was_shown_survives_and_nothing_stays_working() {
 async fn a_flow_resumes_from_its_last_step_and_replaces_half_streamed_output() {
     let place = Place::sqlite();
     let steps = place.folder.as_ref().unwrap().path().join("steps");
-    let variables =
-        [("PROBE_STEPS", steps.to_str().unwrap()), ("A2A_BEARER_TOKEN", "hunter2"), ("PROBE_GRACE_MS", "1")];
+    let variables = [
+        ("PROBE_STEPS", steps.to_str().unwrap()),
+        ("A2A_BEARER_TOKEN", "hunter2"),
+        ("PROBE_GRACE_MS", "1"),
+    ];
     let mut agent = Process::probe(&place.name, &variables);
-    let task = agent.bearer("hunter2").send(for_skill("sum", json!({ "first": 20, "pause": 700 }))).await;
+    let task = agent
+        .bearer("hunter2")
+        .send(for_skill("sum", json!({ "first": 20, "pause": 700 })))
+        .await;
     agent.kill();
 
     for (signal, awaited) in [("KILL", "add,"), ("TERM", "inc,")] {
@@ -81,26 +113,52 @@ async fn a_flow_resumes_from_its_last_step_and_replaces_half_streamed_output() {
         if signal == "KILL" {
             caller.begin(answering(&task, "1")).await;
         }
-        eventually(awaited, async || output(&caller.get(&task).await).ends_with(awaited).then_some(())).await;
+        eventually(awaited, async || {
+            output(&caller.get(&task).await)
+                .ends_with(awaited)
+                .then_some(())
+        })
+        .await;
         agent.signal(signal);
         agent.exit().await;
     }
     agent = Process::probe(&place.name, &variables);
     let done = agent.bearer("hunter2").settled(&task).await;
     assert_eq!(
-        items(&done["artifacts"]).iter().map(text_of).collect::<Vec<_>>(),
+        items(&done["artifacts"])
+            .iter()
+            .map(text_of)
+            .collect::<Vec<_>>(),
         ["double,", "add,inc,", "42 for bearer"]
     );
-    let transcript = output(&agent.bearer("hunter2").send(following(&task, "transcript")).await);
-    assert_eq!(transcript.matches("add,").count() + transcript.matches("inc,").count(), 2, "{transcript}");
+    let transcript = output(
+        &agent
+            .bearer("hunter2")
+            .send(following(&task, "transcript"))
+            .await,
+    );
+    assert_eq!(
+        transcript.matches("add,").count() + transcript.matches("inc,").count(),
+        2,
+        "{transcript}"
+    );
 
     let runs = std::fs::read_to_string(&steps).unwrap();
     let runs: Vec<Vec<_>> = runs.lines().map(|line| line.split(' ').collect()).collect();
-    assert_eq!(runs.iter().map(|run| run[1]).collect::<Vec<_>>(), ["double", "add", "add", "inc", "inc"]);
-    assert!(runs[1][2] == runs[2][2] && runs[2][2] != runs[3][2], "the key is stable for one step");
+    assert_eq!(
+        runs.iter().map(|run| run[1]).collect::<Vec<_>>(),
+        ["double", "add", "add", "inc", "inc"]
+    );
+    assert!(
+        runs[1][2] == runs[2][2] && runs[2][2] != runs[3][2],
+        "the key is stable for one step"
+    );
     agent.signal("TERM");
     agent.exit().await;
-    assert_lacks(String::from_utf8_lossy(&std::fs::read(&place.name).unwrap()), "hunter2");
+    assert_lacks(
+        String::from_utf8_lossy(&std::fs::read(&place.name).unwrap()),
+        "hunter2",
+    );
 }
 
 #[tokio::test]
@@ -108,7 +166,12 @@ async fn a_flow_that_crashes_its_process_is_given_up() {
     let (place, crashing) = (Place::sqlite(), [("PROBE_MAY_CRASH", "1")]);
     let message = with(for_skill("crash", json!({})), "contextId", "crash");
     let mut agent = Process::probe(&place.name, &crashing);
-    assert!(agent.try_call("SendMessage", json!({ "message": message })).await.is_err());
+    assert!(
+        agent
+            .try_call("SendMessage", json!({ "message": message }))
+            .await
+            .is_err()
+    );
     agent.exit().await;
     for _ in 0..5 {
         if let Ok(mut doomed) = Process::try_probe(&place.name, &crashing) {
@@ -116,7 +179,9 @@ async fn a_flow_that_crashes_its_process_is_given_up() {
         }
     }
     let agent = Process::probe(&place.name, &crashing);
-    let task = &agent.call("ListTasks", json!({ "contextId": "crash" })).await["tasks"][0];
+    let task = &agent
+        .call("ListTasks", json!({ "contextId": "crash" }))
+        .await["tasks"][0];
     assert_eq!(state(task), "FAILED");
     assert_has(status_text(task), "after 5 attempts");
 }

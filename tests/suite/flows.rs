@@ -9,7 +9,8 @@ use a2a_runtime::{Message, Part, TaskState};
 
 use crate::support::*;
 
-const STRUCTURED: &str = "https://github.com/a2aproject/experimental-ext-structured-input/tree/main/v1";
+const STRUCTURED: &str =
+    "https://github.com/a2aproject/experimental-ext-structured-input/tree/main/v1";
 
 /// `release` stands for a new version of the code.
 #[derive(Default)]
@@ -30,7 +31,9 @@ impl Booking {
         let release = self.release.load(SeqCst);
         turn.progress("starting").await?;
         turn.artifact(format!("plan for {}", turn.text())).await?;
-        let date: String = flow.ask("date", if release == 1 { "When?" } else { "Which date?" }).await?;
+        let date: String = flow
+            .ask("date", if release == 1 { "When?" } else { "Which date?" })
+            .await?;
         if release == 3 {
             return Ok("early".into());
         }
@@ -40,10 +43,15 @@ impl Booking {
             })
             .await?;
         let fee = if release == 4 { 5 } else { 0 };
-        if !flow.ask::<bool>("confirm", format!("Pay {}?", price + fee)).await.unwrap_or(true) {
+        if !flow
+            .ask::<bool>("confirm", format!("Pay {}?", price + fee))
+            .await
+            .unwrap_or(true)
+        {
             return Ok("Not booked.".into());
         }
-        flow.step("buy", async |_| Ok(self.sales.fetch_add(1, SeqCst))).await?;
+        flow.step("buy", async |_| Ok(self.sales.fetch_add(1, SeqCst)))
+            .await?;
         Ok(format!("{to} {date} {}", price + fee))
     }
 
@@ -64,9 +72,16 @@ impl Booking {
             self.quotes.fetch_add(1, SeqCst);
             Err::<(), _>(error)
         };
-        let failed = flow.step("failed", async |_| fail("timed out".into()).await).await;
-        let rejected = flow.step("rejected", async |_| fail(Rejected::new("sold out").into()).await).await;
-        flow.ask::<String>("pause", failed.unwrap_err().to_string()).await?;
+        let failed = flow
+            .step("failed", async |_| fail("timed out".into()).await)
+            .await;
+        let rejected = flow
+            .step("rejected", async |_| {
+                fail(Rejected::new("sold out").into()).await
+            })
+            .await;
+        flow.ask::<String>("pause", failed.unwrap_err().to_string())
+            .await?;
         Ok(rejected?)
     }
 }
@@ -78,16 +93,28 @@ async fn a_dialogue_is_replayed_without_repeating_steps_or_output(place: Place) 
     let agent = start(a2a_runtime::serve(booking.clone()).store(&place.name)).await;
     let task = agent.say("Oslo").await;
     assert_eq!(status_text(&task), "Which date?");
-    assert_eq!(status_text(&agent.send(answering(&task, "May 1")).await), "Pay 100?");
+    assert_eq!(
+        status_text(&agent.send(answering(&task, "May 1")).await),
+        "Pay 100?"
+    );
     assert_eq!(booking.sales.load(SeqCst), 0);
     let events = agent.stream(answering(&task, "Yes!")).await.rest().await;
     assert_eq!(events.len(), 3, "{events:?}");
     assert_eq!(
-        items(&agent.get(&task).await["artifacts"]).iter().map(text_of).collect::<Vec<_>>(),
+        items(&agent.get(&task).await["artifacts"])
+            .iter()
+            .map(text_of)
+            .collect::<Vec<_>>(),
         ["plan for Oslo", "Oslo May 1 100"]
     );
-    assert_eq!((booking.quotes.load(SeqCst), booking.sales.load(SeqCst)), (1, 1));
-    assert_eq!(agent.card().await["capabilities"]["extensions"][1]["uri"], STRUCTURED);
+    assert_eq!(
+        (booking.quotes.load(SeqCst), booking.sales.load(SeqCst)),
+        (1, 1)
+    );
+    assert_eq!(
+        agent.card().await["capabilities"]["extensions"][1]["uri"],
+        STRUCTURED
+    );
 }
 
 #[tokio::test]
@@ -96,12 +123,20 @@ async fn an_answer_that_does_not_fit_is_asked_for_again_with_the_reason() {
     let first = agent.call("ages", "").await.unwrap();
     let schema = json!(first.parts().nth(1));
     assert_eq!(
-        (&schema["data"]["type"], &schema["metadata"][STRUCTURED]["type"]),
+        (
+            &schema["data"]["type"],
+            &schema["metadata"][STRUCTURED]["type"]
+        ),
         (&json!("integer"), &json!("input_schema"))
     );
     let tagged = |data: Value, id: &Value| -> Message {
         Part {
-            metadata: [(STRUCTURED.into(), json!({ "type": "structured_input", "id": id }))].into_iter().collect(),
+            metadata: [(
+                STRUCTURED.into(),
+                json!({ "type": "structured_input", "id": id }),
+            )]
+            .into_iter()
+            .collect(),
             ..data.into()
         }
         .into()
@@ -119,23 +154,46 @@ async fn an_answer_that_does_not_fit_is_asked_for_again_with_the_reason() {
         assert!(again.state() == TaskState::InputRequired && again.text().ends_with("How many?"));
         assert_has(again.text(), reason);
     }
-    assert_eq!(agent.send(tagged(json!(2.0), id)).await.unwrap().text(), "Who?");
+    assert_eq!(
+        agent.send(tagged(json!(2.0), id)).await.unwrap().text(),
+        "Who?"
+    );
     let again = agent.send(json!({ "age": -1 })).await.unwrap();
-    assert_eq!(json!(again.parts().nth(2))["data"]["errors"][0]["instanceLocation"], "/age");
+    assert_eq!(
+        json!(again.parts().nth(2))["data"]["errors"][0]["instanceLocation"],
+        "/age"
+    );
     agent.send(json!({ "age": 30 })).await.unwrap();
-    assert_eq!(agent.send(r#"{"age": 4}"#).await.unwrap().data::<Vec<u8>>().unwrap(), [30, 4]);
+    assert_eq!(
+        agent
+            .send(r#"{"age": 4}"#)
+            .await
+            .unwrap()
+            .data::<Vec<u8>>()
+            .unwrap(),
+        [30, 4]
+    );
 }
 
 #[tokio::test]
 async fn a_failure_is_recorded_and_a_rejection_stays_one() {
     let booking = Arc::new(Booking::default());
     let mut agent = TestAgent::new(booking.clone()).await.unwrap();
-    assert_eq!(agent.call("failures", "").await.unwrap().text(), "the step `failed` failed: timed out");
+    assert_eq!(
+        agent.call("failures", "").await.unwrap().text(),
+        "the step `failed` failed: timed out"
+    );
     let answer = agent.send("go on").await.unwrap();
-    assert_eq!((answer.state(), &*answer.text(), booking.quotes.load(SeqCst)), (TaskState::Rejected, "sold out", 2));
+    assert_eq!(
+        (answer.state(), &*answer.text(), booking.quotes.load(SeqCst)),
+        (TaskState::Rejected, "sold out", 2)
+    );
 }
 
-async fn after_release(release: usize, earlier: &[&str]) -> (TestAgent, a2a_runtime::Answer, Arc<Booking>) {
+async fn after_release(
+    release: usize,
+    earlier: &[&str],
+) -> (TestAgent, a2a_runtime::Answer, Arc<Booking>) {
     let booking = Arc::new(Booking::default());
     let mut agent = TestAgent::new(booking.clone()).await.unwrap();
     for text in earlier {
@@ -156,7 +214,11 @@ async fn code_that_no_longer_matches_the_log_fails_the_task_with_a_reason() {
     for (release, reason) in reasons {
         let (_, answer, booking) = after_release(release, &["Oslo", "May 1"]).await;
         assert_eq!(
-            (answer.state(), booking.quotes.load(SeqCst), booking.sales.load(SeqCst)),
+            (
+                answer.state(),
+                booking.quotes.load(SeqCst),
+                booking.sales.load(SeqCst)
+            ),
             (TaskState::Failed, 1, 0)
         );
         assert_has(answer.text(), reason);
@@ -166,7 +228,10 @@ async fn code_that_no_longer_matches_the_log_fails_the_task_with_a_reason() {
 #[tokio::test]
 async fn a_question_in_new_words_is_asked_again_if_nothing_acted_on_it() {
     let (mut agent, answer, booking) = after_release(4, &["Oslo", "May 1"]).await;
-    assert_eq!((&*answer.text(), booking.sales.load(SeqCst)), ("Pay 105?", 0));
+    assert_eq!(
+        (&*answer.text(), booking.sales.load(SeqCst)),
+        ("Pay 105?", 0)
+    );
     assert_has(agent.send("no").await.unwrap().text(), "Not booked.");
 }
 
@@ -207,9 +272,15 @@ async fn a_flow_resumes_after_much_output_that_it_need_not_repeat() {
         };
         let first = start(server()).await;
         let task = first.begin(says(kind)).await;
-        eventually("the step runs", async || (report.attempts.load(SeqCst) == 1).then_some(())).await;
+        eventually("the step runs", async || {
+            (report.attempts.load(SeqCst) == 1).then_some(())
+        })
+        .await;
         first.server.shutdown().await;
         let done = start(server()).await.settled(&task).await;
-        assert_eq!((state(&done), items(&done["artifacts"]).len()), ("COMPLETED", artifacts));
+        assert_eq!(
+            (state(&done), items(&done["artifacts"]).len()),
+            ("COMPLETED", artifacts)
+        );
     }
 }

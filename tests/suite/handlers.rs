@@ -53,7 +53,11 @@ impl Returns {
     #[skill(description = "-")]
     async fn mixed(&self, turn: &Turn) -> Result<Reply> {
         turn.artifact("early").await?;
-        Ok(Reply::text("text").with(Json(1)).with(File::from_url("b", "image/png", "https://example.com/b")))
+        Ok(Reply::text("text").with(Json(1)).with(File::from_url(
+            "b",
+            "image/png",
+            "https://example.com/b",
+        )))
     }
 
     #[skill(description = "-")]
@@ -62,13 +66,21 @@ impl Returns {
     }
 
     #[skill(description = "-")]
-    async fn failing_stream(&self) -> anyhow::Result<stream::BoxStream<'static, anyhow::Result<String>>> {
-        Ok(Box::pin(stream::iter([Ok("a".into()), Err(anyhow::anyhow!("broke")), Ok("never".into())])))
+    async fn failing_stream(
+        &self,
+    ) -> anyhow::Result<stream::BoxStream<'static, anyhow::Result<String>>> {
+        Ok(Box::pin(stream::iter([
+            Ok("a".into()),
+            Err(anyhow::anyhow!("broke")),
+            Ok("never".into()),
+        ])))
     }
 
     #[skill(description = "-")]
     async fn wrapped(&self) -> anyhow::Result<()> {
-        Err(Rejected::new("no thanks")).context("while deciding").context("outer")
+        Err(Rejected::new("no thanks"))
+            .context("while deciding")
+            .context("outer")
     }
 
     #[skill(description = "-")]
@@ -100,22 +112,40 @@ impl Returns {
 
 #[tokio::test]
 async fn each_return_type_becomes_its_parts() {
-    let mut agent =
-        TestAgent::new(Returns { words: vec!["a ".into(), "b".into()], ..Returns::default() }).await.unwrap();
+    let mut agent = TestAgent::new(Returns {
+        words: vec!["a ".into(), "b".into()],
+        ..Returns::default()
+    })
+    .await
+    .unwrap();
     let mut artifacts = async |skill| {
         let answer = agent.call(skill, "").await.unwrap();
         assert_eq!(answer.state(), TaskState::Completed);
-        answer.task().artifacts.iter().map(|artifact| json!(artifact.parts)).collect::<Value>()
+        answer
+            .task()
+            .artifacts
+            .iter()
+            .map(|artifact| json!(artifact.parts))
+            .collect::<Value>()
     };
     assert_eq!(artifacts("nothing").await, json!([]));
     assert_eq!(
         artifacts("data").await,
         json!([[{ "data": [1], "mediaType": "application/vnd.returns.data.result.v1+json" }]])
     );
-    assert_eq!(artifacts("file").await, json!([[{ "raw": "YWJj", "filename": "a.txt", "mediaType": "text/plain" }]]));
+    assert_eq!(
+        artifacts("file").await,
+        json!([[{ "raw": "YWJj", "filename": "a.txt", "mediaType": "text/plain" }]])
+    );
     let url = json!({ "url": "https://example.com/b", "filename": "b", "mediaType": "image/png" });
-    assert_eq!(artifacts("mixed").await, json!([[{ "text": "early" }], [{ "text": "text" }, { "data": 1 }, url]]));
-    assert_eq!(artifacts("borrowed_stream").await, json!([[{ "text": "a b" }]]));
+    assert_eq!(
+        artifacts("mixed").await,
+        json!([[{ "text": "early" }], [{ "text": "text" }, { "data": 1 }, url]])
+    );
+    assert_eq!(
+        artifacts("borrowed_stream").await,
+        json!([[{ "text": "a b" }]])
+    );
 }
 
 #[tokio::test]
@@ -123,7 +153,10 @@ async fn errors_fail_or_reject_the_task() {
     let mut agent = TestAgent::new(Returns::default()).await.unwrap();
     for skill in ["wrapped", "bare"] {
         let answer = agent.call(skill, "").await.unwrap();
-        assert_eq!((answer.state(), &*answer.text()), (TaskState::Rejected, "no thanks"));
+        assert_eq!(
+            (answer.state(), &*answer.text()),
+            (TaskState::Rejected, "no thanks")
+        );
     }
     for (skill, cause) in [
         ("failing_stream", "broke"),
@@ -145,27 +178,62 @@ async fn a_failure_shows_its_cause_only_in_the_log() {
         let blocking = agent.say(text).await;
         let streamed = agent.stream(says(text)).await.rest().await;
         let later = agent.settled(&agent.begin(says(text)).await).await;
-        assert_eq!([state(&blocking), last_state(&streamed), state(&later)], ["FAILED"; 3]);
+        assert_eq!(
+            [state(&blocking), last_state(&streamed), state(&later)],
+            ["FAILED"; 3]
+        );
         let id = blocking["id"].as_str().unwrap();
         assert_has(status_text(&blocking), id);
         let recalled = agent.send(following(&blocking, "transcript")).await;
         assert_lacks(json!([blocking, streamed, later, recalled]), "hunter2");
         agent.logs(id).await;
-        assert!(agent.log().lines().any(|line| line.contains(id) && line.contains(SECRET)));
+        assert!(
+            agent
+                .log()
+                .lines()
+                .any(|line| line.contains(id) && line.contains(SECRET))
+        );
     }
 }
 
 #[tokio::test]
 async fn a_message_is_direct_only_when_no_task_can_have_been_seen() {
     let agent = probe().await;
-    let direct = agent.call("SendMessage", json!({ "message": says("direct") })).await["message"].take();
-    assert_eq!((&*text_of(&direct), &direct["role"], direct.get("taskId")), ("hello", &json!("ROLE_AGENT"), None));
-    assert_eq!(output(&agent.send(following(&direct, "transcript")).await), "direct|hello|transcript");
-    let streamed = agent.stream(says("direct")).await.rest().await;
-    assert_eq!((last_state(&streamed), &*status_text(&streamed[1]["statusUpdate"])), ("COMPLETED", "hello"));
-    assert_eq!(status_text(&agent.send(answering(&agent.say("authorize").await, "direct")).await), "hello");
+    let direct = agent
+        .call("SendMessage", json!({ "message": says("direct") }))
+        .await["message"]
+        .take();
     assert_eq!(
-        status_text(&start(in_memory(Returns::default())).await.send(for_skill("late_message", json!({}))).await),
+        (&*text_of(&direct), &direct["role"], direct.get("taskId")),
+        ("hello", &json!("ROLE_AGENT"), None)
+    );
+    assert_eq!(
+        output(&agent.send(following(&direct, "transcript")).await),
+        "direct|hello|transcript"
+    );
+    let streamed = agent.stream(says("direct")).await.rest().await;
+    assert_eq!(
+        (
+            last_state(&streamed),
+            &*status_text(&streamed[1]["statusUpdate"])
+        ),
+        ("COMPLETED", "hello")
+    );
+    assert_eq!(
+        status_text(
+            &agent
+                .send(answering(&agent.say("authorize").await, "direct"))
+                .await
+        ),
+        "hello"
+    );
+    assert_eq!(
+        status_text(
+            &start(in_memory(Returns::default()))
+                .await
+                .send(for_skill("late_message", json!({})))
+                .await
+        ),
         "done"
     );
 }
@@ -175,15 +243,22 @@ async fn a_turn_joins_the_text_and_refuses_writes_once_it_is_over() {
     let returns = Arc::new(Returns::default());
     let agent = start(in_memory(returns.clone())).await;
     let parts = json!([{ "text": "a" }, { "data": { "b": 1 } }, { "raw": "Yw==", "mediaType": "text/csv" }]);
-    let params =
-        json!({ "message": with(with_parts(parts), "metadata", json!({ "x": 1 })), "metadata": { "x": 0, "y": 2 } });
+    let params = json!({ "message": with(with_parts(parts), "metadata", json!({ "x": 1 })), "metadata": { "x": 0, "y": 2 } });
     let task = &agent.call("SendMessage", params).await["task"];
     assert_eq!(output(task), "a\n{\"b\":1}\nc {\"x\":1,\"y\":2}");
 
     let turn = returns.kept.lock().unwrap().take().unwrap();
     assert_eq!(
-        (json!(turn.task_id()), json!(turn.context_id()), json!(turn.message())),
-        (task["id"].clone(), task["contextId"].clone(), task["history"][0].clone())
+        (
+            json!(turn.task_id()),
+            json!(turn.context_id()),
+            json!(turn.message())
+        ),
+        (
+            task["id"].clone(),
+            task["contextId"].clone(),
+            task["history"][0].clone()
+        )
     );
     assert_has(turn.write("late").await.unwrap_err(), "the turn is over");
     assert!(turn.progress("late").await.is_err() && turn.tape().note(1).await.is_err());
@@ -199,7 +274,10 @@ async fn a_sync_handler_leaves_the_runtime_free_and_sees_its_cancel() {
     let task = stream.next().await.unwrap()["task"].take();
     assert_eq!(assembled(&[stream.next().await.unwrap()]), "started");
     agent.cancel(&task).await;
-    eventually("it stops", async || returns.noticed_cancel.load(Ordering::SeqCst).then_some(())).await;
+    eventually("it stops", async || {
+        returns.noticed_cancel.load(Ordering::SeqCst).then_some(())
+    })
+    .await;
     assert_eq!(state(&agent.get(&task).await), "CANCELED");
 }
 
@@ -211,22 +289,36 @@ impl Agent for ByHand {
     }
 
     fn skills(&self) -> Vec<Skill<Self>> {
-        vec![Skill::new("run", "Counts parts", |_, turn: Turn| async move {
-            stream::iter([turn.message().parts.len().to_string()])
-        })]
+        vec![Skill::new(
+            "run",
+            "Counts parts",
+            |_, turn: Turn| async move { stream::iter([turn.message().parts.len().to_string()]) },
+        )]
     }
 }
 
 #[tokio::test]
 async fn an_agent_can_be_written_by_hand() {
-    let (events, answer) =
-        TestAgent::new(ByHand).await.unwrap().stream(Message::new([Part::text("a"), Part::text("b")])).await.unwrap();
+    let (events, answer) = TestAgent::new(ByHand)
+        .await
+        .unwrap()
+        .stream(Message::new([Part::text("a"), Part::text("b")]))
+        .await
+        .unwrap();
     assert!(matches!(
         events[..],
-        [Event::Task(_), Event::ArtifactUpdate(_), Event::ArtifactUpdate(_), Event::StatusUpdate(_)]
+        [
+            Event::Task(_),
+            Event::ArtifactUpdate(_),
+            Event::ArtifactUpdate(_),
+            Event::StatusUpdate(_)
+        ]
     ));
     assert_eq!(answer.text(), "2");
-    assert_eq!(start(in_memory(ByHand)).await.card().await["name"], "ByHand");
+    assert_eq!(
+        start(in_memory(ByHand)).await.card().await["name"],
+        "ByHand"
+    );
 }
 
 /// Holds its thread until the gate opens.
@@ -248,12 +340,20 @@ impl Gated {
 
 #[test]
 fn a_sync_handler_that_ends_while_it_waits_for_a_thread_never_starts() {
-    let runtime = tokio::runtime::Builder::new_multi_thread().max_blocking_threads(1).enable_all().build().unwrap();
+    let runtime = tokio::runtime::Builder::new_multi_thread()
+        .max_blocking_threads(1)
+        .enable_all()
+        .build()
+        .unwrap();
     runtime.block_on(async {
         let gated = Arc::new(Gated::default());
-        let agent = start(in_memory(gated.clone()).timeout(std::time::Duration::from_secs(2))).await;
+        let agent =
+            start(in_memory(gated.clone()).timeout(std::time::Duration::from_secs(2))).await;
         agent.begin(says("first")).await;
-        eventually("the pool is full", async || gated.started.lock().unwrap().first().cloned()).await;
+        eventually("the pool is full", async || {
+            gated.started.lock().unwrap().first().cloned()
+        })
+        .await;
         let canceled = agent.begin(says("canceled")).await;
         assert_eq!(state(&agent.cancel(&canceled).await["result"]), "CANCELED");
         assert_eq!(state(&agent.say("timed out").await), "FAILED");

@@ -6,15 +6,28 @@ use crate::support::*;
 
 fn script(program: &str, file: &str) -> Command {
     let folder = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/interop");
-    let mut command =
-        Command::new(if program == "node" { program.into() } else { folder.join(program).join("bin/python") });
-    command.arg(file).current_dir(folder).env_remove("A2A_INTEROP_SKIP");
+    let mut command = Command::new(if program == "node" {
+        program.into()
+    } else {
+        folder.join(program).join("bin/python")
+    });
+    command
+        .arg(file)
+        .current_dir(folder)
+        .env_remove("A2A_INTEROP_SKIP");
     command
 }
 
 fn run_client(program: &str, file: &str, binding: Option<&str>) {
     let place = Place::sqlite();
-    let token = [("A2A_BEARER_TOKEN", if binding == Some("HTTP+JSON") || file.contains("03") { "t0ken" } else { "" })];
+    let token = [(
+        "A2A_BEARER_TOKEN",
+        if binding == Some("HTTP+JSON") || file.contains("03") {
+            "t0ken"
+        } else {
+            ""
+        },
+    )];
     let agent = Process::probe(&place.name, &token);
     let ran = script(program, file)
         .arg(&agent.base)
@@ -23,7 +36,10 @@ fn run_client(program: &str, file: &str, binding: Option<&str>) {
         .output()
         .unwrap();
     let printed = String::from_utf8_lossy(&ran.stdout) + String::from_utf8_lossy(&ran.stderr);
-    assert!(ran.status.success() && printed.contains("ok   question"), "{printed}");
+    assert!(
+        ran.status.success() && printed.contains("ok   question"),
+        "{printed}"
+    );
 }
 
 macro_rules! clients {
@@ -61,13 +77,25 @@ impl Drop for Stopped {
 async fn our_client_calls_the_official_servers() {
     use std::io::{BufRead, BufReader};
 
-    for (program, file) in
-        [(".venv", "python_server.py"), (".venv-03", "python_server_03.py"), ("node", "js_server.mjs")]
-    {
-        let mut server = Stopped(script(program, file).stdout(Stdio::piped()).spawn().unwrap());
+    for (program, file) in [
+        (".venv", "python_server.py"),
+        (".venv-03", "python_server_03.py"),
+        ("node", "js_server.mjs"),
+    ] {
+        let mut server = Stopped(
+            script(program, file)
+                .stdout(Stdio::piped())
+                .spawn()
+                .unwrap(),
+        );
         let mut lines = BufReader::new(server.0.stdout.take().unwrap()).lines();
         println!("{file}");
-        crate::client::exercise(&a2a_runtime::Client::connect(lines.next().unwrap().unwrap()).await.unwrap()).await;
+        crate::client::exercise(
+            &a2a_runtime::Client::connect(lines.next().unwrap().unwrap())
+                .await
+                .unwrap(),
+        )
+        .await;
     }
 }
 
@@ -77,19 +105,29 @@ async fn our_client_calls_the_official_servers() {
 async fn behind_nginx_the_cards_url_works_and_chunks_are_not_held_back() {
     let (folder, port) = (tempfile::tempdir().unwrap(), free_port());
     let base = format!("https://localhost:{port}/agents/weather");
-    let agent = Process::probe("memory", &[("A2A_PUBLIC_INVOKE_URL", &format!("{base}/invoke"))]);
+    let agent = Process::probe(
+        "memory",
+        &[("A2A_PUBLIC_INVOKE_URL", &format!("{base}/invoke"))],
+    );
     let (certificate, key) = certificate(folder.path());
-    let documented =
-        include_str!("../../docs/deployment.md").split_once("```nginx").unwrap().1.split_once("```").unwrap().0;
+    let documented = include_str!("../../docs/deployment.md")
+        .split_once("```nginx")
+        .unwrap()
+        .1
+        .split_once("```")
+        .unwrap()
+        .0;
     let server = (documented
         .replace("listen 443", &format!("listen 127.0.0.1:{port}"))
         .replace("http://127.0.0.1:8080", &agent.base))
     .replace("/etc/ssl/agent.crt", certificate.to_str().unwrap())
     .replace("/etc/ssl/agent.key", key.to_str().unwrap());
-    let temporary: String =
-        ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"].map(|kind| format!("{kind}_temp_path tmp;")).concat();
-    let config =
-        format!("daemon off; master_process off; pid pid; events {{}} http {{ access_log off; {temporary} {server} }}");
+    let temporary: String = ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"]
+        .map(|kind| format!("{kind}_temp_path tmp;"))
+        .concat();
+    let config = format!(
+        "daemon off; master_process off; pid pid; events {{}} http {{ access_log off; {temporary} {server} }}"
+    );
     std::fs::write(folder.path().join("nginx.conf"), config).unwrap();
     let _nginx = Stopped(
         Command::new("nginx")
@@ -99,16 +137,33 @@ async fn behind_nginx_the_cards_url_works_and_chunks_are_not_held_back() {
             .spawn()
             .unwrap(),
     );
-    eventually("nginx listens", async || std::net::TcpStream::connect(("127.0.0.1", port)).ok()).await;
+    eventually("nginx listens", async || {
+        std::net::TcpStream::connect(("127.0.0.1", port)).ok()
+    })
+    .await;
 
-    let mut outside =
-        Wire::trusting(&base, &[reqwest::Certificate::from_pem(&std::fs::read(certificate).unwrap()).unwrap()]);
-    outside.invoke = outside.card().await["supportedInterfaces"][0]["url"].as_str().unwrap().into();
-    assert_eq!(output(&outside.say(&"x".repeat(5 << 20)).await).len(), 5 << 20);
+    let mut outside = Wire::trusting(
+        &base,
+        &[reqwest::Certificate::from_pem(&std::fs::read(certificate).unwrap()).unwrap()],
+    );
+    outside.invoke = outside.card().await["supportedInterfaces"][0]["url"]
+        .as_str()
+        .unwrap()
+        .into();
+    assert_eq!(
+        output(&outside.say(&"x".repeat(5 << 20)).await).len(),
+        5 << 20
+    );
     // The task writes nothing more, so a chunk that was held back would never arrive.
     let mut stream = outside.stream(says("half 3600000")).await;
     let task = stream.next().await.unwrap()["task"].take();
     assert_eq!(assembled(&[stream.next().await.unwrap()]), "half");
     assert!(stream.comments < 2);
-    assert_eq!(outside.fetch(&format!("/invoke/tasks/{}", task["id"].as_str().unwrap())).await.status(), 200);
+    assert_eq!(
+        outside
+            .fetch(&format!("/invoke/tasks/{}", task["id"].as_str().unwrap()))
+            .await
+            .status(),
+        200
+    );
 }

@@ -37,7 +37,14 @@ struct Assistant {
 #[a2a_agent(input_modes = ["text/plain", "image/*"])]
 impl Assistant {
     async fn run(&self, turn: &Turn) -> Result<()> {
-        Ok(self.llm.chat(turn).system("Be brief.").history(2, 5000).max_steps(3).tools(self).await?)
+        Ok(self
+            .llm
+            .chat(turn)
+            .system("Be brief.")
+            .history(2, 5000)
+            .max_steps(3)
+            .tools(self)
+            .await?)
     }
 
     /// Summarizes, and starts afresh.
@@ -50,7 +57,10 @@ impl Assistant {
     /// Chats in a step, and then asks.
     #[skill]
     async fn stepped(&self, flow: &mut Flow, turn: &Turn) -> Result<()> {
-        flow.step("chat", async |_| Ok(self.llm.chat(turn).tools(self).await?)).await?;
+        flow.step("chat", async |_| {
+            Ok(self.llm.chat(turn).tools(self).await?)
+        })
+        .await?;
         flow.ask::<bool>("good", "Good?").await?;
         Ok(())
     }
@@ -101,7 +111,11 @@ fn content(text: &str) -> String {
 }
 
 pub fn reply(text: &str) -> Canned {
-    Canned::events(text.split_inclusive(' ').map(content).chain([delta(json!({}), Some("stop")), "[DONE]".into()]))
+    Canned::events(
+        text.split_inclusive(' ')
+            .map(content)
+            .chain([delta(json!({}), Some("stop")), "[DONE]".into()]),
+    )
 }
 
 pub fn calls(calls: &[(&str, &str)]) -> Canned {
@@ -122,11 +136,16 @@ fn assistant(script: &Script) -> Assistant {
         .idle_timeout(Duration::from_secs(1))
         .retries(2);
     assert_lacks(format!("{llm:?}"), KEY);
-    Assistant { llm: llm.option("temperature", 0).build().unwrap(), together: Barrier::new(2) }
+    Assistant {
+        llm: llm.option("temperature", 0).build().unwrap(),
+        together: Barrier::new(2),
+    }
 }
 
 fn signed_in(script: &Script, store: &str) -> a2a_runtime::Serve {
-    a2a_runtime::serve(assistant(script)).store(store).auth(a2a_runtime::Auth::bearer("t"))
+    a2a_runtime::serve(assistant(script))
+        .store(store)
+        .auth(a2a_runtime::Auth::bearer("t"))
 }
 
 async fn scripted(replies: impl IntoIterator<Item = Canned>) -> (TestAgent, Script) {
@@ -137,9 +156,16 @@ async fn scripted(replies: impl IntoIterator<Item = Canned>) -> (TestAgent, Scri
 /// The last prompt, as `role: content`.
 pub fn prompt(script: &Script) -> Vec<String> {
     let line = |message: &Value| {
-        format!("{}: {}", message["role"].as_str().unwrap(), message["content"].as_str().unwrap_or("-"))
+        format!(
+            "{}: {}",
+            message["role"].as_str().unwrap(),
+            message["content"].as_str().unwrap_or("-")
+        )
     };
-    items(&script.posts().last().unwrap()["messages"]).iter().map(line).collect()
+    items(&script.posts().last().unwrap()["messages"])
+        .iter()
+        .map(line)
+        .collect()
 }
 
 #[tokio::test]
@@ -156,11 +182,16 @@ async fn tokens_are_streamed_as_they_come_with_the_callers_trace() {
     assert_eq!(assembled(&[stream.next().await.unwrap()]), "Hel");
     let request = &script.requests()[0];
     assert_eq!(
-        (&*request.path, &request.body["model"], &request.body["temperature"]),
+        (
+            &*request.path,
+            &request.body["model"],
+            &request.body["temperature"]
+        ),
         ("/v1/chat/completions", &json!("tiny"), &json!(0))
     );
     assert!(
-        request.headers["authorization"] == format!("Bearer {KEY}") && request.headers["traceparent"] == traceparent
+        request.headers["authorization"] == format!("Bearer {KEY}")
+            && request.headers["traceparent"] == traceparent
     );
 }
 
@@ -197,9 +228,16 @@ async fn the_context_is_whole_turns_within_the_budget() {
     script.add([reply("In short."), reply("6")]);
     assert_eq!(agent.call("compact", "now").await.unwrap().text(), "");
     assert_eq!(prompt(&script).last().unwrap(), "user: Summarize.");
-    agent.send(Message::new(["look".into(), File::new("a.png", "image/png", vec![1]).into()])).await.unwrap();
+    agent
+        .send(Message::new([
+            "look".into(),
+            File::new("a.png", "image/png", vec![1]).into(),
+        ]))
+        .await
+        .unwrap();
     assert!(prompt(&script).len() == 2 && prompt(&script)[0].ends_with("\nIn short."));
-    let image = json!({ "type": "image_url", "image_url": { "url": "data:image/png;base64,AQ==" } });
+    let image =
+        json!({ "type": "image_url", "image_url": { "url": "data:image/png;base64,AQ==" } });
     assert_eq!(
         script.posts().last().unwrap()["messages"][1]["content"],
         json!([{ "type": "text", "text": "look" }, image])
@@ -232,12 +270,27 @@ async fn tools_run_at_once_and_their_results_go_back_in_call_order() {
         "no tool \"nope\"",
     ];
     assert_eq!(first.len(), 3 + expected.len());
-    first[3..].iter().zip(expected).for_each(|(line, part)| assert_has(line, part));
+    first[3..]
+        .iter()
+        .zip(expected)
+        .for_each(|(line, part)| assert_has(line, part));
 
     agent.send("more").await.unwrap();
-    assert_eq!(items(&script.posts()[2]["messages"])[..first.len()], *items(&script.posts()[1]["messages"]));
-    let kinds: Vec<_> = agent.tape().await.unwrap().iter().map(|entry| entry.kind()).collect();
-    assert_eq!(kinds[1..17], [[EntryKind::ToolCall; 8], [EntryKind::ToolResult; 8]].concat());
+    assert_eq!(
+        items(&script.posts()[2]["messages"])[..first.len()],
+        *items(&script.posts()[1]["messages"])
+    );
+    let kinds: Vec<_> = agent
+        .tape()
+        .await
+        .unwrap()
+        .iter()
+        .map(|entry| entry.kind())
+        .collect();
+    assert_eq!(
+        kinds[1..17],
+        [[EntryKind::ToolCall; 8], [EntryKind::ToolResult; 8]].concat()
+    );
 }
 
 #[tokio::test]
@@ -246,8 +299,14 @@ async fn tool_schemas_are_plain_and_stay_off_the_card() {
     agent.send("hi").await.unwrap();
     let tools = &script.posts()[0]["tools"];
     let stay = &tools[1]["function"]["parameters"]["properties"]["stay"];
-    assert_eq!(stay["properties"]["nights"], json!({ "type": "integer", "minimum": 0, "maximum": u32::MAX }));
-    assert_eq!(stay["properties"]["board"], json!({ "type": "string", "enum": ["Full", "Breakfast"] }));
+    assert_eq!(
+        stay["properties"]["nights"],
+        json!({ "type": "integer", "minimum": 0, "maximum": u32::MAX })
+    );
+    assert_eq!(
+        stay["properties"]["board"],
+        json!({ "type": "string", "enum": ["Full", "Breakfast"] })
+    );
     assert_eq!(
         tools[1]["function"]["parameters"]["properties"]["code"],
         json!({ "type": "string", "description": "A voucher." })
@@ -256,9 +315,17 @@ async fn tool_schemas_are_plain_and_stay_off_the_card() {
         tools[2]["function"],
         json!({ "name": "wait-for-ever", "description": "Never returns.", "parameters": { "type": "object", "properties": {} } })
     );
-    ["$ref", "$defs", "null", "anyOf", "oneOf", "format", "additionalProperties"]
-        .iter()
-        .for_each(|word| assert_lacks(tools, word));
+    [
+        "$ref",
+        "$defs",
+        "null",
+        "anyOf",
+        "oneOf",
+        "format",
+        "additionalProperties",
+    ]
+    .iter()
+    .for_each(|word| assert_lacks(tools, word));
     assert_lacks(json!(assistant(&script).card()), "price");
 }
 
@@ -274,14 +341,21 @@ async fn the_known_deviations_of_servers_are_understood() {
         json!({ "choices": [{ "delta": {}, "finish_reason": "stop" }], "usage": {}, "error": null }).to_string(),
         json!({ "choices": [], "usage": { "prompt_tokens": 7, "completion_tokens": 3 } }).to_string(),
     ];
-    let unstreamed =
-        Canned::json(json!({ "choices": [{ "message": { "content": "Both." }, "finish_reason": "stop" }] }));
+    let unstreamed = Canned::json(
+        json!({ "choices": [{ "message": { "content": "Both." }, "finish_reason": "stop" }] }),
+    );
     let (mut agent, script) = scripted([Canned::events(quirky).in_pieces(3), unstreamed]).await;
     assert_eq!(agent.send("go").await.unwrap().text(), "Checking.\n\nBoth.");
-    assert_eq!(prompt(&script)[2..], ["assistant: Checking.", "tool: [80]", "tool: [160]"]);
+    assert_eq!(
+        prompt(&script)[2..],
+        ["assistant: Checking.", "tool: [80]", "tool: [160]"]
+    );
     let tape = agent.tape().await.unwrap();
     assert_eq!(
-        tape.iter().find(|entry| entry.kind() == EntryKind::Usage).unwrap().data(),
+        tape.iter()
+            .find(|entry| entry.kind() == EntryKind::Usage)
+            .unwrap()
+            .data(),
         Some(&json!({ "input_tokens": 7, "output_tokens": 3 }))
     );
 }
@@ -299,7 +373,13 @@ async fn passing_faults_are_retried_before_any_token() {
         assert_eq!(agent.send("go").await.unwrap().text(), "ok");
     }
     let (mut agent, script) = scripted(vec![Canned::text(500, "down"); 9]).await;
-    assert_eq!((agent.send("go").await.unwrap().state(), script.posts().len()), (TaskState::Failed, 3));
+    assert_eq!(
+        (
+            agent.send("go").await.unwrap().state(),
+            script.posts().len()
+        ),
+        (TaskState::Failed, 3)
+    );
 }
 
 #[tokio::test]
@@ -309,20 +389,48 @@ async fn a_reply_that_is_not_whole_fails_the_task_and_is_not_retried() {
         (half(), "before it was complete"),
         (half().then(Ending::Broken), "broke"),
         (half().then(Ending::Silent), "no data came"),
-        (Canned::events([content("half"), json!({ "error": "boom" }).to_string(), "[DONE]".into()]), "boom"),
-        (Canned::events([delta(json!({ "content": "half" }), Some("length")), "[DONE]".into()]), "length limit"),
         (
-            Canned::text(401, json!({ "error": { "message": format!("Incorrect key {KEY}") } })),
+            Canned::events([
+                content("half"),
+                json!({ "error": "boom" }).to_string(),
+                "[DONE]".into(),
+            ]),
+            "boom",
+        ),
+        (
+            Canned::events([
+                delta(json!({ "content": "half" }), Some("length")),
+                "[DONE]".into(),
+            ]),
+            "length limit",
+        ),
+        (
+            Canned::text(
+                401,
+                json!({ "error": { "message": format!("Incorrect key {KEY}") } }),
+            ),
             "401 Unauthorized: Incorrect key [key]",
         ),
     ];
     for (canned, cause) in cases {
         let (mut agent, script) = scripted([canned, reply("never")]).await;
-        assert_eq!((agent.send("go").await.unwrap().state(), script.posts().len()), (TaskState::Failed, 1));
+        assert_eq!(
+            (
+                agent.send("go").await.unwrap().state(),
+                script.posts().len()
+            ),
+            (TaskState::Failed, 1)
+        );
         assert_has(agent.failure().await.unwrap().unwrap(), cause);
     }
     let (mut agent, script) = scripted(vec![calls(&[("nope", "")]); 9]).await;
-    assert_eq!((agent.send("go").await.unwrap().state(), script.posts().len()), (TaskState::Failed, 3));
+    assert_eq!(
+        (
+            agent.send("go").await.unwrap().state(),
+            script.posts().len()
+        ),
+        (TaskState::Failed, 3)
+    );
 }
 
 #[tokio::test]
@@ -338,7 +446,10 @@ async fn a_call_that_a_cancel_cut_short_is_reported_as_interrupted() {
             |row| row.get(0),
         )
     };
-    eventually("the calls have begun", async || (results() == Ok(1)).then_some(())).await;
+    eventually("the calls have begun", async || {
+        (results() == Ok(1)).then_some(())
+    })
+    .await;
     agent.cancel(&task).await;
     agent.send(following(&task, "and now?")).await;
     let prompt = prompt(&script);
@@ -350,7 +461,13 @@ async fn a_call_that_a_cancel_cut_short_is_reported_as_interrupted() {
 async fn a_chat_in_a_step_is_not_held_again() {
     let (mut agent, script) = scripted([reply("Once only.")]).await;
     agent.call("stepped", "go").await.unwrap();
-    assert_eq!((&*agent.send("yes").await.unwrap().text(), script.posts().len()), ("Once only.", 1));
+    assert_eq!(
+        (
+            &*agent.send("yes").await.unwrap().text(),
+            script.posts().len()
+        ),
+        ("Once only.", 1)
+    );
 }
 
 #[tokio::test]
@@ -358,7 +475,11 @@ async fn a_model_is_no_way_round_the_scopes_of_a_skill() {
     let (agent, script) = scripted([]).await;
     for (scopes, result) in [(None, "there is no tool"), (Some("pay"), "tool: refunded")] {
         script.add([calls(&[("x-refund", "")]), reply("ok")]);
-        agent.as_caller(Caller::new("bob").with_scopes(scopes)).send("refund me").await.unwrap();
+        agent
+            .as_caller(Caller::new("bob").with_scopes(scopes))
+            .send("refund me")
+            .await
+            .unwrap();
         assert_has(prompt(&script).last().unwrap(), result);
     }
 }

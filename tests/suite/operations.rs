@@ -10,8 +10,10 @@ use crate::support::*;
 async fn each_task_has_a_span_with_its_ids_and_the_callers_trace() {
     let agent = Process::probe("memory", &[("RUST_LOG", "info")]);
     let traceparent = "00-0af7651916cd43dd8448eb211c80319c-b7ad6b7169203331-01";
-    let task =
-        agent.header("traceparent", traceparent).send(with(says("fail"), "contextId", "forged\nERROR line")).await;
+    let task = agent
+        .header("traceparent", traceparent)
+        .send(with(says("fail"), "contextId", "forged\nERROR line"))
+        .await;
     agent.logs("a task failed").await;
     let id = task["id"].as_str().unwrap();
     assert_has(
@@ -30,10 +32,16 @@ async fn health_reflects_shutdown() {
         .await
         .unwrap();
     let wire = Wire::new(&host(agent.router()).await);
-    assert_eq!(wire.fetch("/invoke/health").await.text().await.unwrap(), "ok");
+    assert_eq!(
+        wire.fetch("/invoke/health").await.text().await.unwrap(),
+        "ok"
+    );
     let running = wire.begin(says("hang")).await;
     let stopping = tokio::spawn(async move { agent.shutdown().await });
-    eventually("it says so", async || (wire.fetch("/invoke/health").await.status() == 503).then_some(())).await;
+    eventually("it says so", async || {
+        (wire.fetch("/invoke/health").await.status() == 503).then_some(())
+    })
+    .await;
     assert_has(&wire.refused(says("hi")).await["message"], "shutting down");
     wire.cancel(&running).await;
     stopping.await.unwrap();
@@ -54,13 +62,25 @@ async fn only_listed_origins_may_call_from_a_browser() {
             page.try_call("GetTask", json!({})).await.unwrap(),
             page.fetch("/.well-known/agent-card.json").await,
         ];
-        responses
-            .map(|response| response.headers().get("access-control-allow-origin").is_some_and(|value| value == origin))
+        responses.map(|response| {
+            response
+                .headers()
+                .get("access-control-allow-origin")
+                .is_some_and(|value| value == origin)
+        })
     };
-    let open = probe_with(|server| server.cors(["https://App.example/"]).auth(a2a_runtime::Auth::bearer("t"))).await;
+    let open = probe_with(|server| {
+        server
+            .cors(["https://App.example/"])
+            .auth(a2a_runtime::Auth::bearer("t"))
+    })
+    .await;
     assert_eq!(allowed(&open, "https://app.example").await, [true; 3]);
     assert_eq!(allowed(&open, "https://other.example").await, [false; 3]);
-    assert_eq!(allowed(&*probe().await, "https://app.example").await, [false; 3]);
+    assert_eq!(
+        allowed(&*probe().await, "https://app.example").await,
+        [false; 3]
+    );
 }
 
 #[cfg(feature = "metrics")]
@@ -75,10 +95,14 @@ async fn turns_and_errors_are_counted() {
         agent.say(text).await;
     }
     agent.code("GetTask", json!({ "id": "nope" })).await;
-    let all = snapshots.snapshot().into_vec().into_iter().map(|(key, _, _, value)| {
-        let labels: Vec<_> = key.key().labels().map(|label| label.value()).collect();
-        format!("{} {} {value:?}\n", key.key().name(), labels.join(" "))
-    });
+    let all = snapshots
+        .snapshot()
+        .into_vec()
+        .into_iter()
+        .map(|(key, _, _, value)| {
+            let labels: Vec<_> = key.key().labels().map(|label| label.value()).collect();
+            format!("{} {} {value:?}\n", key.key().name(), labels.join(" "))
+        });
     let all: String = all.collect();
     let expected = [
         "a2a_turns_total probe run completed Counter(2)",

@@ -10,7 +10,12 @@ use tokio::runtime::Runtime;
 use crate::support::*;
 
 pub fn runner(cases: u32) -> TestRunner {
-    TestRunner::new(Config { cases, rng_seed: RngSeed::Fixed(2), failure_persistence: None, ..Config::default() })
+    TestRunner::new(Config {
+        cases,
+        rng_seed: RngSeed::Fixed(2),
+        failure_persistence: None,
+        ..Config::default()
+    })
 }
 
 fn any_text() -> impl Strategy<Value = String> {
@@ -36,26 +41,58 @@ pub fn any_json() -> impl Strategy<Value = Value> {
 
 fn any_message() -> impl Strategy<Value = Message> {
     let name = || prop::option::of(any_text().prop_map(|text| text + "x"));
-    let metadata = || prop::collection::vec((any_text(), any_json()), 0..2).prop_map(serde_json::Map::from_iter);
+    let metadata = || {
+        prop::collection::vec((any_text(), any_json()), 0..2).prop_map(serde_json::Map::from_iter)
+    };
     let content = prop_oneof![
         any_text().prop_map(Content::Text),
         any::<Vec<u8>>().prop_map(|bytes| Content::Raw(bytes.into())),
         any_text().prop_map(Content::Url),
         any_json().prop_map(Content::Data),
     ];
-    let part = (content, name(), name(), metadata()).prop_map(|(content, media_type, filename, metadata)| Part {
-        content,
-        media_type,
-        filename,
-        metadata,
-    });
-    let list = || prop::collection::vec(any_text(), 0..2);
-    (any_text(), name(), name(), any::<bool>(), prop::collection::vec(part, 1..4), metadata(), list(), list()).prop_map(
-        |(message_id, context_id, task_id, is_user, parts, metadata, extensions, reference_task_ids)| {
-            let role = if is_user { Role::User } else { Role::Agent };
-            Message { message_id, context_id, task_id, role, parts, metadata, extensions, reference_task_ids }
+    let part = (content, name(), name(), metadata()).prop_map(
+        |(content, media_type, filename, metadata)| Part {
+            content,
+            media_type,
+            filename,
+            metadata,
         },
+    );
+    let list = || prop::collection::vec(any_text(), 0..2);
+    (
+        any_text(),
+        name(),
+        name(),
+        any::<bool>(),
+        prop::collection::vec(part, 1..4),
+        metadata(),
+        list(),
+        list(),
     )
+        .prop_map(
+            |(
+                message_id,
+                context_id,
+                task_id,
+                is_user,
+                parts,
+                metadata,
+                extensions,
+                reference_task_ids,
+            )| {
+                let role = if is_user { Role::User } else { Role::Agent };
+                Message {
+                    message_id,
+                    context_id,
+                    task_id,
+                    role,
+                    parts,
+                    metadata,
+                    extensions,
+                    reference_task_ids,
+                }
+            },
+        )
 }
 
 #[test]
@@ -68,7 +105,12 @@ fn wire_types_survive_a_round_trip() {
         TaskState::Rejected,
         TaskState::AuthRequired,
     ];
-    let inputs = (any_message(), any_message(), prop::sample::select(states.to_vec()), 0..4_000_000_000_000i64);
+    let inputs = (
+        any_message(),
+        any_message(),
+        prop::sample::select(states.to_vec()),
+        0..4_000_000_000_000i64,
+    );
     let outcome = runner(400).run(&inputs, |(one, other, state, millis)| {
         let artifact = Artifact {
             artifact_id: one.message_id.clone(),
@@ -76,7 +118,11 @@ fn wire_types_survive_a_round_trip() {
             parts: other.parts.clone(),
             ..Artifact::default()
         };
-        let status = TaskStatus { state, message: Some(one), timestamp: Some(Timestamp(millis * 1000)) };
+        let status = TaskStatus {
+            state,
+            message: Some(one),
+            timestamp: Some(Timestamp(millis * 1000)),
+        };
         let task = a2a_runtime::Event::Task(Task {
             id: uuid(),
             status,
@@ -84,7 +130,10 @@ fn wire_types_survive_a_round_trip() {
             history: vec![other],
             ..Task::default()
         });
-        prop_assert_eq!(serde_json::from_str::<a2a_runtime::Event>(&serde_json::to_string(&task)?)?, task);
+        prop_assert_eq!(
+            serde_json::from_str::<a2a_runtime::Event>(&serde_json::to_string(&task)?)?,
+            task
+        );
         Ok(())
     });
     outcome.unwrap();
@@ -98,7 +147,10 @@ fn mutated_requests_always_get_a_well_formed_answer() {
     let parts = json!([{ "text": "é" }, { "data": { "order": { "lines": [{ "quantity": 1, "cents": 2.0 }] } } }, { "raw": "AAEC", "mediaType": "text/csv" }]);
     let message = with(with_parts(parts), "metadata", json!({ "skillId": "total" }));
     let requests = [
-        ("SendMessage", json!({ "message": message, "configuration": { "historyLength": 1 } })),
+        (
+            "SendMessage",
+            json!({ "message": message, "configuration": { "historyLength": 1 } }),
+        ),
         (
             "message/send",
             json!({ "message": with_parts(json!([{ "kind": "file", "file": { "bytes": "AA==", "mimeType": "image/png" } }])) }),
@@ -110,7 +162,9 @@ fn mutated_requests_always_get_a_well_formed_answer() {
         ("GetTask", json!({ "id": task["id"], "historyLength": 2 })),
     ];
     let bodies = requests.map(|(method, params)| {
-        json!({ "jsonrpc": "2.0", "id": 1, "method": method, "params": params }).to_string().into_bytes()
+        json!({ "jsonrpc": "2.0", "id": 1, "method": method, "params": params })
+            .to_string()
+            .into_bytes()
     });
     let pieces = [
         "",
@@ -135,26 +189,33 @@ fn mutated_requests_always_get_a_well_formed_answer() {
         any::<u8>().prop_map(|byte| vec![byte])
     ];
     let edits = prop::collection::vec((any::<prop::sample::Index>(), 0..4usize, piece), 1..3);
-    let outcome = runner(3000).run(&(prop::sample::select(bodies.to_vec()), edits), |(mut body, edits)| {
-        for (place, length, piece) in edits {
-            let start = place.index(body.len());
-            body.splice(start..body.len().min(start + length), piece);
-        }
-        let reply = runtime.block_on(agent.post(body));
-        prop_assert!(
-            reply["jsonrpc"] == "2.0" && reply.get("id").is_some() && reply.as_object().unwrap().len() == 3,
-            "{}",
-            reply
-        );
-        let error = &reply["error"];
-        prop_assert!(
-            reply["result"].is_object()
-                || (error["code"].is_i64() && error["code"] != -32603 && error["message"].is_string()),
-            "{}",
-            reply
-        );
-        Ok(())
-    });
+    let outcome = runner(3000).run(
+        &(prop::sample::select(bodies.to_vec()), edits),
+        |(mut body, edits)| {
+            for (place, length, piece) in edits {
+                let start = place.index(body.len());
+                body.splice(start..body.len().min(start + length), piece);
+            }
+            let reply = runtime.block_on(agent.post(body));
+            prop_assert!(
+                reply["jsonrpc"] == "2.0"
+                    && reply.get("id").is_some()
+                    && reply.as_object().unwrap().len() == 3,
+                "{}",
+                reply
+            );
+            let error = &reply["error"];
+            prop_assert!(
+                reply["result"].is_object()
+                    || (error["code"].is_i64()
+                        && error["code"] != -32603
+                        && error["message"].is_string()),
+                "{}",
+                reply
+            );
+            Ok(())
+        },
+    );
     outcome.unwrap();
 }
 
@@ -172,11 +233,18 @@ impl Scripted {
                 _ => turn.write(text).await?,
             }
         }
-        Ok(if asks { Reply::input_required("more?") } else { Reply::default() })
+        Ok(if asks {
+            Reply::input_required("more?")
+        } else {
+            Reply::default()
+        })
     }
 }
 
-on_every_store!(a_task_is_the_fold_of_what_its_handler_did, racing_operations_have_one_winner);
+on_every_store!(
+    a_task_is_the_fold_of_what_its_handler_did,
+    racing_operations_have_one_winner
+);
 
 fn check<S: Strategy>(cases: u32, inputs: S, test: impl AsyncFn(S::Value)) {
     let runtime = tokio::runtime::Handle::current();
@@ -208,21 +276,36 @@ async fn a_task_is_the_fold_of_what_its_handler_did(place: Place) {
                     _ => {}
                 }
             }
-            let message =
-                with(for_skill("run", json!({ "actions": actions, "asks": number + 1 < turns.len() })), "taskId", id);
+            let message = with(
+                for_skill(
+                    "run",
+                    json!({ "actions": actions, "asks": number + 1 < turns.len() }),
+                ),
+                "taskId",
+                id,
+            );
             events.extend(agent.stream(message).await.rest().await);
             id = events[0]["task"]["id"].clone();
         }
         let task = agent.get(&events[0]["task"]).await;
-        assert_eq!(items(&task["artifacts"]).iter().map(text_of).collect::<Vec<_>>(), expected);
+        assert_eq!(
+            items(&task["artifacts"])
+                .iter()
+                .map(text_of)
+                .collect::<Vec<_>>(),
+            expected
+        );
         assert_eq!(
             (&task["status"], items(&task["history"]).len()),
-            (&events.last().unwrap()["statusUpdate"]["status"], turns.len() * 2 - 1)
+            (
+                &events.last().unwrap()["statusUpdate"]["status"],
+                turns.len() * 2 - 1
+            )
         );
         for artifact in items(&task["artifacts"]) {
-            let own = events
-                .iter()
-                .filter(|event| event["artifactUpdate"]["artifact"]["artifactId"] == artifact["artifactId"]);
+            let own = events.iter().filter(|event| {
+                event["artifactUpdate"]["artifact"]["artifactId"] == artifact["artifactId"]
+            });
             let own: Vec<_> = own.cloned().collect();
             assert_eq!(own.last().unwrap()["artifactUpdate"]["lastChunk"], true);
             assert_eq!(
@@ -238,31 +321,65 @@ pub async fn race(wires: &[&Wire], operations: Vec<(u8, u64)>) {
     let mut subscription = wires[0].subscribe(&task).await;
     let operate = async |(place, (operation, delay)): (usize, &(u8, u64))| {
         pause(*delay).await;
-        let (wire, text) = (wires[place % wires.len()], ["done", "sleep 2", "count 5 1"].get(usize::from(*operation)));
+        let (wire, text) = (
+            wires[place % wires.len()],
+            ["done", "sleep 2", "count 5 1"].get(usize::from(*operation)),
+        );
         match text {
-            Some(text) => (false, wire.rpc("SendMessage", json!({ "message": answering(&task, text) })).await),
+            Some(text) => (
+                false,
+                wire.rpc("SendMessage", json!({ "message": answering(&task, text) }))
+                    .await,
+            ),
             None => (true, wire.cancel(&task).await),
         }
     };
     let replies = join_all(operations.iter().enumerate().map(operate)).await;
     let end = wires[0].get(&task).await;
     let won = |is_cancel: bool| {
-        replies.iter().filter(|(kind, reply)| *kind == is_cancel && reply.get("result").is_some()).count()
+        replies
+            .iter()
+            .filter(|(kind, reply)| *kind == is_cancel && reply.get("result").is_some())
+            .count()
     };
-    assert!(won(false) <= 1 && won(true) <= 1 && won(false) + won(true) >= 1, "{replies:?}");
-    assert_eq!(state(&end), if won(true) == 1 { "CANCELED" } else { "COMPLETED" });
+    assert!(
+        won(false) <= 1 && won(true) <= 1 && won(false) + won(true) >= 1,
+        "{replies:?}"
+    );
+    assert_eq!(
+        state(&end),
+        if won(true) == 1 {
+            "CANCELED"
+        } else {
+            "COMPLETED"
+        }
+    );
     for (is_cancel, reply) in &replies {
         match reply.get("result") {
             Some(result) => assert_eq!(*result.get("task").unwrap_or(result), end),
-            None => assert_eq!(reply["error"]["code"], if *is_cancel { -32002 } else { -32004 }, "{reply}"),
+            None => assert_eq!(
+                reply["error"]["code"],
+                if *is_cancel { -32002 } else { -32004 },
+                "{reply}"
+            ),
         }
     }
     let events = subscription.rest().await;
-    assert_eq!((&events.last().unwrap()["statusUpdate"]["status"], assembled(&events)), (&end["status"], output(&end)));
+    assert_eq!(
+        (
+            &events.last().unwrap()["statusUpdate"]["status"],
+            assembled(&events)
+        ),
+        (&end["status"], output(&end))
+    );
 }
 
 pub fn check_races(wires: &[&Wire]) {
-    check(80, prop::collection::vec((0..5u8, 0..4u64), 2..6), async |operations| race(wires, operations).await);
+    check(
+        80,
+        prop::collection::vec((0..5u8, 0..4u64), 2..6),
+        async |operations| race(wires, operations).await,
+    );
 }
 
 async fn racing_operations_have_one_winner(place: Place) {

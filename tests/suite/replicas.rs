@@ -23,9 +23,15 @@ async fn any_replica_serves_any_task() {
 
     let asked = a.say("ask").await;
     let mut watching = a.subscribe(&asked).await;
-    assert_eq!(output(&b.send(answering(&asked, "Oslo")).await), "Weather in Oslo");
+    assert_eq!(
+        output(&b.send(answering(&asked, "Oslo")).await),
+        "Weather in Oslo"
+    );
     assert_eq!(assembled(&watching.rest().await), "Weather in Oslo");
-    assert_eq!(output(&a.send(following(&asked, "recall")).await), "ask|Oslo");
+    assert_eq!(
+        output(&a.send(following(&asked, "recall")).await),
+        "ask|Oslo"
+    );
 
     let counting = a.begin(says("count 300 5")).await;
     let events = b.subscribe(&counting).await.rest().await;
@@ -52,9 +58,16 @@ async fn replicas_can_start_together_and_refuse_a_newer_format() {
     let replicas = join_all([(); 5].map(|()| place.probe())).await;
     let task = replicas[0].say("hi").await;
     assert_eq!(replicas[4].get(&task).await, task);
-    place.database.as_ref().unwrap().query("UPDATE a2a_format SET version = 99");
-    let refused =
-        refusal(a2a_runtime::serve(Probe::default()).store(place.name.replace("postgres@", "postgres:hunter2@"))).await;
+    place
+        .database
+        .as_ref()
+        .unwrap()
+        .query("UPDATE a2a_format SET version = 99");
+    let refused = refusal(
+        a2a_runtime::serve(Probe::default())
+            .store(place.name.replace("postgres@", "postgres:hunter2@")),
+    )
+    .await;
     assert_has(&refused, "format version 99");
     assert_lacks(&refused, "hunter2");
 }
@@ -71,48 +84,80 @@ async fn a_lost_notification_loses_nothing() {
             .replace("pg_notify('a2a'", "pg_notify('nobody'"),
     );
     let task = a.begin(says("count 20 50")).await;
-    assert_eq!(assembled(&b.subscribe(&task).await.rest().await), counted(20));
+    assert_eq!(
+        assembled(&b.subscribe(&task).await.rest().await),
+        counted(20)
+    );
 }
 
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs PostgreSQL"]
 async fn a_paused_replica_is_replaced_and_can_write_nothing_more() {
     let place = Place::postgres();
-    let (paused, other) = (Process::probe(&place.name, &[]), Process::probe(&place.name, &[]));
+    let (paused, other) = (
+        Process::probe(&place.name, &[]),
+        Process::probe(&place.name, &[]),
+    );
     let mut stream = paused.stream(says("count 100000 20")).await;
     let plain = stream.next().await.unwrap()["task"].take();
-    let flow = paused.begin(for_skill("sum", json!({ "first": 1, "pause": 1500 }))).await;
+    let flow = paused
+        .begin(for_skill("sum", json!({ "first": 1, "pause": 1500 })))
+        .await;
     paused.signal("STOP");
     let since = std::time::Instant::now();
     let (failed, resumed) = (other.settled(&plain).await, other.settled(&flow).await);
     println!("replaced after {:?}", since.elapsed());
-    assert_eq!((state(&failed), &*status_text(&resumed), &*output(&resumed)), ("FAILED", "2 plus what?", "double,"));
+    assert_eq!(
+        (state(&failed), &*status_text(&resumed), &*output(&resumed)),
+        ("FAILED", "2 plus what?", "double,")
+    );
 
     paused.signal("CONT");
     let events = stream.rest().await;
-    assert_eq!((last_state(&events), assembled(&events)), ("FAILED", output(&failed)));
+    assert_eq!(
+        (last_state(&events), assembled(&events)),
+        ("FAILED", output(&failed))
+    );
     pause(2000).await;
-    assert_eq!((paused.get(&plain).await, paused.get(&flow).await), (failed, resumed));
-    assert_eq!(state(&paused.send(answering(&flow, "1")).await), "COMPLETED");
+    assert_eq!(
+        (paused.get(&plain).await, paused.get(&flow).await),
+        (failed, resumed)
+    );
+    assert_eq!(
+        state(&paused.send(answering(&flow, "1")).await),
+        "COMPLETED"
+    );
 }
 
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs PostgreSQL"]
 async fn an_outage_is_retryable_and_fails_no_task_that_only_waited_for_it() {
     let place = Place::postgres();
-    let (database, a, b) = (place.database.as_ref().unwrap(), place.probe().await, place.probe().await);
+    let (database, a, b) = (
+        place.database.as_ref().unwrap(),
+        place.probe().await,
+        place.probe().await,
+    );
     let (silent, message) = (a.begin(says("sleep 19000")).await, says("hello"));
     database.stop();
-    for (method, params) in [("SendMessage", json!({ "message": message })), ("GetTask", json!({ "id": silent["id"] }))]
-    {
+    for (method, params) in [
+        ("SendMessage", json!({ "message": message })),
+        ("GetTask", json!({ "id": silent["id"] })),
+    ] {
         let response = b.try_call(method, params).await.unwrap();
         assert!(response.status() == 503 && response.headers().contains_key("retry-after"));
     }
-    assert_eq!((b.fetch("/health").await.status().as_u16(), b.calls()), (503, 0));
+    assert_eq!(
+        (b.fetch("/health").await.status().as_u16(), b.calls()),
+        (503, 0)
+    );
     // Longer than a lease.
     pause(11_000).await;
     database.resume();
-    eventually("service returns", async || (b.fetch("/health").await.status() == 200).then_some(())).await;
+    eventually("service returns", async || {
+        (b.fetch("/health").await.status() == 200).then_some(())
+    })
+    .await;
     assert_eq!(output(&b.send(message).await), "hello");
     assert_eq!(output(&b.settled(&silent).await), "finally");
 }
@@ -128,8 +173,19 @@ async fn each_webhook_has_one_sender() {
         let params = crate::push::watched(says("ask"), json!({ "url": receiver.url }));
         let task = replicas[number % 3].call("SendMessage", params).await["task"].take();
         replicas[0].settled(&task).await;
-        replicas[(number + 1) % 3].send(answering(&task, "Oslo")).await;
-        assert_eq!(receiver.told().await, ["WORKING", "INPUT_REQUIRED", "WORKING", "Weather in Oslo", "COMPLETED"]);
+        replicas[(number + 1) % 3]
+            .send(answering(&task, "Oslo"))
+            .await;
+        assert_eq!(
+            receiver.told().await,
+            [
+                "WORKING",
+                "INPUT_REQUIRED",
+                "WORKING",
+                "Weather in Oslo",
+                "COMPLETED"
+            ]
+        );
     };
     join_all((0..30).map(watch)).await;
 }
@@ -137,18 +193,31 @@ async fn each_webhook_has_one_sender() {
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs PostgreSQL and openssl"]
 async fn tls_is_used_and_verified_as_the_url_says() {
-    let (place, ours, other) = (Place::postgres(), tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
+    let (place, ours, other) = (
+        Place::postgres(),
+        tempfile::tempdir().unwrap(),
+        tempfile::tempdir().unwrap(),
+    );
     let database = place.database.as_ref().unwrap();
     let server = |host: &str, query: &str| {
-        a2a_runtime::serve(Probe::default()).store(format!("{}?{query}", place.name.replace("127.0.0.1", host)))
+        a2a_runtime::serve(Probe::default())
+            .store(format!("{}?{query}", place.name.replace("127.0.0.1", host)))
     };
     assert_has(refusal(server("localhost", "sslmode=require")).await, "TLS");
     let (certificate_file, key) = certificate(ours.path());
     database.serve_tls(&certificate_file, &key);
 
-    let verifying = |root: &std::path::Path| format!("sslmode=verify-full&sslrootcert={}", root.display());
-    for query in ["", "sslmode=require&application_name=a%20b", &verifying(&certificate_file)] {
-        assert_eq!(output(&start(server("localhost", query)).await.say("hi").await), "hi");
+    let verifying =
+        |root: &std::path::Path| format!("sslmode=verify-full&sslrootcert={}", root.display());
+    for query in [
+        "",
+        "sslmode=require&application_name=a%20b",
+        &verifying(&certificate_file),
+    ] {
+        assert_eq!(
+            output(&start(server("localhost", query)).await.say("hi").await),
+            "hi"
+        );
     }
     assert_eq!(database.query("SELECT bool_and(ssl) FROM pg_stat_ssl"), "t");
     for (host, query) in [
@@ -168,15 +237,25 @@ async fn insist(wires: &Mutex<Vec<Wire>>, random: &mut StdRng, message: Value) -
         let wire = wires.lock().unwrap()[random.random_range(0..3)].clone();
         let mut events = Vec::new();
         let read = async {
-            let response = wire.try_call("SendStreamingMessage", json!({ "message": message })).await.ok()?;
+            let response = wire
+                .try_call("SendStreamingMessage", json!({ "message": message }))
+                .await
+                .ok()?;
             let mut stream = Sse::new(response);
             loop {
-                events.push(stream.next().await.filter(|event| event.get("error").is_none())?);
+                events.push(
+                    stream
+                        .next()
+                        .await
+                        .filter(|event| event.get("error").is_none())?,
+                );
             }
         };
         let _: Result<Option<()>, _> = tokio::time::timeout(Duration::from_secs(3), read).await;
-        let is_whole =
-            events.last().is_some_and(|last| last.get("statusUpdate").is_some_and(|update| state(update) != "WORKING"));
+        let is_whole = events.last().is_some_and(|last| {
+            last.get("statusUpdate")
+                .is_some_and(|update| state(update) != "WORKING")
+        });
         streams.push(events);
         if is_whole {
             return streams;
@@ -189,11 +268,24 @@ async fn insist(wires: &Mutex<Vec<Wire>>, random: &mut StdRng, message: Value) -
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs PostgreSQL"]
 async fn flows_survive_kills_a_pause_and_a_database_restart() {
-    let (place, folder, flows) = (Place::postgres(), tempfile::tempdir().unwrap(), scaled(1000) as u64);
-    let (database, steps) = (place.database.as_ref().unwrap(), folder.path().join("steps"));
-    let replica = || Process::try_probe(&place.name, &[("PROBE_STEPS", steps.to_str().unwrap())]).unwrap();
+    let (place, folder, flows) = (
+        Place::postgres(),
+        tempfile::tempdir().unwrap(),
+        scaled(1000) as u64,
+    );
+    let (database, steps) = (
+        place.database.as_ref().unwrap(),
+        folder.path().join("steps"),
+    );
+    let replica =
+        || Process::try_probe(&place.name, &[("PROBE_STEPS", steps.to_str().unwrap())]).unwrap();
     let mut replicas = [(); 3].map(|()| replica());
-    let wires = Mutex::new(replicas.iter().map(|replica| replica.wire.clone()).collect::<Vec<_>>());
+    let wires = Mutex::new(
+        replicas
+            .iter()
+            .map(|replica| replica.wire.clone())
+            .collect::<Vec<_>>(),
+    );
     let faults_are_over = AtomicBool::new(false);
 
     let faults = async {
@@ -217,40 +309,70 @@ async fn flows_survive_kills_a_pause_and_a_database_restart() {
     };
     let dialogue = async |number: u64| {
         // Spread over the time of the faults.
-        let start =
-            tokio::time::Instant::now() + Duration::from_millis(number * (22_000 + 1000 * scaled(10) as u64) / flows);
+        let start = tokio::time::Instant::now()
+            + Duration::from_millis(number * (22_000 + 1000 * scaled(10) as u64) / flows);
         while tokio::time::Instant::now() < start && !faults_are_over.load(Ordering::SeqCst) {
             pause(50).await;
         }
         let mut random = StdRng::seed_from_u64(number);
-        let first = insist(&wires, &mut random, for_skill("sum", json!({ "first": number, "pause": 400 }))).await;
+        let first = insist(
+            &wires,
+            &mut random,
+            for_skill("sum", json!({ "first": number, "pause": 400 })),
+        )
+        .await;
         let task = first.last().unwrap()[0]["task"].clone();
         let second = insist(&wires, &mut random, answering(&task, "7")).await;
         for streams in [&first, &second] {
-            assert!(streams.iter().all(|seen| streams.last().unwrap().starts_with(seen)), "a gap in {streams:?}");
+            assert!(
+                streams
+                    .iter()
+                    .all(|seen| streams.last().unwrap().starts_with(seen)),
+                "a gap in {streams:?}"
+            );
         }
         (number, task)
     };
-    let (tasks, ()) =
-        tokio::join!(stream::iter(0..flows).map(dialogue).buffer_unordered(1000).collect::<Vec<_>>(), faults);
+    let (tasks, ()) = tokio::join!(
+        stream::iter(0..flows)
+            .map(dialogue)
+            .buffer_unordered(1000)
+            .collect::<Vec<_>>(),
+        faults
+    );
 
     for (number, task) in &tasks {
         let task = replicas[0].get(task).await;
         assert_eq!(
             (state(&task), output(&task)),
-            ("COMPLETED", format!("double,add,inc,{} for anyone", number * 2 + 8))
+            (
+                "COMPLETED",
+                format!("double,add,inc,{} for anyone", number * 2 + 8)
+            )
         );
     }
-    assert_eq!(database.query("SELECT count(*) FROM a2a_tasks"), flows.to_string());
+    assert_eq!(
+        database.query("SELECT count(*) FROM a2a_tasks"),
+        flows.to_string()
+    );
     let recorded = database
         .query("SELECT task_id || ' ' || (body::json #>> '{step,name}'), at FROM a2a_entries WHERE kind = 'step'");
     assert_eq!(recorded.lines().count() as u64, 3 * flows);
-    let recorded: HashMap<_, _> = recorded.lines().map(|line| line.split_once('|').unwrap()).collect();
+    let recorded: HashMap<_, _> = recorded
+        .lines()
+        .map(|line| line.split_once('|').unwrap())
+        .collect();
     let runs = std::fs::read_to_string(&steps).unwrap();
     for run in runs.lines().map(|line| line.split(' ').collect::<Vec<_>>()) {
-        assert!(run[3] <= recorded[&*run[..2].join(" ")], "{run:?} ran after it was recorded");
+        assert!(
+            run[3] <= recorded[&*run[..2].join(" ")],
+            "{run:?} ran after it was recorded"
+        );
     }
-    let resumed: u64 = database.query("SELECT count(*) FROM a2a_entries WHERE kind = 'resumed'").parse().unwrap();
+    let resumed: u64 = database
+        .query("SELECT count(*) FROM a2a_entries WHERE kind = 'resumed'")
+        .parse()
+        .unwrap();
     println!(
         "{flows} flows, {resumed} resumptions, {} unrecorded steps ran again",
         runs.lines().count() as u64 - 3 * flows

@@ -80,21 +80,32 @@ impl Typed {
 
 fn samples() -> [(&'static str, Value); 3] {
     let shape = json!({ "kind": "group", "members": [{ "kind": "circle", "radius": 1.5 }] });
-    let bounded =
-        json!({ "smallCount": 3, "code": "ab", "letter": "é", "tags": ["a", "b"], "byName": { "x": [1, -1] } });
+    let bounded = json!({ "smallCount": 3, "code": "ab", "letter": "é", "tags": ["a", "b"], "byName": { "x": [1, -1] } });
     [
-        ("numbers", json!({ "a": 1, "b": -2, "c": [1, 255], "d": 0.5, "e": 1 })),
-        ("trees", json!({ "tree": { "value": 1, "children": [{ "value": 2 }] }, "shape": shape })),
-        ("structs", json!({ "choices": ["Plain", "Other", { "Pair": [1, true] }], "bounded": bounded, "anything": 1 })),
+        (
+            "numbers",
+            json!({ "a": 1, "b": -2, "c": [1, 255], "d": 0.5, "e": 1 }),
+        ),
+        (
+            "trees",
+            json!({ "tree": { "value": 1, "children": [{ "value": 2 }] }, "shape": shape }),
+        ),
+        (
+            "structs",
+            json!({ "choices": ["Plain", "Other", { "Pair": [1, true] }], "bounded": bounded, "anything": 1 }),
+        ),
     ]
 }
 
 fn pointers(value: &Value, at: String, all: &mut Vec<String>) {
     match value {
-        Value::Object(fields) => fields.iter().for_each(|(key, value)| pointers(value, format!("{at}/{key}"), all)),
-        Value::Array(items) => {
-            items.iter().enumerate().for_each(|(index, value)| pointers(value, format!("{at}/{index}"), all))
-        }
+        Value::Object(fields) => fields
+            .iter()
+            .for_each(|(key, value)| pointers(value, format!("{at}/{key}"), all)),
+        Value::Array(items) => items
+            .iter()
+            .enumerate()
+            .for_each(|(index, value)| pointers(value, format!("{at}/{index}"), all)),
         _ => {}
     }
     all.push(at);
@@ -107,41 +118,65 @@ fn each_schema_is_valid_and_agrees_with_the_decoder() {
         let published = items(&card["capabilities"]["extensions"][0]["params"]["schemas"]);
         let schema = &published
             .iter()
-            .find(|entry| entry["mediaType"] == format!("application/vnd.typed.{skill}{suffix}.v1+json"))
+            .find(|entry| {
+                entry["mediaType"] == format!("application/vnd.typed.{skill}{suffix}.v1+json")
+            })
             .unwrap()["schema"];
         assert!(jsonschema::draft202012::meta::is_valid(schema), "{schema}");
         jsonschema::draft202012::new(schema).unwrap()
     };
     let edges = json!([0, -1, 2.0, 9, 10, 256, 4294967295u32, 4294967296u64, u64::MAX, i64::MIN, 1.5, "", "a", "abcd", "A", "Plain", "circle", null, [1], ["a", "a"], [1, []], { "Plain": null }, {}]);
-    let values = prop_oneof![4 => prop::sample::select(items(&edges).to_vec()), 1 => any_json()].boxed();
+    let values =
+        prop_oneof![4 => prop::sample::select(items(&edges).to_vec()), 1 => any_json()].boxed();
     let runtime = tokio::runtime::Runtime::new().unwrap();
     let agent = runtime.block_on(TestAgent::new(Typed)).unwrap();
 
     for (skill, sample) in samples() {
-        let (input, output, accepted) = (validator(skill, ""), validator(skill, ".result"), Cell::new(0));
+        let (input, output, accepted) = (
+            validator(skill, ""),
+            validator(skill, ".result"),
+            Cell::new(0),
+        );
         let mut places = Vec::new();
         pointers(&sample, String::new(), &mut places);
-        let outcome =
-            runner(1500).run(&(prop::sample::select(places), values.clone(), 0..6u8), |(place, value, change)| {
+        let outcome = runner(1500).run(
+            &(prop::sample::select(places), values.clone(), 0..6u8),
+            |(place, value, change)| {
                 let mut data = sample.clone();
                 match (data.pointer_mut(&place).unwrap(), change) {
                     (Value::Object(fields), 0) => drop(fields.insert("extra".into(), value)),
-                    (Value::Object(fields), 1) => drop(fields.remove(&fields.keys().next().unwrap().clone())),
+                    (Value::Object(fields), 1) => {
+                        drop(fields.remove(&fields.keys().next().unwrap().clone()))
+                    }
                     (Value::Array(items), 0) => items.push(value),
                     (old, _) => *old = value,
                 }
                 let answer = runtime.block_on(agent.as_caller("any").call(skill, data.clone()));
                 // The one stated difference: JSON Schema takes any whole float for an integer.
-                if !answer.as_ref().is_err_and(|error| error.message.contains("may have been rounded")) {
-                    prop_assert_eq!(answer.is_ok(), input.is_valid(&data), "{} gave {:?}", data, answer);
+                if !answer
+                    .as_ref()
+                    .is_err_and(|error| error.message.contains("may have been rounded"))
+                {
+                    prop_assert_eq!(
+                        answer.is_ok(),
+                        input.is_valid(&data),
+                        "{} gave {:?}",
+                        data,
+                        answer
+                    );
                 }
                 if let Ok(answer) = answer {
                     accepted.set(accepted.get() + 1);
                     prop_assert!(output.is_valid(&answer.data().unwrap()));
                 }
                 Ok(())
-            });
+            },
+        );
         outcome.unwrap();
-        assert!((100..1400).contains(&accepted.get()), "{skill} took {}", accepted.get());
+        assert!(
+            (100..1400).contains(&accepted.get()),
+            "{skill} took {}",
+            accepted.get()
+        );
     }
 }

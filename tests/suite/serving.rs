@@ -14,11 +14,22 @@ use crate::support::*;
 #[tokio::test]
 async fn the_echo_example_runs_as_it_stands_and_keeps_its_store_private() {
     let folder = tempfile::tempdir().unwrap();
-    let run =
-        || Process::start(Command::new(example("echo")).current_dir(&folder).env_remove("A2A_STORE"), &[]).unwrap();
+    let run = || {
+        Process::start(
+            Command::new(example("echo"))
+                .current_dir(&folder)
+                .env_remove("A2A_STORE"),
+            &[],
+        )
+        .unwrap()
+    };
     let mut echo = run();
     let task = echo.say("hello").await;
-    for line in [&format!("invoke   {}", echo.invoke), "SQLite, .a2a/echo.db (new)", "A2A_ADDR=:"] {
+    for line in [
+        &format!("invoke   {}", echo.invoke),
+        "SQLite, .a2a/echo.db (new)",
+        "A2A_ADDR=:",
+    ] {
         echo.logs(line).await;
     }
     echo.signal("INT");
@@ -27,10 +38,21 @@ async fn the_echo_example_runs_as_it_stands_and_keeps_its_store_private() {
     let again = run();
     assert_lacks(again.log(), "(new)");
     assert_eq!(output(&again.get(&task).await), "hello");
-    assert_eq!(std::fs::read_to_string(folder.path().join(".a2a/.gitignore")).unwrap(), "*\n");
-    for (name, mode) in [(".a2a", 0o700), (".a2a/echo.db", 0o600), (".a2a/echo.db-wal", 0o600)] {
+    assert_eq!(
+        std::fs::read_to_string(folder.path().join(".a2a/.gitignore")).unwrap(),
+        "*\n"
+    );
+    for (name, mode) in [
+        (".a2a", 0o700),
+        (".a2a/echo.db", 0o600),
+        (".a2a/echo.db-wal", 0o600),
+    ] {
         let permissions = folder.path().join(name).metadata().unwrap().permissions();
-        assert_eq!(std::os::unix::fs::PermissionsExt::mode(&permissions) & 0o777, mode, "{name}");
+        assert_eq!(
+            std::os::unix::fs::PermissionsExt::mode(&permissions) & 0o777,
+            mode,
+            "{name}"
+        );
     }
 }
 
@@ -39,19 +61,33 @@ async fn sigterm_lets_short_tasks_end_fails_the_rest_and_closes_streams() {
     let place = Place::sqlite();
     let mut agent = Process::probe(&place.name, &[("PROBE_GRACE_MS", "2500")]);
     let waiting = agent.say("ask").await;
-    let (mut short, mut long, mut idle) =
-        (agent.stream(says("sleep 700")).await, agent.stream(says("hang")).await, agent.subscribe(&waiting).await);
+    let (mut short, mut long, mut idle) = (
+        agent.stream(says("sleep 700")).await,
+        agent.stream(says("hang")).await,
+        agent.subscribe(&waiting).await,
+    );
     agent.signal("TERM");
     assert_eq!(last_state(&short.rest().await), "COMPLETED");
-    assert!(Wire::new(&agent.base).try_call("GetTask", json!({})).await.is_err());
+    assert!(
+        Wire::new(&agent.base)
+            .try_call("GetTask", json!({}))
+            .await
+            .is_err()
+    );
     let ended = long.rest().await;
     assert_eq!(last_state(&ended), "FAILED");
     assert_has(&idle.rest().await[1]["error"]["message"], "shutting down");
     assert!(agent.exit().await.success());
 
     let again = Process::probe(&place.name, &[]);
-    assert_has(status_text(&again.get(&ended[0]["task"]).await), "server stopped");
-    assert_eq!(output(&again.send(answering(&waiting, "Oslo")).await), "Weather in Oslo");
+    assert_has(
+        status_text(&again.get(&ended[0]["task"]).await),
+        "server stopped",
+    );
+    assert_eq!(
+        output(&again.send(answering(&waiting, "Oslo")).await),
+        "Weather in Oslo"
+    );
 }
 
 #[tokio::test]
@@ -63,7 +99,11 @@ async fn a_mounted_agent_is_covered_by_the_apps_layers_and_lets_it_shut_down() {
         .unwrap();
     let stamp = async |request: Request, next: Next| ([("x-app", "yes")], next.run(request).await);
     let app = Router::new().route("/own", get(async |State(text): State<&'static str>| text));
-    let app = app.merge(agent.card_router()).merge(agent.invoke_router()).layer(from_fn(stamp)).with_state("mine");
+    let app = app
+        .merge(agent.card_router())
+        .merge(agent.invoke_router())
+        .layer(from_fn(stamp))
+        .with_state("mine");
     let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
     let wire = Wire::new(&format!("http://{}", listener.local_addr().unwrap()));
     let (stop, stopped) = tokio::sync::oneshot::channel::<()>();
@@ -71,10 +111,17 @@ async fn a_mounted_agent_is_covered_by_the_apps_layers_and_lets_it_shut_down() {
         stopped.await.unwrap();
         agent.shutdown().await;
     };
-    let serving = tokio::spawn(axum::serve(listener, app).with_graceful_shutdown(shutdown).into_future());
+    let serving = tokio::spawn(
+        axum::serve(listener, app)
+            .with_graceful_shutdown(shutdown)
+            .into_future(),
+    );
 
     assert_eq!(wire.fetch("/own").await.text().await.unwrap(), "mine");
-    assert_eq!(wire.try_call("GetTask", json!({})).await.unwrap().headers()["x-app"], "yes");
+    assert_eq!(
+        wire.try_call("GetTask", json!({})).await.unwrap().headers()["x-app"],
+        "yes"
+    );
     let mut open = wire.subscribe(&wire.say("ask").await).await;
     stop.send(()).unwrap();
     open.rest().await;
@@ -93,7 +140,10 @@ impl Short {
 #[tokio::test]
 async fn an_agent_can_be_mounted_at_the_root() {
     let mut agent = start(in_memory(Short)).await;
-    agent.wire.invoke = agent.card().await["supportedInterfaces"][0]["url"].as_str().unwrap().into();
+    agent.wire.invoke = agent.card().await["supportedInterfaces"][0]["url"]
+        .as_str()
+        .unwrap()
+        .into();
     assert_eq!(output(&agent.say("hi").await), "ok");
     assert_eq!(agent.fetch("/health").await.status(), 200);
 }
@@ -101,35 +151,59 @@ async fn an_agent_can_be_mounted_at_the_root() {
 #[tokio::test]
 async fn a_local_server_answers_only_to_its_own_names() {
     let local = probe().await;
-    for host in ["localhost", "LOCALHOST:1", "127.0.0.1:80", "127.9.9.9", "[::1]:8080", "[::1]"] {
+    for host in [
+        "localhost",
+        "LOCALHOST:1",
+        "127.0.0.1:80",
+        "127.9.9.9",
+        "[::1]:8080",
+        "[::1]",
+    ] {
         assert_eq!(output(&local.header("host", host).say("hi").await), "hi");
     }
-    for host in ["evil.example", "localhost.evil.example:8080", "127.0.0.1.evil.example", "localhost:80@evil.example"] {
+    for host in [
+        "evil.example",
+        "localhost.evil.example:8080",
+        "127.0.0.1.evil.example",
+        "localhost:80@evil.example",
+    ] {
         let rebound = local.header("host", host);
-        for response in
-            [rebound.try_call("GetTask", json!({})).await.unwrap(), rebound.fetch("/.well-known/agent-card.json").await]
-        {
+        for response in [
+            rebound.try_call("GetTask", json!({})).await.unwrap(),
+            rebound.fetch("/.well-known/agent-card.json").await,
+        ] {
             assert_eq!(response.status(), 403);
             assert_has(response.text().await.unwrap(), "A2A_PUBLIC_INVOKE_URL");
         }
     }
     let public = probe_with(|server| server.public_url("https://agent.example/invoke")).await;
-    assert_eq!(output(&public.header("host", "agent.example").say("hi").await), "hi");
+    assert_eq!(
+        output(&public.header("host", "agent.example").say("hi").await),
+        "hi"
+    );
 }
 
 #[tokio::test]
 async fn strangers_cannot_meet_in_a_short_context() {
     let short = || with(says("hi"), "contextId", "chat-1");
     let public = |server: a2a_runtime::Serve| server.public_url("https://agent.example/invoke");
-    let mounted = Wire::new(&host(in_memory(Probe::default()).mount().await.unwrap().router()).await);
+    let mounted =
+        Wire::new(&host(in_memory(Probe::default()).mount().await.unwrap().router()).await);
     for open in [&probe_with(public).await.wire, &mounted] {
         let error = open.refused(short()).await;
         assert_eq!(error["code"], -32602);
         assert_has(&error["message"], "`min_context_id`");
     }
     probe().await.send(short()).await;
-    probe_with(|server| public(server).limits(|limits| limits.min_context_id = 1)).await.send(short()).await;
-    probe_with(|server| public(server).auth(a2a_runtime::Auth::bearer("t"))).await.bearer("t").send(short()).await;
+    probe_with(|server| public(server).limits(|limits| limits.min_context_id = 1))
+        .await
+        .send(short())
+        .await;
+    probe_with(|server| public(server).auth(a2a_runtime::Auth::bearer("t")))
+        .await
+        .bearer("t")
+        .send(short())
+        .await;
 }
 
 #[tokio::test]
@@ -143,17 +217,42 @@ async fn the_console_exists_only_on_a_local_server_and_below_its_token() {
         .unwrap();
     let task = local.say("fail").await;
     let page = local.fetch(&path).await;
-    assert_has(page.headers()["content-security-policy"].to_str().unwrap(), "default-src 'none'");
     assert_has(
-        local.fetch(&format!("{path}agents/probe/tasks/{}", task["id"].as_str().unwrap())).await.text().await.unwrap(),
+        page.headers()["content-security-policy"].to_str().unwrap(),
+        "default-src 'none'",
+    );
+    assert_has(
+        local
+            .fetch(&format!(
+                "{path}agents/probe/tasks/{}",
+                task["id"].as_str().unwrap()
+            ))
+            .await
+            .text()
+            .await
+            .unwrap(),
         "hunter2",
     );
-    for guess in ["/_console/", "/_console/0/", "/_console/0/agents/probe/tasks"] {
+    for guess in [
+        "/_console/",
+        "/_console/0/",
+        "/_console/0/agents/probe/tasks",
+    ] {
         assert_eq!(local.fetch(guess).await.status(), 404);
     }
-    assert_eq!(local.header("host", "evil.example").fetch(&path).await.status(), 403);
+    assert_eq!(
+        local
+            .header("host", "evil.example")
+            .fetch(&path)
+            .await
+            .status(),
+        403
+    );
 
-    let mut public = Process::probe("memory", &[("A2A_PUBLIC_INVOKE_URL", "https://agent.example/invoke")]);
+    let mut public = Process::probe(
+        "memory",
+        &[("A2A_PUBLIC_INVOKE_URL", "https://agent.example/invoke")],
+    );
     assert_eq!(public.fetch(&path).await.status(), 404);
     public.signal("TERM");
     public.exit().await;

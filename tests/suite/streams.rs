@@ -16,16 +16,36 @@ async fn a_streamed_answer_is_one_artifact_closed_with_its_whole_text(place: Pla
     let agent = place.probe().await;
     let events = agent.stream(says("stream 300 300")).await.rest().await;
     assert_eq!(state(&events[0]["task"]), "WORKING");
-    let updates: Vec<_> = events.iter().filter_map(|event| event.get("artifactUpdate")).collect();
-    let [first, appended @ .., close] = &updates[..] else { panic!("{events:?}") };
-    assert_eq!((&first["append"], &first["lastChunk"]), (&json!(false), &json!(false)));
-    assert!(appended.iter().all(|update| update["append"] == true && update["lastChunk"] == false));
+    let updates: Vec<_> = events
+        .iter()
+        .filter_map(|event| event.get("artifactUpdate"))
+        .collect();
+    let [first, appended @ .., close] = &updates[..] else {
+        panic!("{events:?}")
+    };
+    assert_eq!(
+        (&first["append"], &first["lastChunk"]),
+        (&json!(false), &json!(false))
+    );
+    assert!(
+        appended
+            .iter()
+            .all(|update| update["append"] == true && update["lastChunk"] == false)
+    );
     assert_eq!(assembled(&events[..events.len() - 2]), "one two three");
     assert_eq!(
-        (&close["append"], &close["lastChunk"], &*text_of(&close["artifact"])),
+        (
+            &close["append"],
+            &close["lastChunk"],
+            &*text_of(&close["artifact"])
+        ),
         (&json!(false), &json!(true), "one two three")
     );
-    assert!(updates.iter().all(|update| update["artifact"]["artifactId"] == first["artifact"]["artifactId"]));
+    assert!(
+        updates
+            .iter()
+            .all(|update| update["artifact"]["artifactId"] == first["artifact"]["artifactId"])
+    );
     assert_eq!(last_state(&events), "COMPLETED");
 }
 
@@ -42,13 +62,24 @@ async fn a_subscriber_gets_a_snapshot_and_then_no_gap_and_no_repeat(place: Place
         }
         let events = stream.rest().await;
         assert_eq!(state(&events[0]["task"]), "WORKING");
-        let before_close: Vec<_> =
-            events.iter().filter(|event| event["artifactUpdate"]["lastChunk"] != true).cloned().collect();
-        assert_eq!((assembled(&before_close), last_state(&events)), (counted(1000), "COMPLETED"));
+        let before_close: Vec<_> = events
+            .iter()
+            .filter(|event| event["artifactUpdate"]["lastChunk"] != true)
+            .cloned()
+            .collect();
+        assert_eq!(
+            (assembled(&before_close), last_state(&events)),
+            (counted(1000), "COMPLETED")
+        );
         true
     };
     assert!(join_all((0..12).map(|nth| subscriber(nth * 220))).await[0]);
-    assert_eq!(agent.code("SubscribeToTask", json!({ "id": task["id"] })).await, -32004);
+    assert_eq!(
+        agent
+            .code("SubscribeToTask", json!({ "id": task["id"] }))
+            .await,
+        -32004
+    );
 }
 
 async fn all_subscribers_see_the_same_events(place: Place) {
@@ -68,7 +99,10 @@ async fn a_burst_loses_nothing_and_leaves_no_token_in_the_history(place: Place) 
     let events = agent.stream(says("count 5000")).await.rest().await;
     assert_eq!(assembled(&events[..events.len() - 2]), counted(5000));
     let task = agent.get(&events[0]["task"]).await;
-    assert_eq!(task["artifacts"], json!([{ "artifactId": "answer-1", "parts": [{ "text": counted(5000) }] }]));
+    assert_eq!(
+        task["artifacts"],
+        json!([{ "artifactId": "answer-1", "parts": [{ "text": counted(5000) }] }])
+    );
     assert_eq!(items(&task["history"]).len(), 1);
 }
 
@@ -81,9 +115,21 @@ async fn a_subscription_to_a_waiting_task_stays_open_to_the_end(place: Place) {
     agent.send(answering(task, "ask")).await;
     agent.send(answering(task, "Oslo")).await;
     let events = stream.rest().await;
-    let states: Vec<_> =
-        events.iter().filter_map(|event| event.get("statusUpdate").or(event.get("task"))).map(state).collect();
-    assert_eq!(states, ["AUTH_REQUIRED", "WORKING", "INPUT_REQUIRED", "WORKING", "COMPLETED"]);
+    let states: Vec<_> = events
+        .iter()
+        .filter_map(|event| event.get("statusUpdate").or(event.get("task")))
+        .map(state)
+        .collect();
+    assert_eq!(
+        states,
+        [
+            "AUTH_REQUIRED",
+            "WORKING",
+            "INPUT_REQUIRED",
+            "WORKING",
+            "COMPLETED"
+        ]
+    );
 }
 
 #[tokio::test]
@@ -105,8 +151,15 @@ async fn failed_or_canceled_output_is_never_closed() {
     agent.cancel(&task).await;
     canceled.extend(stream.rest().await);
     for (events, ending) in [(failed, "FAILED"), (canceled, "CANCELED")] {
-        assert_eq!((&*assembled(&events), last_state(&events)), ("half", ending));
-        assert!(events.iter().all(|event| event["artifactUpdate"]["lastChunk"] != true));
+        assert_eq!(
+            (&*assembled(&events), last_state(&events)),
+            ("half", ending)
+        );
+        assert!(
+            events
+                .iter()
+                .all(|event| event["artifactUpdate"]["lastChunk"] != true)
+        );
     }
 }
 
@@ -119,11 +172,17 @@ async fn silence_is_filled_for_streams_and_blocking_sends() {
         assert!(stream.comments >= 1);
     };
     let blocking = async {
-        let response = agent.try_call("SendMessage", json!({ "message": says("sleep 4500") })).await.unwrap();
+        let response = agent
+            .try_call("SendMessage", json!({ "message": says("sleep 4500") }))
+            .await
+            .unwrap();
         assert_eq!(response.headers()["content-type"], "application/json");
         let body = response.text().await.unwrap();
         assert!(body.starts_with('\n'), "{body}");
-        assert_eq!(output(&serde_json::from_str::<Value>(&body).unwrap()["result"]["task"]), "finally");
+        assert_eq!(
+            output(&serde_json::from_str::<Value>(&body).unwrap()["result"]["task"]),
+            "finally"
+        );
     };
     tokio::join!(streamed, blocking);
 }
@@ -132,20 +191,37 @@ async fn silence_is_filled_for_streams_and_blocking_sends() {
 async fn no_event_reaches_three_mebibytes_where_text_can_be_split() {
     let agent = probe().await;
     let text = |bytes: usize| "é\n".repeat(bytes / 3);
-    for (message, expected) in
-        [("big 1000000", text(1000000)), ("big 4000000", text(4000000)), ("bigstream 4000000", text(4000000))]
-    {
+    for (message, expected) in [
+        ("big 1000000", text(1000000)),
+        ("big 4000000", text(4000000)),
+        ("bigstream 4000000", text(4000000)),
+    ] {
         let mut stream = agent.stream(says(message)).await;
         let events = stream.rest().await;
-        assert!(assembled(&events) == expected && stream.largest < 3 << 20, "{message}");
-        assert_eq!(events[events.len() - 2]["artifactUpdate"]["lastChunk"], true);
+        assert!(
+            assembled(&events) == expected && stream.largest < 3 << 20,
+            "{message}"
+        );
+        assert_eq!(
+            events[events.len() - 2]["artifactUpdate"]["lastChunk"],
+            true
+        );
     }
 
     // A snapshot leaves out a large history, and sends large output after itself.
     let long = format!("bigstream 4000000 1500 {}", "x".repeat(4 << 20));
     let task = agent.begin(says(&long)).await;
-    eventually("the output is stored", async || (!output(&agent.get(&task).await).is_empty()).then_some(())).await;
-    let mut stream = agent.stream(with(says(&long), "messageId", task["history"][0]["messageId"].clone())).await;
+    eventually("the output is stored", async || {
+        (!output(&agent.get(&task).await).is_empty()).then_some(())
+    })
+    .await;
+    let mut stream = agent
+        .stream(with(
+            says(&long),
+            "messageId",
+            task["history"][0]["messageId"].clone(),
+        ))
+        .await;
     assert!(assembled(&stream.rest().await) == text(4000000) && stream.largest < 3 << 20);
 
     let mut early = agent.stream(says("bigstream 4000000 3600000")).await;

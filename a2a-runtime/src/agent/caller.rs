@@ -14,14 +14,20 @@ pub struct Caller {
 impl Caller {
     /// A signed-in caller. The id owns stored rows, so it has to stay the same over time.
     pub fn new(id: impl AsRef<str>) -> Self {
-        Self { id: Some(id.as_ref().into()), scopes: None }
+        Self {
+            id: Some(id.as_ref().into()),
+            scopes: None,
+        }
     }
 
     /// Sets what the caller may do.
     #[must_use]
     pub fn with_scopes(self, scopes: impl IntoIterator<Item = impl Into<String>>) -> Self {
         let scopes: Arc<[String]> = scopes.into_iter().map(Into::into).collect();
-        Self { scopes: (!scopes.is_empty()).then_some(scopes), ..self }
+        Self {
+            scopes: (!scopes.is_empty()).then_some(scopes),
+            ..self
+        }
     }
 
     /// `None` for an anonymous caller.

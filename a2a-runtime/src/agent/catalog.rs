@@ -58,7 +58,9 @@ impl Catalog {
 
     /// The card of an agent that is not being served.
     pub(crate) fn card_of<A: Agent>(agent: &A, about: AgentCard) -> AgentCard {
-        let mut catalog = Self::assemble(agent, about, |_| Box::new(|_| Err(ProtocolError::no_task(""))));
+        let mut catalog = Self::assemble(agent, about, |_| {
+            Box::new(|_| Err(ProtocolError::no_task("")))
+        });
         catalog.resolve();
         catalog.card(false)
     }
@@ -71,7 +73,12 @@ impl Catalog {
         if about.name.trim().is_empty() {
             about.name = type_name::<A>().into();
         }
-        let handler = |Skill { declared, signature, output, prepare }| Handler {
+        let handler = |Skill {
+                           declared,
+                           signature,
+                           output,
+                           prepare,
+                       }| Handler {
             id: declared.card.id.as_str().into(),
             declared,
             signature,
@@ -84,9 +91,14 @@ impl Catalog {
         };
         let mut handlers: Vec<_> = agent.skills().into_iter().map(handler).collect();
         handlers.sort_by(|one, other| one.id.cmp(&other.id));
-        let (tools, skills) = handlers.into_iter().partition(|handler| handler.declared.is_tool);
+        let (tools, skills) = handlers
+            .into_iter()
+            .partition(|handler| handler.declared.is_tool);
         // These are written anew for each card.
-        about.capabilities.extensions.retain(|extension| ![SCHEMAS, STRUCTURED_INPUT].contains(&&*extension.uri));
+        about
+            .capabilities
+            .extensions
+            .retain(|extension| ![SCHEMAS, STRUCTURED_INPUT].contains(&&*extension.uri));
         Self {
             id: id_of(agent, &about.name).into(),
             about,
@@ -100,25 +112,38 @@ impl Catalog {
     /// Fills in the defaults. It follows the last change to `about`.
     pub(crate) fn resolve(&mut self) {
         let about = &mut self.about;
-        for (field, default) in [(&mut about.description, &*about.name), (&mut about.version, "0.0.0")] {
+        for (field, default) in [
+            (&mut about.description, &*about.name),
+            (&mut about.version, "0.0.0"),
+        ] {
             if field.trim().is_empty() {
                 default.clone_into(field);
             }
         }
         let told = |skill: &Handler| match skill.output.mode {
-            _ if !skill.declared.card.output_modes.is_empty() => modes(&skill.declared.card.output_modes, [""; 0]),
+            _ if !skill.declared.card.output_modes.is_empty() => {
+                modes(&skill.declared.card.output_modes, [""; 0])
+            }
             mode => modes(mode.as_slice(), USUAL_MODES),
         };
         let public = self.skills.iter().filter(|skill| !skill.declared.private);
         let all_told = modes(&public.flat_map(told).collect::<Vec<_>>(), USUAL_MODES);
         about.default_input_modes = modes(&about.default_input_modes, USUAL_MODES);
         about.default_output_modes = modes(&about.default_output_modes, &all_told);
-        let (inputs_chosen, outputs_chosen) =
-            (about.default_input_modes != USUAL_MODES, about.default_output_modes != all_told);
+        let (inputs_chosen, outputs_chosen) = (
+            about.default_input_modes != USUAL_MODES,
+            about.default_output_modes != all_told,
+        );
 
         for skill in &mut self.skills {
             let told = told(skill);
-            let Handler { declared: Declared { card, is_default, .. }, signature, .. } = skill;
+            let Handler {
+                declared: Declared {
+                    card, is_default, ..
+                },
+                signature,
+                ..
+            } = skill;
             skill.modes = modes(&card.input_modes, &about.default_input_modes);
             skill.file_modes = skill.modes.clone();
             if signature.takes_files() {
@@ -126,19 +151,37 @@ impl Catalog {
                     skill.file_modes = vec![media::ANY.into()];
                 }
                 // Narrowing the files must not shut out the other parameters.
-                media::extend(&mut skill.modes, USUAL_MODES.iter().filter(|_| signature.takes_data()));
+                media::extend(
+                    &mut skill.modes,
+                    USUAL_MODES.iter().filter(|_| signature.takes_data()),
+                );
             }
-            let typed = |suffix| format!("application/vnd.{}.{}{suffix}.v1+json", token(&self.id), token(&card.id));
+            let typed = |suffix| {
+                format!(
+                    "application/vnd.{}.{}{suffix}.v1+json",
+                    token(&self.id),
+                    token(&card.id)
+                )
+            };
             let plain = *is_default && (signature.takes_all_text || !signature.takes_data());
             skill.typed_input = (!plain).then(|| typed(""));
             skill.typed_output = skill.output.schema.as_ref().map(|_| typed(".result"));
             media::extend(&mut skill.modes, &skill.typed_input);
 
             card.input_modes = modes(&[&*skill.modes, &*skill.file_modes].concat(), [""; 0]);
-            card.output_modes =
-                modes(&card.output_modes, if outputs_chosen { &about.default_output_modes } else { &told });
+            card.output_modes = modes(
+                &card.output_modes,
+                if outputs_chosen {
+                    &about.default_output_modes
+                } else {
+                    &told
+                },
+            );
             media::extend(&mut card.output_modes, &skill.typed_output);
-            for (field, default) in [(&mut card.name, &card.id), (&mut card.description, &about.description)] {
+            for (field, default) in [
+                (&mut card.name, &card.id),
+                (&mut card.description, &about.description),
+            ] {
                 if field.is_empty() {
                     field.clone_from(default);
                 }
@@ -147,7 +190,13 @@ impl Catalog {
                 card.tags.push(card.id.clone());
             }
         }
-        self.extensions = self.card(true).capabilities.extensions.into_iter().map(|it| (it.uri, it.required)).collect();
+        self.extensions = self
+            .card(true)
+            .capabilities
+            .extensions
+            .into_iter()
+            .map(|it| (it.uri, it.required))
+            .collect();
     }
 
     /// Finds what the compiler could not.
@@ -160,22 +209,44 @@ impl Catalog {
         }
         for handlers in [&self.skills, &self.tools] {
             let mut seen = std::collections::HashSet::new();
-            if let Some(twice) = handlers.iter().find(|handler| !seen.insert(token(&handler.id))) {
-                return Err(Error::new(format!("the agent `{id}` has two handlers with the id `{}`", twice.id)));
+            if let Some(twice) = handlers
+                .iter()
+                .find(|handler| !seen.insert(token(&handler.id)))
+            {
+                return Err(Error::new(format!(
+                    "the agent `{id}` has two handlers with the id `{}`",
+                    twice.id
+                )));
             }
         }
         let cards = self.skills.iter().map(|skill| &skill.declared.card);
         let modes = cards.flat_map(|card| card.input_modes.iter().chain(&card.output_modes));
-        let modes = about.default_input_modes.iter().chain(&about.default_output_modes).chain(modes);
+        let modes = about
+            .default_input_modes
+            .iter()
+            .chain(&about.default_output_modes)
+            .chain(modes);
         let urls = [
             ("`documentation_url`", about.documentation_url.as_ref()),
             ("`icon_url`", about.icon_url.as_ref()),
-            ("the URL of `provider`", about.provider.as_ref().map(|provider| &provider.url)),
+            (
+                "the URL of `provider`",
+                about.provider.as_ref().map(|provider| &provider.url),
+            ),
         ];
         let mut faults = [("`id`", &**id, syntax::id(id))]
             .into_iter()
-            .chain(modes.map(|mode| ("one of `input_modes` and `output_modes`", &**mode, syntax::media_type(mode))))
-            .chain(urls.into_iter().filter_map(|(name, url)| Some((name, &**url?, syntax::url(url?)))));
+            .chain(modes.map(|mode| {
+                (
+                    "one of `input_modes` and `output_modes`",
+                    &**mode,
+                    syntax::media_type(mode),
+                )
+            }))
+            .chain(
+                urls.into_iter()
+                    .filter_map(|(name, url)| Some((name, &**url?, syntax::url(url?)))),
+            );
         faults.try_for_each(|(name, value, fault)| {
             fault.map_or(Ok(()), |allowed| Err(Error::setting(name, value, allowed)))
         })
@@ -187,17 +258,29 @@ impl Catalog {
     }
 
     pub(crate) fn skill(&self, id: &str) -> Option<&Handler> {
-        self.skills.get(self.skills.binary_search_by(|skill| (*skill.id).cmp(id)).ok()?)
+        self.skills.get(
+            self.skills
+                .binary_search_by(|skill| (*skill.id).cmp(id))
+                .ok()?,
+        )
     }
 
     pub(crate) fn visible(&self, signed_in: bool) -> impl Iterator<Item = &Handler> + Clone {
-        self.skills.iter().filter(move |skill| signed_in || !skill.declared.private)
+        self.skills
+            .iter()
+            .filter(move |skill| signed_in || !skill.declared.private)
     }
 
     pub(crate) fn card(&self, extended: bool) -> AgentCard {
         let visible = self.visible(extended);
-        let skills: Vec<SkillCard> = visible.clone().map(|skill| skill.declared.card.clone()).collect();
-        let mut card = AgentCard { skills, ..self.about.clone() };
+        let skills: Vec<SkillCard> = visible
+            .clone()
+            .map(|skill| skill.declared.card.clone())
+            .collect();
+        let mut card = AgentCard {
+            skills,
+            ..self.about.clone()
+        };
         card.capabilities.streaming = true;
 
         let (mut schemas, mut typed_skills) = (Vec::new(), Vec::new());
@@ -206,11 +289,9 @@ impl Catalog {
                 (&skill.typed_input, Some(skill.signature.schema())),
                 (&skill.typed_output, skill.output.schema.as_ref()),
             ];
-            schemas.extend(
-                published
-                    .iter()
-                    .filter_map(|(mode, schema)| Some(json!({ "mediaType": mode.as_ref()?, "schema": schema }))),
-            );
+            schemas.extend(published.iter().filter_map(|(mode, schema)| {
+                Some(json!({ "mediaType": mode.as_ref()?, "schema": schema }))
+            }));
             if let Some(input) = &skill.typed_input {
                 let mut entry = json!({ "skillId": &*skill.id, "canonicalInputMode": input });
                 if let Some(output) = &skill.typed_output {
@@ -220,7 +301,11 @@ impl Catalog {
             }
         }
         let mut declare = |uri: &str, description: &str, params: Value| {
-            let params = if let Value::Object(params) = params { params } else { Default::default() };
+            let params = if let Value::Object(params) = params {
+                params
+            } else {
+                Default::default()
+            };
             card.capabilities.extensions.push(Extension {
                 description: description.into(),
                 params,
@@ -250,7 +335,10 @@ fn identity<A: Agent>(agent: &A) -> (TypeId, usize) {
 }
 
 /// The chosen modes in their plain form, or else the default.
-fn modes(chosen: &[impl AsRef<str>], default: impl IntoIterator<Item = impl AsRef<str>>) -> Vec<String> {
+fn modes(
+    chosen: &[impl AsRef<str>],
+    default: impl IntoIterator<Item = impl AsRef<str>>,
+) -> Vec<String> {
     let mut modes = Vec::new();
     media::extend(&mut modes, chosen);
     if modes.is_empty() {

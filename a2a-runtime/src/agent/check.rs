@@ -33,11 +33,19 @@ pub(crate) struct Misfit {
 
 impl Misfit {
     fn new(reason: impl Into<String>) -> Self {
-        Self { path: Vec::new(), reason: reason.into(), wrong_kind: false, wrong_tag: false }
+        Self {
+            path: Vec::new(),
+            reason: reason.into(),
+            wrong_kind: false,
+            wrong_tag: false,
+        }
     }
 
     fn of_kind(reason: String) -> Self {
-        Self { wrong_kind: true, ..Self::new(reason) }
+        Self {
+            wrong_kind: true,
+            ..Self::new(reason)
+        }
     }
 
     fn within(mut self, step: Step) -> Self {
@@ -47,18 +55,26 @@ impl Misfit {
 
     /// As in `order.lines[0].quantity`.
     pub(crate) fn field(&self, root: &str) -> String {
-        self.path.iter().rev().fold(root.to_owned(), |path, step| match step {
-            Step::Field(name) => format!("{path}.{name}"),
-            Step::Item(index) => format!("{path}[{index}]"),
-        })
+        self.path
+            .iter()
+            .rev()
+            .fold(root.to_owned(), |path, step| match step {
+                Step::Field(name) => format!("{path}.{name}"),
+                Step::Item(index) => format!("{path}[{index}]"),
+            })
     }
 
     /// As in `/lines/0/quantity`.
     pub(crate) fn pointer(&self) -> String {
-        self.path.iter().rev().fold(String::new(), |path, step| match step {
-            Step::Field(name) => format!("{path}/{}", name.replace('~', "~0").replace('/', "~1")),
-            Step::Item(index) => format!("{path}/{index}"),
-        })
+        self.path
+            .iter()
+            .rev()
+            .fold(String::new(), |path, step| match step {
+                Step::Field(name) => {
+                    format!("{path}/{}", name.replace('~', "~0").replace('/', "~1"))
+                }
+                Step::Item(index) => format!("{path}/{index}"),
+            })
     }
 }
 
@@ -72,22 +88,43 @@ impl Checker {
         let mut patterns = HashMap::new();
         let mut rest = vec![&root];
         while let Some(value) = rest.pop() {
-            let keys = value["patternProperties"].as_object().into_iter().flat_map(|all| all.keys());
-            for pattern in value["pattern"].as_str().into_iter().chain(keys.map(String::as_str)) {
-                patterns.extend(Regex::new(pattern).ok().map(|regex| (pattern.to_owned(), regex)));
+            let keys = value["patternProperties"]
+                .as_object()
+                .into_iter()
+                .flat_map(|all| all.keys());
+            for pattern in value["pattern"]
+                .as_str()
+                .into_iter()
+                .chain(keys.map(String::as_str))
+            {
+                patterns.extend(
+                    Regex::new(pattern)
+                        .ok()
+                        .map(|regex| (pattern.to_owned(), regex)),
+                );
             }
             rest.extend(value.as_array().into_iter().flatten());
-            rest.extend(value.as_object().into_iter().flat_map(|fields| fields.values()));
+            rest.extend(
+                value
+                    .as_object()
+                    .into_iter()
+                    .flat_map(|fields| fields.values()),
+            );
         }
         Self { root, patterns }
     }
 
     /// `schema` is the root or a part of it.
-    pub(crate) fn decode<T: DeserializeOwned>(&self, schema: &Value, mut value: Value) -> Result<T, Misfit> {
+    pub(crate) fn decode<T: DeserializeOwned>(
+        &self,
+        schema: &Value,
+        mut value: Value,
+    ) -> Result<T, Misfit> {
         restore_integers(&mut value);
         self.check(schema, &value)?;
         if !value.is_array() && !value.is_object() {
-            return T::deserialize(value).map_err(|error| Misfit::new(format!("is not valid: {error}")));
+            return T::deserialize(value)
+                .map_err(|error| Misfit::new(format!("is not valid: {error}")));
         }
         T::deserialize(&value).map_err(|error| {
             let traced = serde_path_to_error::deserialize::<_, T>(&value).err();
@@ -95,19 +132,32 @@ impl Checker {
                 serde_path_to_error::Segment::Seq { index } => Step::Item(*index),
                 named => Step::Field(named.to_string()),
             };
-            let path = traced.iter().flat_map(|traced| traced.path().iter().rev().map(step)).collect();
-            Misfit { path, ..Misfit::new(format!("is not valid: {error}")) }
+            let path = traced
+                .iter()
+                .flat_map(|traced| traced.path().iter().rev().map(step))
+                .collect();
+            Misfit {
+                path,
+                ..Misfit::new(format!("is not valid: {error}"))
+            }
         })
     }
 
     fn check(&self, schema: &Value, value: &Value) -> Result<(), Misfit> {
         let Value::Object(keywords) = schema else {
-            return if *schema == false { Err(Misfit::new("is not allowed")) } else { Ok(()) };
+            return if *schema == false {
+                Err(Misfit::new("is not allowed"))
+            } else {
+                Ok(())
+            };
         };
         if let Some(wanted) = keywords.get("type")
             && !one_or_many(wanted).iter().any(|name| has_type(value, name))
         {
-            let names: Vec<_> = one_or_many(wanted).iter().filter_map(Value::as_str).collect();
+            let names: Vec<_> = one_or_many(wanted)
+                .iter()
+                .filter_map(Value::as_str)
+                .collect();
             return Err(Misfit::of_kind(match value.as_f64() {
                 Some(number) if number.abs() >= EXACT && names.contains(&"integer") => {
                     "came as a float of 2^53 or more, which may have been rounded; send it as a JSON integer".into()
@@ -122,7 +172,8 @@ impl Checker {
             Value::Object(fields) => self.check_fields(schema, fields),
             Value::Array(items) => items.iter().enumerate().try_for_each(|(index, item)| {
                 let schema = schema["prefixItems"].get(index).unwrap_or(&schema["items"]);
-                self.check(schema, item).map_err(|misfit| misfit.within(Step::Item(index)))
+                self.check(schema, item)
+                    .map_err(|misfit| misfit.within(Step::Item(index)))
             }),
             _ => Ok(()),
         }
@@ -132,40 +183,78 @@ impl Checker {
         let size = |size: usize| compare(&size.into(), rule);
         let (fits, demand) = match (keyword, value) {
             ("$ref", _) => {
-                let target = rule.as_str().and_then(|path| self.root.pointer(path.strip_prefix('#')?));
+                let target = rule
+                    .as_str()
+                    .and_then(|path| self.root.pointer(path.strip_prefix('#')?));
                 return target.map_or(Ok(()), |target| self.check(target, value));
             }
-            ("allOf", _) => return one_or_many(rule).iter().try_for_each(|schema| self.check(schema, value)),
+            ("allOf", _) => {
+                return one_or_many(rule)
+                    .iter()
+                    .try_for_each(|schema| self.check(schema, value));
+            }
             ("anyOf" | "oneOf", _) => return self.check_choices(one_or_many(rule), value),
             ("const", _) if rule != value => {
-                return Err(Misfit { wrong_tag: true, ..Misfit::of_kind(format!("must be {rule}")) });
+                return Err(Misfit {
+                    wrong_tag: true,
+                    ..Misfit::of_kind(format!("must be {rule}"))
+                });
             }
             ("enum", _) if !one_or_many(rule).contains(value) => {
                 return Err(Misfit::of_kind(format!("must be one of {rule}")));
             }
-            ("minimum", Value::Number(number)) => (compare(number, rule).is_ge(), "must be at least"),
-            ("maximum", Value::Number(number)) => (compare(number, rule).is_le(), "must be at most"),
-            ("exclusiveMinimum", Value::Number(number)) => (compare(number, rule).is_gt(), "must be over"),
-            ("exclusiveMaximum", Value::Number(number)) => (compare(number, rule).is_lt(), "must be under"),
-            ("minLength", Value::String(text)) => {
-                (size(text.chars().count()).is_ge(), "must have a length of at least")
+            ("minimum", Value::Number(number)) => {
+                (compare(number, rule).is_ge(), "must be at least")
             }
-            ("maxLength", Value::String(text)) => (size(text.chars().count()).is_le(), "must have a length of at most"),
-            ("minItems", Value::Array(items)) => (size(items.len()).is_ge(), "must have a length of at least"),
-            ("maxItems", Value::Array(items)) => (size(items.len()).is_le(), "must have a length of at most"),
-            ("pattern", Value::String(text)) => (self.matches(rule.as_str().unwrap_or_default(), text), "must match"),
+            ("maximum", Value::Number(number)) => {
+                (compare(number, rule).is_le(), "must be at most")
+            }
+            ("exclusiveMinimum", Value::Number(number)) => {
+                (compare(number, rule).is_gt(), "must be over")
+            }
+            ("exclusiveMaximum", Value::Number(number)) => {
+                (compare(number, rule).is_lt(), "must be under")
+            }
+            ("minLength", Value::String(text)) => (
+                size(text.chars().count()).is_ge(),
+                "must have a length of at least",
+            ),
+            ("maxLength", Value::String(text)) => (
+                size(text.chars().count()).is_le(),
+                "must have a length of at most",
+            ),
+            ("minItems", Value::Array(items)) => {
+                (size(items.len()).is_ge(), "must have a length of at least")
+            }
+            ("maxItems", Value::Array(items)) => {
+                (size(items.len()).is_le(), "must have a length of at most")
+            }
+            ("pattern", Value::String(text)) => (
+                self.matches(rule.as_str().unwrap_or_default(), text),
+                "must match",
+            ),
             ("uniqueItems", Value::Array(items)) if *rule == true => {
                 let distinct = items.iter().collect::<HashSet<_>>().len() == items.len();
-                return if distinct { Ok(()) } else { Err(Misfit::new("must not repeat an item")) };
+                return if distinct {
+                    Ok(())
+                } else {
+                    Err(Misfit::new("must not repeat an item"))
+                };
             }
             _ => return Ok(()),
         };
-        if fits { Ok(()) } else { Err(Misfit::new(format!("{demand} {rule}"))) }
+        if fits {
+            Ok(())
+        } else {
+            Err(Misfit::new(format!("{demand} {rule}")))
+        }
     }
 
     /// A pattern beyond regex-lite's syntax is left to the type to enforce.
     fn matches(&self, pattern: &str, text: &str) -> bool {
-        self.patterns.get(pattern).is_none_or(|regex| regex.is_match(text))
+        self.patterns
+            .get(pattern)
+            .is_none_or(|regex| regex.is_match(text))
     }
 
     /// Reports the misfit of the choice that the sender most likely meant.
@@ -182,10 +271,16 @@ impl Checker {
             (misfit.path.len(), !is_other_variant, !misfit.wrong_kind)
         };
         misfits.sort_by_key(nearness);
-        let Some(mut nearest) = misfits.pop() else { return Ok(()) };
+        let Some(mut nearest) = misfits.pop() else {
+            return Ok(());
+        };
         nearest.wrong_tag = false;
         let place = nearest.pointer();
-        for other in misfits.iter().rev().filter(|other| other.wrong_kind && other.pointer() == place) {
+        for other in misfits
+            .iter()
+            .rev()
+            .filter(|other| other.wrong_kind && other.pointer() == place)
+        {
             if nearest.wrong_kind && !nearest.reason.contains(&other.reason) {
                 nearest.reason = format!("{}, or {}", other.reason, nearest.reason);
             }
@@ -193,16 +288,28 @@ impl Checker {
         Err(nearest)
     }
 
-    fn check_fields(&self, schema: &Value, fields: &serde_json::Map<String, Value>) -> Result<(), Misfit> {
+    fn check_fields(
+        &self,
+        schema: &Value,
+        fields: &serde_json::Map<String, Value>,
+    ) -> Result<(), Misfit> {
         let known = &schema["properties"];
         let check = |name: &String, schema, value| {
-            self.check(schema, value).map_err(|misfit| misfit.within(Step::Field(name.clone())))
+            self.check(schema, value)
+                .map_err(|misfit| misfit.within(Step::Field(name.clone())))
         };
         // Tags first, or else each wrong variant of a recursive enum would be searched to its leaves.
-        for (name, value) in fields.iter().filter(|(name, _)| known[name].get("const").is_some()) {
+        for (name, value) in fields
+            .iter()
+            .filter(|(name, _)| known[name].get("const").is_some())
+        {
             check(name, &known[name], value)?;
         }
-        let mut required = schema["required"].as_array().into_iter().flatten().filter_map(Value::as_str);
+        let mut required = schema["required"]
+            .as_array()
+            .into_iter()
+            .flatten()
+            .filter_map(Value::as_str);
         if let Some(missing) = required.find(|name| !fields.contains_key(*name)) {
             return Err(Misfit::of_kind("is missing".into()).within(Step::Field(missing.into())));
         }
@@ -211,13 +318,22 @@ impl Checker {
                 let mut patterns = schema["patternProperties"].as_object()?.iter();
                 patterns.find_map(|(pattern, schema)| self.matches(pattern, name).then_some(schema))
             };
-            check(name, known.get(name).or_else(by_pattern).unwrap_or(&schema["additionalProperties"]), value)
+            check(
+                name,
+                known
+                    .get(name)
+                    .or_else(by_pattern)
+                    .unwrap_or(&schema["additionalProperties"]),
+                value,
+            )
         })
     }
 }
 
 fn one_or_many(value: &Value) -> &[Value] {
-    value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice)
+    value
+        .as_array()
+        .map_or(std::slice::from_ref(value), Vec::as_slice)
 }
 
 fn has_type(value: &Value, name: &Value) -> bool {
@@ -232,8 +348,14 @@ fn has_type(value: &Value, name: &Value) -> bool {
 }
 
 fn compare(number: &Number, bound: &Value) -> Ordering {
-    match (number.as_i128(), bound.as_number().and_then(Number::as_i128)) {
+    match (
+        number.as_i128(),
+        bound.as_number().and_then(Number::as_i128),
+    ) {
         (Some(number), Some(bound)) => number.cmp(&bound),
-        _ => number.as_f64().partial_cmp(&bound.as_f64()).unwrap_or(Ordering::Equal),
+        _ => number
+            .as_f64()
+            .partial_cmp(&bound.as_f64())
+            .unwrap_or(Ordering::Equal),
     }
 }

@@ -94,14 +94,25 @@ impl<A: Agent> IntoAgent for Arc<A> {
 /// The id that an agent chose, else its name as a slug, else that of its type.
 pub(crate) fn id_of<A: Agent>(agent: &A, name: &str) -> String {
     let slug = |text: &str| {
-        let words = text.split(|letter: char| !letter.is_ascii_alphanumeric()).filter(|word| !word.is_empty());
+        let words = text
+            .split(|letter: char| !letter.is_ascii_alphanumeric())
+            .filter(|word| !word.is_empty());
         let mut slug = words.collect::<Vec<_>>().join("-").to_ascii_lowercase();
         slug.truncate(100);
         (!slug.is_empty()).then_some(slug)
     };
-    agent.settings().id.or_else(|| slug(name)).or_else(|| slug(type_name::<A>())).unwrap_or_else(|| "agent".into())
+    agent
+        .settings()
+        .id
+        .or_else(|| slug(name))
+        .or_else(|| slug(type_name::<A>()))
+        .unwrap_or_else(|| "agent".into())
 }
 
 pub(crate) fn type_name<A>() -> &'static str {
-    std::any::type_name::<A>().split('<').next().and_then(|path| path.rsplit("::").next()).unwrap_or_default()
+    std::any::type_name::<A>()
+        .split('<')
+        .next()
+        .and_then(|path| path.rsplit("::").next())
+        .unwrap_or_default()
 }

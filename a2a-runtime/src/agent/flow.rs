@@ -53,21 +53,38 @@ impl Flow {
         question: impl Into<String>,
     ) -> Result<T, Error> {
         let (occurrence, recorded) = self.reach(Kind::Question, name).await;
-        let question = Question { name: name.into(), occurrence, wording: question.into() };
+        let question = Question {
+            name: name.into(),
+            occurrence,
+            wording: question.into(),
+        };
         let checker = Checker::new(schema::of_input::<T>());
         let asked_alike = |mark: &&Mark| matches!(&mark.entry.record.0, Fact::Status(Status { question: Some(old), .. }) if **old == question);
-        let answer = recorded.as_ref().filter(asked_alike).and_then(|mark| mark.answer.as_ref()?.record.received());
-        let refusal = match answer.map(|answer| question::answer(&question, &checker, &answer.message)) {
-            Some(Ok(value)) => return Ok(value),
-            Some(Err(refusal)) => Some(refusal),
-            None => None,
-        };
-        if let Some(step) = self.unreached.values().find(|mark| mark.name.0 == Kind::Step) {
-            let change =
-                format!("the question `{name}` has changed since the step `{}` acted on its answer", step.name.1);
+        let answer = recorded
+            .as_ref()
+            .filter(asked_alike)
+            .and_then(|mark| mark.answer.as_ref()?.record.received());
+        let refusal =
+            match answer.map(|answer| question::answer(&question, &checker, &answer.message)) {
+                Some(Ok(value)) => return Ok(value),
+                Some(Err(refusal)) => Some(refusal),
+                None => None,
+            };
+        if let Some(step) = self
+            .unreached
+            .values()
+            .find(|mark| mark.name.0 == Kind::Step)
+        {
+            let change = format!(
+                "the question `{name}` has changed since the step `{}` acted on its answer",
+                step.name.1
+            );
             return self.mismatch(change, None).await;
         }
-        self.turn.run().settle(Vec::new(), question::asking(question, checker.root, refusal));
+        self.turn.run().settle(
+            Vec::new(),
+            question::asking(question, checker.root, refusal),
+        );
         // An error could be swallowed, and the handler would go on without its answer.
         pending().await
     }
@@ -86,7 +103,9 @@ impl Flow {
         let outcome = match recorded.as_ref().map(|mark| &mark.entry.record.0) {
             Some(Fact::Step { outcome, .. }) => outcome.clone(),
             _ => {
-                let encoded = work(self.key(name, occurrence)).await.and_then(|value| Ok(serde_json::to_value(value)?));
+                let encoded = work(self.key(name, occurrence))
+                    .await
+                    .and_then(|value| Ok(serde_json::to_value(value)?));
                 let outcome = encoded.map_or_else(
                     |error| match Rejected::reason_in(&*error) {
                         Some(reason) => StepOutcome::Rejected(reason.into()),
@@ -94,7 +113,11 @@ impl Flow {
                     },
                     StepOutcome::Ok,
                 );
-                let step = Fact::Step { name: name.into(), occurrence, outcome: outcome.clone() };
+                let step = Fact::Step {
+                    name: name.into(),
+                    occurrence,
+                    outcome: outcome.clone(),
+                };
                 if self.turn.run().record_durably(step).await.is_err() {
                     // The turn is over, and must not go on to further effects before it is dropped.
                     return pending().await;
@@ -106,14 +129,24 @@ impl Flow {
         let failed = format!("the step `{name}` failed");
         let unreadable = match outcome {
             StepOutcome::Failed(cause) => return Err(Error::caused(failed, cause)),
-            StepOutcome::Rejected(reason) => return Err(Error::caused(failed, Rejected::new(reason))),
+            StepOutcome::Rejected(reason) => {
+                return Err(Error::caused(failed, Rejected::new(reason)));
+            }
             StepOutcome::Ok(value) => match T::deserialize(value) {
                 Ok(value) => return Ok(value),
                 Err(error) => error,
             },
         };
-        let what = if replayed { "has changed its type" } else { "does not read back from JSON" };
-        self.mismatch(format!("the result of the step `{name}` {what}"), Some(unreadable.to_string())).await
+        let what = if replayed {
+            "has changed its type"
+        } else {
+            "does not read back from JSON"
+        };
+        self.mismatch(
+            format!("the result of the step `{name}` {what}"),
+            Some(unreadable.to_string()),
+        )
+        .await
     }
 
     /// The task's id is a secret, so the key does not show it.
@@ -133,7 +166,15 @@ impl Flow {
         if mark.is_none()
             && let Some(expected) = self.unreached.values().next()
         {
-            return self.mismatch(format!("it reached `{name}` where the log has `{}`", expected.name.1), None).await;
+            return self
+                .mismatch(
+                    format!(
+                        "it reached `{name}` where the log has `{}`",
+                        expected.name.1
+                    ),
+                    None,
+                )
+                .await;
         }
         if self.turn.run().is_over() {
             return pending().await;
@@ -143,7 +184,12 @@ impl Flow {
     }
 
     fn announce_next(&self) {
-        self.turn.run().replay_until(self.unreached.values().next().map(|mark| mark.name.1.clone()));
+        self.turn.run().replay_until(
+            self.unreached
+                .values()
+                .next()
+                .map(|mark| mark.name.1.clone()),
+        );
     }
 
     /// The handler gets no error that it could swallow.
@@ -170,10 +216,13 @@ impl Replayed for Flow {
         let entries = turn.run().journal.log().entries.clone();
         for (place, entry) in entries.into_iter().enumerate() {
             let name = match &entry.record.0 {
-                Fact::Step { name, occurrence, .. } => (Kind::Step, name.clone(), *occurrence),
-                Fact::Status(Status { question: Some(asked), .. }) => {
-                    (Kind::Question, asked.name.clone(), asked.occurrence)
-                }
+                Fact::Step {
+                    name, occurrence, ..
+                } => (Kind::Step, name.clone(), *occurrence),
+                Fact::Status(Status {
+                    question: Some(asked),
+                    ..
+                }) => (Kind::Question, asked.name.clone(), asked.occurrence),
                 Fact::Message(_) => {
                     unreached
                         .values_mut()
@@ -185,13 +234,27 @@ impl Replayed for Flow {
                 _ => continue,
             };
             // Asking a question again voids its old answer, and the questions that followed it.
-            if let Some(earlier) = places.insert(name.clone(), place).filter(|earlier| unreached.contains_key(earlier))
+            if let Some(earlier) = places
+                .insert(name.clone(), place)
+                .filter(|earlier| unreached.contains_key(earlier))
             {
                 unreached.split_off(&earlier);
             }
-            unreached.insert(place, Mark { name, entry, answer: None });
+            unreached.insert(
+                place,
+                Mark {
+                    name,
+                    entry,
+                    answer: None,
+                },
+            );
         }
-        let flow = Self { turn: turn.clone(), unreached, places, occurrences: HashMap::new() };
+        let flow = Self {
+            turn: turn.clone(),
+            unreached,
+            places,
+            occurrences: HashMap::new(),
+        };
         flow.announce_next();
         flow
     }

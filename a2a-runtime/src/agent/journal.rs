@@ -30,7 +30,10 @@ pub(crate) fn report(agent: &str, task: Option<TaskId>, what: &str, cause: &str)
     if tracing::event_enabled!(tracing::Level::ERROR) {
         tracing::error!(agent, task, cause, "{what}");
     } else {
-        let _ = writeln!(std::io::stderr(), "error: {what} agent={agent:?} task={task:?} cause={cause:?}");
+        let _ = writeln!(
+            std::io::stderr(),
+            "error: {what} agent={agent:?} task={task:?} cause={cause:?}"
+        );
     }
 }
 
@@ -69,14 +72,30 @@ impl Journals {
         })
     }
 
-    pub(crate) fn create(self: &Arc<Self>, info: Arc<TaskInfo>, entries: Vec<Arc<LogEntry>>) -> Arc<Journal> {
+    pub(crate) fn create(
+        self: &Arc<Self>,
+        info: Arc<TaskInfo>,
+        entries: Vec<Arc<LogEntry>>,
+    ) -> Arc<Journal> {
         let (length, state) = (entries.len(), state_of(&entries));
         // The task may have moved on between the read and now.
         let stale = length > 0 && !state.is_finished();
-        let log = Log { entries, committed: length, submitted: length, state, stale, ..Log::default() };
+        let log = Log {
+            entries,
+            committed: length,
+            submitted: length,
+            state,
+            stale,
+            ..Log::default()
+        };
         let (id, journals) = (info.id, self.clone());
-        let journal =
-            Journal { info, journals, log: Mutex::new(log), progress: Notify::new(), turn_over: Notify::new() };
+        let journal = Journal {
+            info,
+            journals,
+            log: Mutex::new(log),
+            progress: Notify::new(),
+            turn_over: Notify::new(),
+        };
         let journal = self.open.insert(id, &Arc::new(journal));
         if self.is_closed() {
             journal.fail(StoreError::Closed);
@@ -84,7 +103,11 @@ impl Journals {
         journal
     }
 
-    pub(crate) async fn open(self: &Arc<Self>, scope: &Scope, id: TaskId) -> Result<Option<Arc<Journal>>, StoreError> {
+    pub(crate) async fn open(
+        self: &Arc<Self>,
+        scope: &Scope,
+        id: TaskId,
+    ) -> Result<Option<Arc<Journal>>, StoreError> {
         let journal = match self.open.get(id) {
             Some(journal) if journal.info.scope == *scope => journal,
             Some(_) => return Ok(None),
@@ -123,7 +146,9 @@ impl Journals {
     /// Ends every wait and every stream.
     pub(crate) fn close(&self) {
         self.closed.store(true, Ordering::SeqCst);
-        self.all().iter().for_each(|journal| journal.fail(StoreError::Closed));
+        self.all()
+            .iter()
+            .for_each(|journal| journal.fail(StoreError::Closed));
     }
 }
 
@@ -151,7 +176,11 @@ impl Log {
 
     /// Returns the entry's number.
     pub(crate) fn push(&mut self, fact: Fact) -> usize {
-        if let Fact::Chunk { text: more, append: true, .. } = &fact
+        if let Fact::Chunk {
+            text: more,
+            append: true,
+            ..
+        } = &fact
             && self.join(more)
         {
             return self.entries.len() - 1;
@@ -166,9 +195,13 @@ impl Log {
     }
 
     fn join(&mut self, more: &str) -> bool {
-        let last = self.entries[self.submitted..].last_mut().and_then(Arc::get_mut);
+        let last = self.entries[self.submitted..]
+            .last_mut()
+            .and_then(Arc::get_mut);
         match last.map(|entry| &mut entry.record.0) {
-            Some(Fact::Chunk { text, .. }) if text.len() + more.len() <= JOINED_BYTES => text.push_str(more),
+            Some(Fact::Chunk { text, .. }) if text.len() + more.len() <= JOINED_BYTES => {
+                text.push_str(more)
+            }
             _ => return false,
         }
         true
@@ -205,7 +238,11 @@ impl Journal {
     pub(crate) fn commit(self: &Arc<Self>) {
         if self.begin_commit() {
             let mut work = Box::pin(self.clone().commit_all());
-            if work.as_mut().poll(&mut Context::from_waker(Waker::noop())).is_pending() {
+            if work
+                .as_mut()
+                .poll(&mut Context::from_waker(Waker::noop()))
+                .is_pending()
+            {
                 self.journals.runtime.spawn(work);
             }
         }
@@ -231,15 +268,19 @@ impl Journal {
             return None;
         }
         log.submitted = log.entries.len();
-        let append =
-            Append { task: self.info.clone(), first: Some(first as u64), entries: log.entries[first..].to_vec() };
+        let append = Append {
+            task: self.info.clone(),
+            first: Some(first as u64),
+            entries: log.entries[first..].to_vec(),
+        };
         Some((append, log.uncommitted_bytes))
     }
 
     async fn commit_all(self: Arc<Self>) {
         let journals = &self.journals;
         while let Some((append, bytes)) = self.next_batch() {
-            let pushed = append.first != Some(0) && append.entries.iter().any(|entry| entry.record.is_pushed());
+            let pushed = append.first != Some(0)
+                && append.entries.iter().any(|entry| entry.record.is_pushed());
             if let Err(error) = journals.store.append(append).await {
                 return self.commit_failed(error);
             }
@@ -261,10 +302,18 @@ impl Journal {
         let journals = &self.journals;
         if matches!(error, StoreError::Failed(_) | StoreError::Full) {
             journals.failing.store(true, Ordering::Relaxed);
-            journals.report_fault(&self.info.scope.agent, "a commit failed", &error.to_string());
+            journals.report_fault(
+                &self.info.scope.agent,
+                "a commit failed",
+                &error.to_string(),
+            );
             let log = self.log();
             if log.committed == 0 && log.ran_ahead && error != StoreError::Full {
-                let first = Append { task: self.info.clone(), first: Some(0), entries: log.entries[..1].to_vec() };
+                let first = Append {
+                    task: self.info.clone(),
+                    first: Some(0),
+                    entries: log.entries[..1].to_vec(),
+                };
                 lock(&journals.unsaved).insert(self.info.id, first);
             }
         }
@@ -292,14 +341,20 @@ impl Journal {
             }
             log.committed
         };
-        let stored = self.journals.store.read(&self.info.scope, self.info.id, from as u64).await?;
+        let stored = self
+            .journals
+            .store
+            .read(&self.info.scope, self.info.id, from as u64)
+            .await?;
         let Some(stored) = stored.map(|log| log.entries) else {
             self.fail(StoreError::Conflict);
             return Ok(false);
         };
         let grew = self.change(|log| {
             log.stale = false;
-            let news = stored.get(log.committed - from..).filter(|news| !news.is_empty())?;
+            let news = stored
+                .get(log.committed - from..)
+                .filter(|news| !news.is_empty())?;
             (log.committed == log.entries.len()).then(|| {
                 log.entries.extend_from_slice(news);
                 (log.committed, log.submitted) = (log.entries.len(), log.entries.len());
@@ -314,7 +369,10 @@ impl Journal {
     }
 
     /// Waits until `look` finds something, or nothing more can be committed.
-    pub(crate) async fn until<T>(&self, mut look: impl FnMut(&Log) -> Option<T>) -> Result<T, StoreError> {
+    pub(crate) async fn until<T>(
+        &self,
+        mut look: impl FnMut(&Log) -> Option<T>,
+    ) -> Result<T, StoreError> {
         loop {
             let progress = pin!(self.progress.notified());
             {
@@ -330,7 +388,8 @@ impl Journal {
     /// Commits up to this entry, and waits for it.
     pub(crate) async fn committed(self: &Arc<Self>, entry: usize) -> Result<(), StoreError> {
         self.commit();
-        self.until(|log| (log.committed > entry).then_some(())).await
+        self.until(|log| (log.committed > entry).then_some(()))
+            .await
     }
 
     pub(crate) async fn turn_over(&self, turn: usize) {

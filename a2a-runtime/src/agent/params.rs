@@ -57,10 +57,20 @@ impl<T: DeserializeOwned + JsonSchema> Param<Data> for T {
         if !docs.is_empty() {
             schema.insert("description".into(), schema::prose(docs).into());
         }
-        let (required, is_text) = (T::deserialize(Value::Null).is_err(), schema::is_for_text(schema.as_value()));
+        let (required, is_text) = (
+            T::deserialize(Value::Null).is_err(),
+            schema::is_for_text(schema.as_value()),
+        );
         params.schemas.insert(name.into(), schema.to_value());
-        params.fields.push(Field { name, required, is_text });
-        Slot { name, take: |args, name| args.decode(name) }
+        params.fields.push(Field {
+            name,
+            required,
+            is_text,
+        });
+        Slot {
+            name,
+            take: |args, name| args.decode(name),
+        }
     }
 }
 
@@ -114,13 +124,29 @@ pub struct Params {
 impl Params {
     /// None yet.
     pub fn new(sees_turn: bool) -> Self {
-        Self { generator: schema::generator(), schemas: Map::new(), fields: Vec::new(), most_files: 0, sees_turn }
+        Self {
+            generator: schema::generator(),
+            schemas: Map::new(),
+            fields: Vec::new(),
+            most_files: 0,
+            sees_turn,
+        }
     }
 
     pub(crate) fn finish(self, is_default: bool) -> Signature {
-        let Self { generator, schemas, fields, most_files, sees_turn } = self;
+        let Self {
+            generator,
+            schemas,
+            fields,
+            most_files,
+            sees_turn,
+        } = self;
         let mut root = json_schema!({ "type": "object", "properties": schemas });
-        let required: Vec<_> = fields.iter().filter(|field| field.required).map(|field| field.name).collect();
+        let required: Vec<_> = fields
+            .iter()
+            .filter(|field| field.required)
+            .map(|field| field.name)
+            .collect();
         if !required.is_empty() {
             root.insert("required".into(), required.into());
         }
@@ -129,7 +155,13 @@ impl Params {
         }
         let takes_all_text = is_default && matches!(&fields[..], [only] if only.is_text);
         let checker = Checker::new(schema::finish(generator, root));
-        Signature { checker, fields, most_files, sees_turn, takes_all_text }
+        Signature {
+            checker,
+            fields,
+            most_files,
+            sees_turn,
+            takes_all_text,
+        }
     }
 }
 
@@ -160,7 +192,11 @@ impl Signature {
     }
 
     fn no_args(&self) -> Args<'_> {
-        Args { signature: self, values: vec![None; self.fields.len()], files: VecDeque::new() }
+        Args {
+            signature: self,
+            values: vec![None; self.fields.len()],
+            files: VecDeque::new(),
+        }
     }
 
     /// The arguments that a message gives.
@@ -170,21 +206,40 @@ impl Signature {
         if self.takes_files() {
             args.files = File::all_in(parts).collect();
             if args.files.len() > self.most_files {
-                let fault = format!("has {} files, but the skill takes {}", args.files.len(), self.most_files);
+                let fault = format!(
+                    "has {} files, but the skill takes {}",
+                    args.files.len(),
+                    self.most_files
+                );
                 return Err(ProtocolError::field("message.parts", fault));
             }
-        } else if !self.sees_turn && parts.iter().any(|part| part.is_file() && part.readable().is_none()) {
-            return Err(ErrorKind::ContentTypeNotSupported.says("the skill takes a file only as inline text"));
+        } else if !self.sees_turn
+            && parts
+                .iter()
+                .any(|part| part.is_file() && part.readable().is_none())
+        {
+            return Err(ErrorKind::ContentTypeNotSupported
+                .says("the skill takes a file only as inline text"));
         }
         let text = || match self.takes_files() {
-            true => join(parts.iter().filter(|part| !part.is_file()).filter_map(Part::readable)),
+            true => join(
+                parts
+                    .iter()
+                    .filter(|part| !part.is_file())
+                    .filter_map(Part::readable),
+            ),
             false => readable(parts),
         };
         if self.takes_all_text {
-            args.values[0] = text().map(Value::from).or(self.fields[0].required.then(|| "".into()));
+            args.values[0] = text()
+                .map(Value::from)
+                .or(self.fields[0].required.then(|| "".into()));
         } else if self.takes_data() {
             if parts.iter().any(|part| part.as_data().is_some()) {
-                parts.iter().filter_map(Part::as_data).try_for_each(|data| args.fill(data.clone()))?;
+                parts
+                    .iter()
+                    .filter_map(Part::as_data)
+                    .try_for_each(|data| args.fill(data.clone()))?;
             } else if let Some(text) = text() {
                 args.fill_from_text(text)?;
             }
@@ -194,7 +249,11 @@ impl Signature {
 
     /// The arguments of a tool call.
     #[cfg(feature = "llm")]
-    pub(crate) fn bind_object(&self, object: Value, parts: &[Part]) -> Result<Args<'_>, ProtocolError> {
+    pub(crate) fn bind_object(
+        &self,
+        object: Value,
+        parts: &[Part],
+    ) -> Result<Args<'_>, ProtocolError> {
         let mut args = self.no_args();
         args.files.extend(File::all_in(parts).take(self.most_files));
         if self.takes_data() {
@@ -213,16 +272,27 @@ pub struct Args<'a> {
 
 impl Args<'_> {
     fn names(&self) -> String {
-        self.signature.fields.iter().map(|field| format!("`{}`", field.name)).collect::<Vec<_>>().join(", ")
+        self.signature
+            .fields
+            .iter()
+            .map(|field| format!("`{}`", field.name))
+            .collect::<Vec<_>>()
+            .join(", ")
     }
 
     fn fill(&mut self, data: Value) -> Result<(), ProtocolError> {
         let Value::Object(fields) = data else {
-            return Err(ProtocolError::field("data", format!("must be an object with the fields {}", self.names())));
+            return Err(ProtocolError::field(
+                "data",
+                format!("must be an object with the fields {}", self.names()),
+            ));
         };
         for (name, value) in fields {
             let Some(place) = self.signature.place(&name) else {
-                return Err(ProtocolError::field(name, format!("is not known; the fields are {}", self.names())));
+                return Err(ProtocolError::field(
+                    name,
+                    format!("is not known; the fields are {}", self.names()),
+                ));
             };
             if self.values[place].replace(value).is_some() {
                 return Err(ProtocolError::field(name, "is given twice"));
@@ -233,17 +303,23 @@ impl Args<'_> {
 
     fn fill_from_text(&mut self, text: Cow<'_, str>) -> Result<(), ProtocolError> {
         let signature = self.signature;
-        let mut strings = (0..).zip(&signature.fields).filter(|(_, field)| field.required && field.is_text);
+        let mut strings = (0..)
+            .zip(&signature.fields)
+            .filter(|(_, field)| field.required && field.is_text);
         let only_string = strings.next().filter(|_| strings.next().is_none());
         match (json::value_in(&text), only_string) {
             (Ok(Value::Object(fields)), _)
-                if only_string.is_none() || fields.keys().all(|name| signature.place(name).is_some()) =>
+                if only_string.is_none()
+                    || fields.keys().all(|name| signature.place(name).is_some()) =>
             {
                 return self.fill(Value::Object(fields));
             }
             (_, Some((place, _))) => self.values[place] = Some(text.into()),
             (Err(error), None) if text.trim_start().starts_with('{') => {
-                return Err(ProtocolError::field("text", format!("is not a valid JSON object: {error}")));
+                return Err(ProtocolError::field(
+                    "text",
+                    format!("is not a valid JSON object: {error}"),
+                ));
             }
             _ => {}
         }
@@ -252,7 +328,12 @@ impl Args<'_> {
 
     /// Takes the named data fields of a later message. The rest of it is the answer to a question.
     pub(crate) fn amend(&mut self, later: &Message) {
-        for (name, value) in later.parts.iter().filter_map(|part| part.as_data()?.as_object()).flatten() {
+        for (name, value) in later
+            .parts
+            .iter()
+            .filter_map(|part| part.as_data()?.as_object())
+            .flatten()
+        {
             if let Some(place) = self.signature.place(name) {
                 self.values[place] = Some(value.clone());
             }
@@ -261,7 +342,11 @@ impl Args<'_> {
 
     fn decode<T: DeserializeOwned>(&mut self, name: &'static str) -> Result<T, ProtocolError> {
         let checker = &self.signature.checker;
-        match self.signature.place(name).and_then(|place| self.values[place].take()) {
+        match self
+            .signature
+            .place(name)
+            .and_then(|place| self.values[place].take())
+        {
             Some(value) => checker
                 .decode(&checker.root["properties"][name], value)
                 .map_err(|misfit| ProtocolError::field(misfit.field(name), misfit.reason)),

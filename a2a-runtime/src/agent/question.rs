@@ -30,22 +30,43 @@ pub(super) fn asking(question: Question, schema: Value, refusal: Option<Refusal>
         metadata: [(STRUCTURED_INPUT.into(), tag)].into_iter().collect(),
         ..data.into()
     };
-    let schema = tagged(schema, json!({ "type": "input_schema", "id": request_id(&question) }));
+    let schema = tagged(
+        schema,
+        json!({ "type": "input_schema", "id": request_id(&question) }),
+    );
     let text = match &refusal {
         None => question.wording.clone(),
         Some(Refusal::Misfit(misfit)) => match misfit.field("").trim_start_matches('.') {
             "" => format!("The answer {}. {}", misfit.reason, question.wording),
-            field => format!("In the answer, `{field}` {}. {}", misfit.reason, question.wording),
+            field => format!(
+                "In the answer, `{field}` {}. {}",
+                misfit.reason, question.wording
+            ),
         },
         Some(Refusal::Other(reason)) => format!("{reason} {}", question.wording),
     };
-    let mut parts = vec![Part::text(text), Part { media_type: Some("application/schema+json".into()), ..schema }];
+    let mut parts = vec![
+        Part::text(text),
+        Part {
+            media_type: Some("application/schema+json".into()),
+            ..schema
+        },
+    ];
     if let Some(Refusal::Misfit(misfit)) = refusal {
         let error = json!({ "keywordLocation": "", "instanceLocation": misfit.pointer(), "error": misfit.reason });
-        parts.push(tagged(json!({ "valid": false, "errors": [error] }), json!({ "type": "validation_error" })));
+        parts.push(tagged(
+            json!({ "valid": false, "errors": [error] }),
+            json!({ "type": "validation_error" }),
+        ));
     }
-    let mut status = Status { question: Some(Box::new(question)), ..Status::new(TaskState::InputRequired, parts) };
-    status.message.iter_mut().for_each(|message| message.extensions.push(STRUCTURED_INPUT.into()));
+    let mut status = Status {
+        question: Some(Box::new(question)),
+        ..Status::new(TaskState::InputRequired, parts)
+    };
+    status
+        .message
+        .iter_mut()
+        .for_each(|message| message.extensions.push(STRUCTURED_INPUT.into()));
     status
 }
 
@@ -54,11 +75,19 @@ pub(super) fn answer<T: DeserializeOwned>(
     checker: &Checker,
     message: &Message,
 ) -> Result<T, Refusal> {
-    let decode = |value: Value| checker.decode::<T>(&checker.root, value).map_err(Refusal::Misfit);
-    let data: Vec<_> =
-        message.parts.iter().filter_map(|part| Some((part.as_data()?, part.metadata.get(STRUCTURED_INPUT)))).collect();
-    let tagged =
-        data.iter().find_map(|(value, tag)| Some((value, tag.filter(|tag| tag["type"] == "structured_input")?)));
+    let decode = |value: Value| {
+        checker
+            .decode::<T>(&checker.root, value)
+            .map_err(Refusal::Misfit)
+    };
+    let data: Vec<_> = message
+        .parts
+        .iter()
+        .filter_map(|part| Some((part.as_data()?, part.metadata.get(STRUCTURED_INPUT))))
+        .collect();
+    let tagged = data.iter().find_map(|(value, tag)| {
+        Some((value, tag.filter(|tag| tag["type"] == "structured_input")?))
+    });
     match (tagged, &data[..]) {
         (Some((_, tag)), _) if !tag["id"].is_null() && tag["id"] != request_id(question) => {
             Err(Refusal::Other("That answers another question."))

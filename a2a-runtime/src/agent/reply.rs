@@ -36,18 +36,27 @@ impl Reply {
 
     /// Asks a question. The caller's next message on the task calls the same handler.
     pub fn input_required(question: impl Into<String>) -> Self {
-        Self { status: Some(TaskState::InputRequired), ..Self::text(question) }
+        Self {
+            status: Some(TaskState::InputRequired),
+            ..Self::text(question)
+        }
     }
 
     /// Says what the caller has to authorize. Its next message on the task calls the same handler.
     pub fn auth_required(request: impl Into<String>) -> Self {
-        Self { status: Some(TaskState::AuthRequired), ..Self::text(request) }
+        Self {
+            status: Some(TaskState::AuthRequired),
+            ..Self::text(request)
+        }
     }
 
     /// Answers with a bare message. A caller that has already seen the task sees it complete with
     /// this as its status.
     pub fn message(text: impl Into<String>) -> Self {
-        Self { status: Some(TaskState::Completed), ..Self::text(text) }
+        Self {
+            status: Some(TaskState::Completed),
+            ..Self::text(text)
+        }
     }
 
     /// Adds text, a `Json`, a `File` or a `Part`.
@@ -80,7 +89,10 @@ impl From<()> for Reply {
 
 impl From<Vec<File>> for Reply {
     fn from(files: Vec<File>) -> Self {
-        Self { parts: files.into_iter().map(Part::from).collect(), ..Self::default() }
+        Self {
+            parts: files.into_iter().map(Part::from).collect(),
+            ..Self::default()
+        }
     }
 }
 
@@ -88,7 +100,10 @@ impl<T: Serialize> From<Json<T>> for Reply {
     fn from(Json(value): Json<T>) -> Self {
         match serde_json::to_value(value) {
             Ok(value) => value.into(),
-            Err(error) => Self { fault: Some(format!("cannot encode the result: {error}")), ..Self::default() },
+            Err(error) => Self {
+                fault: Some(format!("cannot encode the result: {error}")),
+                ..Self::default()
+            },
         }
     }
 }
@@ -127,7 +142,9 @@ impl Rejected {
     }
 
     pub(crate) fn reason_in<'a>(error: &'a (dyn StdError + 'static)) -> Option<&'a str> {
-        chain(error).find_map(|error| error.downcast_ref::<Reason>()).map(|reason| reason.0.as_str())
+        chain(error)
+            .find_map(|error| error.downcast_ref::<Reason>())
+            .map(|reason| reason.0.as_str())
     }
 }
 
@@ -152,6 +169,9 @@ impl StdError for Rejected {
 impl StdError for Reason {}
 
 pub(crate) fn panicked(payload: Box<dyn Any + Send>) -> BoxError {
-    let text = payload.downcast_ref::<String>().map(String::as_str).or(payload.downcast_ref().copied());
+    let text = payload
+        .downcast_ref::<String>()
+        .map(String::as_str)
+        .or(payload.downcast_ref().copied());
     format!("panicked: {}", text.unwrap_or("no message")).into()
 }

@@ -87,7 +87,10 @@ pub struct AsData<T>(PhantomData<T>);
 
 impl<T: JsonSchema> Kind for AsData<T> {
     fn output() -> Output {
-        Output { mode: Some(media::JSON), schema: Some(schema::of_output::<T>()) }
+        Output {
+            mode: Some(media::JSON),
+            schema: Some(schema::of_output::<T>()),
+        }
     }
 }
 

@@ -61,39 +61,70 @@ pub(crate) struct Start {
 
 impl Run {
     /// Appends `opening`, a message or a resumption, and begins the run that it stands for.
-    pub(crate) fn begin(journal: &Arc<Journal>, log: &mut Log, opening: Fact, start: Start) -> Self {
+    pub(crate) fn begin(
+        journal: &Arc<Journal>,
+        log: &mut Log,
+        opening: Fact,
+        start: Start,
+    ) -> Self {
         let turn = log.push(opening);
         log.turn = Some(turn);
         let message = turn_start(&log.entries);
         let is_step = |entry: &Arc<LogEntry>| matches!(entry.record.0, Fact::Step { .. });
-        let checkpoint = log.entries.iter().rposition(is_step).unwrap_or(0).max(message);
+        let checkpoint = log
+            .entries
+            .iter()
+            .rposition(is_step)
+            .unwrap_or(0)
+            .max(message);
         let (kept, redone) = log.entries.split_at(checkpoint + 1);
 
-        let mut output = Output { limit: start.output_limit, ..Output::default() };
+        let mut output = Output {
+            limit: start.output_limit,
+            ..Output::default()
+        };
         for entry in kept {
             match &entry.record.0 {
                 Fact::Message(_) => output.turns += 1,
                 fact => output.bytes += size(fact),
             }
-            if matches!(&entry.record.0, Fact::Artifact { id, .. } if *id == output.next_artifact()) {
+            if matches!(&entry.record.0, Fact::Artifact { id, .. } if *id == output.next_artifact())
+            {
                 output.artifacts += 1;
             }
         }
         let is_chunk = |entry: &Arc<LogEntry>| matches!(entry.record.0, Fact::Chunk { .. });
-        let repeatable = |entry: &&Arc<LogEntry>| !is_chunk(entry) && entry.record.0 != Fact::Resumed {};
+        let repeatable =
+            |entry: &&Arc<LogEntry>| !is_chunk(entry) && entry.record.0 != Fact::Resumed {};
         output.written_before = redone.iter().filter(repeatable).cloned().collect();
         if log.entries[message..].iter().any(is_chunk) {
             let artifact = output.answer.insert(answer_id(output.turns)).clone();
             if redone.iter().any(is_chunk) {
                 let text = streamed_text(kept, &artifact, usize::MAX).unwrap_or_default();
-                log.push(Fact::Chunk { artifact, text, append: false });
+                log.push(Fact::Chunk {
+                    artifact,
+                    text,
+                    append: false,
+                });
             }
         }
         // A flow always sees its first message, or an answer could be taken for the request.
         let input = log.entries[if start.is_flow { 0 } else { message }].clone();
-        let Start { caller, traceparent, .. } = start;
+        let Start {
+            caller,
+            traceparent,
+            ..
+        } = start;
         let (journal, output) = (journal.clone(), Mutex::new(output));
-        Self { journal, turn, caller, traceparent, input, addressed: OnceLock::new(), output }
+        Self {
+            journal,
+            turn,
+            caller,
+            traceparent,
+            input,
+            addressed: OnceLock::new(),
+            output,
+        }
     }
 
     pub(crate) fn received(&self) -> Option<&Received> {
@@ -101,14 +132,17 @@ impl Run {
     }
 
     pub(crate) fn parts(&self) -> &[Part] {
-        self.received().map_or(&[], |received| &received.message.parts)
+        self.received()
+            .map_or(&[], |received| &received.message.parts)
     }
 
     /// The task's id, and the message with it. Made on demand, since most handlers need neither.
     pub(crate) fn addressed(&self) -> &(String, Message) {
         self.addressed.get_or_init(|| {
             let id = id_text(self.journal.info.id);
-            let message = self.received().map(|it| crate::model::fold::addressed(&it.message, &id, &self.journal.info));
+            let message = self
+                .received()
+                .map(|it| crate::model::fold::addressed(&it.message, &id, &self.journal.info));
             Box::new((id, message.unwrap_or_default()))
         })
     }
@@ -126,19 +160,32 @@ impl Run {
     }
 
     pub(crate) fn mismatch(&self, change: &str, cause: Option<String>) {
-        self.fail(format!("The agent's code no longer matches this task's log: {change}."), cause);
+        self.fail(
+            format!("The agent's code no longer matches this task's log: {change}."),
+            cause,
+        );
     }
 
     /// Runs `write` if the turn is still on.
-    fn change<T>(&self, write: impl FnOnce(&mut Output, &mut Log) -> Result<T, Error>) -> Result<T, Error> {
+    fn change<T>(
+        &self,
+        write: impl FnOnce(&mut Output, &mut Log) -> Result<T, Error>,
+    ) -> Result<T, Error> {
         let mut output = lock(&self.output);
-        self.journal.change(|log| match log.turn == Some(self.turn) {
-            true => write(&mut output, log),
-            false => Err(Error::new("the turn is over: its task has ended, is waiting, or was canceled")),
-        })
+        self.journal
+            .change(|log| match log.turn == Some(self.turn) {
+                true => write(&mut output, log),
+                false => Err(Error::new(
+                    "the turn is over: its task has ended, is waiting, or was canceled",
+                )),
+            })
     }
 
-    async fn emit(&self, is_chunk: bool, fact: impl FnOnce(&mut Output) -> Option<Fact>) -> Result<(), Error> {
+    async fn emit(
+        &self,
+        is_chunk: bool,
+        fact: impl FnOnce(&mut Output) -> Option<Fact>,
+    ) -> Result<(), Error> {
         let pace = self.change(|output, log| {
             if output.replaying.is_none()
                 && let Some(fact) = fact(output)
@@ -146,7 +193,9 @@ impl Run {
                 output.add(log, fact)?;
             }
             let now = Instant::now();
-            let pause = output.paused.is_none_or(|paused| now - paused >= PAUSE_EVERY);
+            let pause = output
+                .paused
+                .is_none_or(|paused| now - paused >= PAUSE_EVERY);
             if pause {
                 output.paused = Some(now);
             }
@@ -159,7 +208,9 @@ impl Run {
         }
         match pace? {
             (true, _) => {
-                let room = self.journal.until(|log| (log.uncommitted_bytes <= BACKLOG_BYTES).then_some(()));
+                let room = self
+                    .journal
+                    .until(|log| (log.uncommitted_bytes <= BACKLOG_BYTES).then_some(()));
                 room.await.map_err(not_stored)?;
             }
             (_, true) => tokio::task::yield_now().await,
@@ -172,8 +223,15 @@ impl Run {
         self.emit(true, |output| {
             (!text.is_empty()).then(|| {
                 let append = output.answer.is_some();
-                let artifact = output.answer.get_or_insert_with(|| answer_id(output.turns)).clone();
-                Fact::Chunk { artifact, text, append }
+                let artifact = output
+                    .answer
+                    .get_or_insert_with(|| answer_id(output.turns))
+                    .clone();
+                Fact::Chunk {
+                    artifact,
+                    text,
+                    append,
+                }
             })
         })
         .await
@@ -204,14 +262,27 @@ impl Run {
             Ok(_) if let Some(skipped) = skipped => {
                 self.mismatch(&format!("it ended before it reached `{skipped}`"), None)
             }
-            Ok(Reply { fault: Some(fault), .. }) => self.finish(Err(fault.into())),
-            Ok(Reply { status: Some(state), parts, .. }) => self.settle(Vec::new(), Status::new(state, parts)),
-            Ok(Reply { parts, .. }) => self.settle(parts, Status::new(TaskState::Completed, Vec::new())),
+            Ok(Reply {
+                fault: Some(fault), ..
+            }) => self.finish(Err(fault.into())),
+            Ok(Reply {
+                status: Some(state),
+                parts,
+                ..
+            }) => self.settle(Vec::new(), Status::new(state, parts)),
+            Ok(Reply { parts, .. }) => {
+                self.settle(parts, Status::new(TaskState::Completed, Vec::new()))
+            }
             Err(error) => match Rejected::reason_in(&*error) {
-                Some(reason) => self.settle(Vec::new(), Status::new(TaskState::Rejected, vec![reason.into()])),
+                Some(reason) => self.settle(
+                    Vec::new(),
+                    Status::new(TaskState::Rejected, vec![reason.into()]),
+                ),
                 None => {
-                    let shown =
-                        format!("The agent failed. Its log has the cause, under task {}.", self.journal.info.id);
+                    let shown = format!(
+                        "The agent failed. Its log has the cause, under task {}.",
+                        self.journal.info.id
+                    );
                     self.fail(shown, Some(describe(&*error)));
                 }
             },
@@ -221,9 +292,20 @@ impl Run {
     pub(crate) fn fail(&self, shown: String, cause: Option<String>) {
         if !self.is_over() {
             let info = &self.journal.info;
-            report(&info.scope.agent, Some(info.id), "a task failed", cause.as_ref().unwrap_or(&shown));
+            report(
+                &info.scope.agent,
+                Some(info.id),
+                "a task failed",
+                cause.as_ref().unwrap_or(&shown),
+            );
         }
-        self.settle(Vec::new(), Status { cause, ..Status::failed(shown) });
+        self.settle(
+            Vec::new(),
+            Status {
+                cause,
+                ..Status::failed(shown)
+            },
+        );
     }
 
     pub(crate) fn settle(&self, result: Vec<Part>, status: Status) {
@@ -232,13 +314,19 @@ impl Run {
             let result = output.artifact(result);
             let closes = !matches!(status.state, TaskState::Failed | TaskState::Rejected);
             let status = Fact::Status(status);
-            result.iter().chain([&status]).try_for_each(|fact| output.admit(log, fact))?;
+            result
+                .iter()
+                .chain([&status])
+                .try_for_each(|fact| output.admit(log, fact))?;
             if let Some(artifact) = output.answer.take()
                 && closes
             {
                 log.push(Fact::Close { artifact });
             }
-            result.into_iter().chain([status]).for_each(|fact| _ = log.push(fact));
+            result
+                .into_iter()
+                .chain([status])
+                .for_each(|fact| _ = log.push(fact));
             Ok(())
         });
         self.journal.commit();
@@ -258,7 +346,11 @@ impl Output {
 
     fn add(&mut self, log: &mut Log, fact: Fact) -> Result<(), Error> {
         self.admit(log, &fact)?;
-        if self.written_before.pop_front_if(|earlier| is_repeat(&earlier.record.0, &fact)).is_none() {
+        if self
+            .written_before
+            .pop_front_if(|earlier| is_repeat(&earlier.record.0, &fact))
+            .is_none()
+        {
             log.uncommitted_bytes += size(&fact);
             log.push(fact);
         }
@@ -269,7 +361,10 @@ impl Output {
     fn admit(&mut self, log: &mut Log, fact: &Fact) -> Result<(), Error> {
         self.bytes += size(fact);
         let reason = if self.bytes > self.limit {
-            format!("The task's output is over the limit of {} bytes (`output_bytes`).", self.limit)
+            format!(
+                "The task's output is over the limit of {} bytes (`output_bytes`).",
+                self.limit
+            )
         } else if fact.has_reserved_key() {
             format!("The task's output has a key that starts with {RESERVED:?}, which is reserved.")
         } else {
@@ -286,15 +381,24 @@ fn answer_id(turn: usize) -> String {
 
 /// A chunk counts by its text alone, because chunks are joined.
 fn size(fact: &Fact) -> usize {
-    if let Fact::Chunk { text, .. } = fact { text.len() } else { fact.weight() }
+    if let Fact::Chunk { text, .. } = fact {
+        text.len()
+    } else {
+        fact.weight()
+    }
 }
 
 fn is_repeat(earlier: &Fact, fact: &Fact) -> bool {
     match (earlier, fact) {
         // Progress notes differ in their ids.
-        (Fact::Status(Status { message: Some(old), .. }), Fact::Status(Status { message: Some(new), .. })) => {
-            old.parts == new.parts
-        }
+        (
+            Fact::Status(Status {
+                message: Some(old), ..
+            }),
+            Fact::Status(Status {
+                message: Some(new), ..
+            }),
+        ) => old.parts == new.parts,
         _ => earlier == fact,
     }
 }

@@ -6,7 +6,8 @@ use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde_json::{Value, json};
 
 fn settings() -> SchemaSettings {
-    let mut settings = SchemaSettings::draft2020_12().with_transform(RecursiveTransform(bound_integer));
+    let mut settings =
+        SchemaSettings::draft2020_12().with_transform(RecursiveTransform(bound_integer));
     // Many readers of schemas, model providers above all, cannot follow a `$ref`.
     settings.inline_subschemas = true;
     settings.meta_schema = None;
@@ -22,7 +23,11 @@ pub(crate) fn of_input<T: JsonSchema>() -> Value {
 }
 
 pub(crate) fn of_output<T: JsonSchema>() -> Value {
-    settings().for_serialize().into_generator().into_root_schema_for::<T>().to_value()
+    settings()
+        .for_serialize()
+        .into_generator()
+        .into_root_schema_for::<T>()
+        .to_value()
 }
 
 /// Completes a schema whose parts came from this generator.
@@ -31,7 +36,9 @@ pub(crate) fn finish(mut generator: SchemaGenerator, mut root: Schema) -> Value 
     if !definitions.is_empty() {
         root.insert("$defs".into(), definitions.into());
     }
-    generator.transforms_mut().for_each(|transform| transform.transform(&mut root));
+    generator
+        .transforms_mut()
+        .for_each(|transform| transform.transform(&mut root));
     root.to_value()
 }
 
@@ -62,17 +69,26 @@ pub(crate) fn is_for_text(schema: &Value) -> bool {
 
 /// Joins the lines of each paragraph of a doc comment, as rustdoc would.
 pub(crate) fn prose(lines: &[impl AsRef<str>]) -> String {
-    let lines = lines.iter().flat_map(|piece| piece.as_ref().split('\n')).map(str::trim);
+    let lines = lines
+        .iter()
+        .flat_map(|piece| piece.as_ref().split('\n'))
+        .map(str::trim);
     let (mut text, mut gap, mut fenced) = (String::new(), "", false);
     for line in lines {
         let is_fence = line.starts_with("```");
         let is_item = line.starts_with(['-', '*', '#', '|'])
-            || line.split_once(". ").is_some_and(|(number, _)| number.parse::<u8>().is_ok());
+            || line
+                .split_once(". ")
+                .is_some_and(|(number, _)| number.parse::<u8>().is_ok());
         if line.is_empty() {
             gap = if text.is_empty() { "" } else { "\n\n" };
             continue;
         }
-        text += if gap == " " && (is_item || is_fence || fenced) { "\n" } else { gap };
+        text += if gap == " " && (is_item || is_fence || fenced) {
+            "\n"
+        } else {
+            gap
+        };
         text += line;
         (gap, fenced) = (" ", fenced != is_fence);
     }

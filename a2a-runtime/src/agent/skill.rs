@@ -15,7 +15,8 @@ use crate::model::error::{ProtocolError, Result};
 /// A handler whose arguments have been decoded.
 pub type Call = Box<dyn FnOnce(Turn) -> BoxFuture<'static, Result<Reply>> + Send>;
 
-pub(crate) type Prepare<A> = Box<dyn Fn(Arc<A>, &mut Args<'_>) -> Result<Call, ProtocolError> + Send + Sync>;
+pub(crate) type Prepare<A> =
+    Box<dyn Fn(Arc<A>, &mut Args<'_>) -> Result<Call, ProtocolError> + Send + Sync>;
 
 /// The id of the handler that takes what no other skill is named for.
 pub(crate) const DEFAULT_SKILL: &str = "run";
@@ -56,8 +57,16 @@ impl<A: Send + Sync + 'static> Skill<A> {
     where
         F: Future<Output: IntoReply<K>> + Send + 'static,
     {
-        let card = SkillCard { id: id.into(), description: description.into(), ..SkillCard::default() };
-        let declared = Declared { card, is_default: id == DEFAULT_SKILL, ..Declared::default() };
+        let card = SkillCard {
+            id: id.into(),
+            description: description.into(),
+            ..SkillCard::default()
+        };
+        let declared = Declared {
+            card,
+            is_default: id == DEFAULT_SKILL,
+            ..Declared::default()
+        };
         let handler = Arc::new(handler);
         let prepare: Prepare<A> = Box::new(move |agent, _| {
             let handler = handler.clone();
@@ -71,13 +80,25 @@ impl<A: Send + Sync + 'static> Skill<A> {
         Self::assemble(declared, Params::new(true), K::output(), prepare)
     }
 
-    pub(crate) fn assemble(declared: Declared, params: Params, output: Output, prepare: Prepare<A>) -> Self {
-        Self { signature: params.finish(declared.is_default), declared, output, prepare }
+    pub(crate) fn assemble(
+        declared: Declared,
+        params: Params,
+        output: Output,
+        prepare: Prepare<A>,
+    ) -> Self {
+        Self {
+            signature: params.finish(declared.is_default),
+            declared,
+            output,
+            prepare,
+        }
     }
 }
 
 impl<A> fmt::Debug for Skill<A> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Skill").field(&self.declared.card.id).finish()
+        f.debug_tuple("Skill")
+            .field(&self.declared.card.id)
+            .finish()
     }
 }

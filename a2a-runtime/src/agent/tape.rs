@@ -32,18 +32,30 @@ impl Tape {
 
     /// All of this tape, oldest first.
     pub fn entries(&self) -> Entries<'_> {
-        Entries { tape: self, as_conversation: false, limit: usize::MAX }
+        Entries {
+            tape: self,
+            as_conversation: false,
+            limit: usize::MAX,
+        }
     }
 
     /// The conversation from its last anchor, oldest first, ending with the present turn. It spans
     /// this caller's tasks in this context, or the fixed tape.
     pub fn conversation(&self) -> Entries<'_> {
-        Entries { tape: self, as_conversation: true, limit: usize::MAX }
+        Entries {
+            tape: self,
+            as_conversation: true,
+            limit: usize::MAX,
+        }
     }
 
     /// Records a value that the caller never sees.
-    pub fn note<T: Serialize>(&self, value: T) -> impl Future<Output = Result<(), Error>> + Send + use<'_, T> {
-        let value = serde_json::to_value(value).map_err(|error| Error::caused("cannot encode the note", error));
+    pub fn note<T: Serialize>(
+        &self,
+        value: T,
+    ) -> impl Future<Output = Result<(), Error>> + Send + use<'_, T> {
+        let value = serde_json::to_value(value)
+            .map_err(|error| Error::caused("cannot encode the note", error));
         async { self.run.record(Fact::Note(value?)).await }
     }
 
@@ -54,10 +66,20 @@ impl Tape {
 
     /// Shows `visit` the tasks of the conversation, this one first and then from the latest back,
     /// until it returns false. Another task's unfinished turn is left out.
-    pub(crate) async fn walk_back(&self, mut visit: impl FnMut(&TaskLog) -> bool) -> Result<(), Error> {
+    pub(crate) async fn walk_back(
+        &self,
+        mut visit: impl FnMut(&TaskLog) -> bool,
+    ) -> Result<(), Error> {
         let journal = &self.run.journal;
-        let own = TaskLog { info: journal.info.clone(), entries: journal.log().entries.clone() };
-        if visit(&own) { self.walk_others(None, None, visit).await } else { Ok(()) }
+        let own = TaskLog {
+            info: journal.info.clone(),
+            entries: journal.log().entries.clone(),
+        };
+        if visit(&own) {
+            self.walk_others(None, None, visit).await
+        } else {
+            Ok(())
+        }
     }
 
     async fn walk_others(
@@ -68,17 +90,24 @@ impl Tape {
     ) -> Result<(), Error> {
         let (journal, mut size) = (&self.run.journal, FIRST_PAGE);
         loop {
-            let page = journal.journals.store.conversation(&journal.info, before, since, size).await;
+            let page = journal
+                .journals
+                .store
+                .conversation(&journal.info, before, since, size)
+                .await;
             let page = page.map_err(|error| Error::caused("cannot read the tape", error))?;
             let is_last = page.len() < size;
             before = page.last().map(|log| (log.info.created, log.info.id));
             size = LARGEST_PAGE.min(size * 2);
-            let wants_more = page.into_iter().filter(|log| log.info.id != journal.info.id).all(|mut log| {
-                if !state_of(&log.entries).is_settled() {
-                    log.entries.truncate(turn_start(&log.entries));
-                }
-                visit(&log)
-            });
+            let wants_more = page
+                .into_iter()
+                .filter(|log| log.info.id != journal.info.id)
+                .all(|mut log| {
+                    if !state_of(&log.entries).is_settled() {
+                        log.entries.truncate(turn_start(&log.entries));
+                    }
+                    visit(&log)
+                });
             if is_last || !wants_more {
                 return Ok(());
             }
@@ -97,7 +126,8 @@ impl Tape {
         self.walk_back(|log| {
             let mut entries = transcript(&log.info, &log.entries);
             let is_own = tasks.is_empty();
-            let last = |kind, entries: &[Entry]| entries.iter().rposition(|entry| entry.kind() == kind);
+            let last =
+                |kind, entries: &[Entry]| entries.iter().rposition(|entry| entry.kind() == kind);
             if let Some(anchor) = last(EntryKind::Anchor, &entries).filter(|_| from_anchor) {
                 let turn = last(EntryKind::Caller, &entries[..anchor]).unwrap_or(0);
                 // The message that is being answered outlives an anchor that is set meanwhile.
@@ -116,7 +146,11 @@ impl Tape {
             // A summary cannot cover the turns of older tasks that ended after its own turn began.
             let uncovered = self.walk_others(place, Some(began), |log| {
                 let ended = |entry: &Arc<LogEntry>| entry.at < began && entry.record.settles();
-                let covered = log.entries.iter().rposition(ended).map_or(0, |last| last + 1);
+                let covered = log
+                    .entries
+                    .iter()
+                    .rposition(ended)
+                    .map_or(0, |last| last + 1);
                 wants_more(tasks.push_mut(transcript(&log.info, &log.entries[covered..])))
             });
             uncovered.await?;
@@ -144,7 +178,10 @@ pub struct Entries<'a> {
 impl Entries<'_> {
     /// Reads only the latest `count` entries.
     pub fn last(self, count: usize) -> Self {
-        Self { limit: count, ..self }
+        Self {
+            limit: count,
+            ..self
+        }
     }
 }
 

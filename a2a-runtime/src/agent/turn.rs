@@ -28,7 +28,10 @@ pub struct Turn {
 
 impl Turn {
     pub(crate) fn new(run: Arc<Run>, catalog: Arc<dyn Any + Send + Sync>) -> Self {
-        Self { tape: Tape { run }, catalog }
+        Self {
+            tape: Tape { run },
+            catalog,
+        }
     }
 
     pub(crate) fn run(&self) -> &Run {
@@ -37,7 +40,9 @@ impl Turn {
 
     /// The message's text parts, data parts as JSON and inline text files, joined with newlines.
     pub fn text(&self) -> String {
-        readable(self.run().parts()).unwrap_or_default().into_owned()
+        readable(self.run().parts())
+            .unwrap_or_default()
+            .into_owned()
     }
 
     /// The caller's message. In a flow it is always the first one.
@@ -52,8 +57,14 @@ impl Turn {
 
     /// The metadata of the request and of the message together. The message's wins.
     pub fn metadata(&self) -> Metadata {
-        let both = self.run().received().into_iter().flat_map(|it| [&it.request_metadata, &it.message.metadata]);
-        both.flatten().map(|(key, value)| (key.clone(), value.clone())).collect()
+        let both = self
+            .run()
+            .received()
+            .into_iter()
+            .flat_map(|it| [&it.request_metadata, &it.message.metadata]);
+        both.flatten()
+            .map(|(key, value)| (key.clone(), value.clone()))
+            .collect()
     }
 
     /// The task's id.
@@ -83,7 +94,12 @@ impl Turn {
 
     /// Tells the caller what the agent is doing. It is not part of the answer.
     pub async fn progress(&self, text: impl Into<String>) -> Result<(), Error> {
-        self.run().record(Fact::Status(Status::new(TaskState::Working, vec![Part::text(text)]))).await
+        self.run()
+            .record(Fact::Status(Status::new(
+                TaskState::Working,
+                vec![Part::text(text)],
+            )))
+            .await
     }
 
     /// Streams a piece of the answer. It waits only when the store is far behind.
@@ -94,8 +110,14 @@ impl Turn {
     /// Adds a whole result now: text, a `Json`, files, or a `Reply` of several parts.
     pub async fn artifact(&self, content: impl Into<Reply>) -> Result<(), Error> {
         match content.into() {
-            Reply { fault: Some(fault), .. } => Err(Error::new(fault)),
-            Reply { status: Some(_), .. } => Err(Error::new("a question or a message is no artifact; return it")),
+            Reply {
+                fault: Some(fault), ..
+            } => Err(Error::new(fault)),
+            Reply {
+                status: Some(_), ..
+            } => Err(Error::new(
+                "a question or a message is no artifact; return it",
+            )),
             Reply { parts, .. } => self.run().artifact(parts).await,
         }
     }
@@ -109,7 +131,9 @@ impl Turn {
 
 impl fmt::Debug for Turn {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Turn").field("task_id", &self.task_id()).finish_non_exhaustive()
+        f.debug_struct("Turn")
+            .field("task_id", &self.task_id())
+            .finish_non_exhaustive()
     }
 }
 

@@ -45,7 +45,9 @@ impl<T> WeakMap<T> {
 
     pub(super) fn all(&self) -> Vec<Arc<T>> {
         let mut all = Vec::new();
-        self.0.iter().for_each(|shard| all.extend(lock(shard).values().filter_map(Weak::upgrade)));
+        self.0
+            .iter()
+            .for_each(|shard| all.extend(lock(shard).values().filter_map(Weak::upgrade)));
         all
     }
 }

@@ -68,11 +68,16 @@ impl Scheme {
             Self::ApiKey(header) => request.headers.get_all(header),
         }
         .into_iter();
-        let value = values.next().filter(|_| values.next().is_none())?.to_str().ok()?;
+        let value = values
+            .next()
+            .filter(|_| values.next().is_none())?
+            .to_str()
+            .ok()?;
         match self {
-            Self::Bearer => {
-                value.split_once(' ').filter(|(word, _)| word.eq_ignore_ascii_case("bearer")).map(|it| it.1.trim())
-            }
+            Self::Bearer => value
+                .split_once(' ')
+                .filter(|(word, _)| word.eq_ignore_ascii_case("bearer"))
+                .map(|it| it.1.trim()),
             Self::ApiKey(_) => Some(value),
         }
     }
@@ -99,7 +104,11 @@ pub struct Auth {
 
 impl<A: Authenticator> From<A> for Auth {
     fn from(authenticator: A) -> Self {
-        Self { scheme: authenticator.scheme(), authenticator: Arc::new(authenticator), fault: None }
+        Self {
+            scheme: authenticator.scheme(),
+            authenticator: Arc::new(authenticator),
+            fault: None,
+        }
     }
 }
 
@@ -110,49 +119,89 @@ impl Auth {
     }
 
     /// A bearer token for each caller, which is an id or a [`Caller`] with scopes.
-    pub fn bearer_tokens(tokens: impl IntoIterator<Item = (impl Into<Caller>, impl Into<String>)>) -> Self {
+    pub fn bearer_tokens(
+        tokens: impl IntoIterator<Item = (impl Into<Caller>, impl Into<String>)>,
+    ) -> Self {
         Self::secrets(Scheme::Bearer, tokens)
     }
 
     /// A key for each caller, sent in the header with this name, such as `X-API-Key`.
-    pub fn api_keys(header: &str, keys: impl IntoIterator<Item = (impl Into<Caller>, impl Into<String>)>) -> Self {
+    pub fn api_keys(
+        header: &str,
+        keys: impl IntoIterator<Item = (impl Into<Caller>, impl Into<String>)>,
+    ) -> Self {
         Self::secrets(Scheme::ApiKey(header.into()), keys)
     }
 
-    fn secrets(scheme: Scheme, secrets: impl IntoIterator<Item = (impl Into<Caller>, impl Into<String>)>) -> Self {
+    fn secrets(
+        scheme: Scheme,
+        secrets: impl IntoIterator<Item = (impl Into<Caller>, impl Into<String>)>,
+    ) -> Self {
         let (mut callers, mut fault) = (HashMap::new(), None);
         for (caller, secret) in secrets {
             let (caller, secret): (Caller, String) = (caller.into(), secret.into().trim().into());
-            let whose = format!("the secret of the caller {:?}", caller.id().unwrap_or_default());
-            if secret.is_empty() || !secret.bytes().all(|byte| byte.is_ascii_graphic() && byte != b'"' && byte != b'\'')
+            let whose = format!(
+                "the secret of the caller {:?}",
+                caller.id().unwrap_or_default()
+            );
+            if secret.is_empty()
+                || !secret
+                    .bytes()
+                    .all(|byte| byte.is_ascii_graphic() && byte != b'"' && byte != b'\'')
             {
-                fault = Some(format!("{whose} must be visible ASCII with no space or quote, and not empty"));
+                fault = Some(format!(
+                    "{whose} must be visible ASCII with no space or quote, and not empty"
+                ));
             } else if !has_sound_id(&caller) {
                 fault = Some(format!("a caller's id has 1 to {MAX_KEY_BYTES} bytes"));
-            } else if callers.insert(Secret(secret), caller.clone()).is_some_and(|other| other != caller) {
+            } else if callers
+                .insert(Secret(secret), caller.clone())
+                .is_some_and(|other| other != caller)
+            {
                 fault = Some(format!("{whose} is also that of another"));
             }
         }
-        let fault = fault.or_else(|| callers.is_empty().then(|| "the list of callers is empty".into()));
-        Self { fault, ..Secrets { scheme, callers }.into() }
+        let fault = fault.or_else(|| {
+            callers
+                .is_empty()
+                .then(|| "the list of callers is empty".into())
+        });
+        Self {
+            fault,
+            ..Secrets { scheme, callers }.into()
+        }
     }
 
     pub(crate) fn validate(&self) -> Result<(), Error> {
         if let Scheme::ApiKey(header) = &self.scheme
             && HeaderName::try_from(header).is_err()
         {
-            return Err(Error::setting("the header of `auth`", header, "a header's name is like \"X-API-Key\""));
+            return Err(Error::setting(
+                "the header of `auth`",
+                header,
+                "a header's name is like \"X-API-Key\"",
+            ));
         }
-        self.fault.as_ref().map_or(Ok(()), |fault| Err(Error::new(format!("in `auth` (A2A_BEARER_TOKEN), {fault}"))))
+        self.fault.as_ref().map_or(Ok(()), |fault| {
+            Err(Error::new(format!("in `auth` (A2A_BEARER_TOKEN), {fault}")))
+        })
     }
 
-    pub(crate) async fn identify(&self, agent: &str, request: &Parts) -> Result<Caller, ProtocolError> {
+    pub(crate) async fn identify(
+        &self,
+        agent: &str,
+        request: &Parts,
+    ) -> Result<Caller, ProtocolError> {
         let cause = match self.authenticator.check(request).await {
             Ok(Some(caller)) if has_sound_id(&caller) => return Ok(caller),
             Ok(Some(_)) | Ok(None) => {
                 return Err(ErrorKind::Unauthenticated.says(match &self.scheme {
-                    Scheme::Bearer => "the request needs a valid token in `Authorization: Bearer …`".into(),
-                    Scheme::ApiKey(header) => format!("the request needs a valid key in `{header}`"),
+                    Scheme::Bearer => {
+                        "the request needs a valid token in `Authorization: Bearer …`".into()
+                    }
+                    Scheme::ApiKey(header) => {
+                        format!("the request needs a valid key in `{header}`")
+                    }
                 }));
             }
             Err(error) => describe(&*error),
@@ -169,18 +218,31 @@ impl Auth {
         })
     }
 
-    pub(crate) fn declare<'a>(&self, card: &mut AgentCard, scopes_of: impl Fn(&str) -> &'a [String]) {
+    pub(crate) fn declare<'a>(
+        &self,
+        card: &mut AgentCard,
+        scopes_of: impl Fn(&str) -> &'a [String],
+    ) {
         let (name, scheme) = match &self.scheme {
-            Scheme::Bearer => ("bearer", json!({ "httpAuthSecurityScheme": { "scheme": "bearer" } })),
-            Scheme::ApiKey(header) => {
-                ("apiKey", json!({ "apiKeySecurityScheme": { "location": "header", "name": header } }))
-            }
+            Scheme::Bearer => (
+                "bearer",
+                json!({ "httpAuthSecurityScheme": { "scheme": "bearer" } }),
+            ),
+            Scheme::ApiKey(header) => (
+                "apiKey",
+                json!({ "apiKeySecurityScheme": { "location": "header", "name": header } }),
+            ),
         };
-        let requirement =
-            |scopes: &[String]| -> Vec<Value> { vec![json!({ "schemes": { name: { "list": scopes } } })] };
+        let requirement = |scopes: &[String]| -> Vec<Value> {
+            vec![json!({ "schemes": { name: { "list": scopes } } })]
+        };
         card.security_schemes.insert(name.into(), scheme);
         card.security_requirements = requirement(&[]);
-        for skill in card.skills.iter_mut().filter(|skill| !scopes_of(&skill.id).is_empty()) {
+        for skill in card
+            .skills
+            .iter_mut()
+            .filter(|skill| !scopes_of(&skill.id).is_empty())
+        {
             skill.security_requirements = requirement(scopes_of(&skill.id));
         }
     }
@@ -188,12 +250,16 @@ impl Auth {
 
 /// The stores write an anonymous owner as the empty id.
 fn has_sound_id(caller: &Caller) -> bool {
-    caller.id().is_none_or(|id| (1..=MAX_KEY_BYTES).contains(&id.len()))
+    caller
+        .id()
+        .is_none_or(|id| (1..=MAX_KEY_BYTES).contains(&id.len()))
 }
 
 impl fmt::Debug for Auth {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Auth").field("scheme", &self.scheme).finish_non_exhaustive()
+        f.debug_struct("Auth")
+            .field("scheme", &self.scheme)
+            .finish_non_exhaustive()
     }
 }
 
@@ -221,7 +287,10 @@ struct Secrets {
 
 impl Authenticator for Secrets {
     async fn authenticate(&self, request: &Parts) -> Result<Option<Caller>> {
-        Ok(self.scheme.credential(request).and_then(|given| self.callers.get(&Secret(given.into())).cloned()))
+        Ok(self
+            .scheme
+            .credential(request)
+            .and_then(|given| self.callers.get(&Secret(given.into())).cloned()))
     }
 
     fn scheme(&self) -> Scheme {

@@ -17,23 +17,32 @@ pub struct Conversation {
 impl Client {
     /// Starts a new conversation.
     pub fn conversation(&self) -> Conversation {
-        Conversation { client: self.clone(), thread: Thread::default() }
+        Conversation {
+            client: self.clone(),
+            thread: Thread::default(),
+        }
     }
 }
 
 impl Conversation {
     /// As [`Client::send`]. If the agent has asked a question, this answers it.
     pub async fn send(&mut self, message: impl Into<Message>) -> Result<Answer, ClientError> {
-        let answer =
-            self.client.send(self.thread.address(message.into())).await.inspect_err(|error| self.refused(error))?;
+        let answer = self
+            .client
+            .send(self.thread.address(message.into()))
+            .await
+            .inspect_err(|error| self.refused(error))?;
         self.thread.follow(answer.task());
         Ok(answer)
     }
 
     /// As [`Client::stream`].
     pub async fn stream(&mut self, message: impl Into<Message>) -> Result<Events<'_>, ClientError> {
-        let events =
-            self.client.stream(self.thread.address(message.into())).await.inspect_err(|error| self.refused(error))?;
+        let events = self
+            .client
+            .stream(self.thread.address(message.into()))
+            .await
+            .inspect_err(|error| self.refused(error))?;
         Ok(events.moving(&mut self.thread))
     }
 

@@ -31,7 +31,10 @@ impl ClientError {
     pub(super) fn transport(error: impl Into<BoxError>) -> Self {
         let error = error.into();
         let limit = chain(&*error).find_map(|cause| cause.downcast_ref::<TooLarge>());
-        limit.map_or_else(|| Self::Transport(describe(&*error)), |limit| Self::TooLarge(limit.0))
+        limit.map_or_else(
+            || Self::Transport(describe(&*error)),
+            |limit| Self::TooLarge(limit.0),
+        )
     }
 
     pub(super) fn bad_response(fault: impl fmt::Display) -> Self {
@@ -63,13 +66,21 @@ impl fmt::Display for ClientError {
             Self::Invalid(fault) => f.write_str(fault),
             Self::Transport(cause) => write!(f, "cannot reach the agent: {cause}"),
             Self::Status(status @ 300..400) => {
-                write!(f, "the agent answered with a redirect ({status}), which calls do not follow")
+                write!(
+                    f,
+                    "the agent answered with a redirect ({status}), which calls do not follow"
+                )
             }
             Self::Status(status) => write!(f, "the agent answered with HTTP status {status}"),
             Self::Refused(refusal) => write!(f, "the agent refused: {refusal}"),
             Self::BadResponse(fault) => write!(f, "cannot use the agent's answer: {fault}"),
-            Self::TooLarge(limit) => write!(f, "the agent's answer is over the limit of {limit} bytes (`max_bytes`)"),
-            Self::NotCompleted(answer) => write!(f, "the task is {}: {}", answer.state(), answer.text()),
+            Self::TooLarge(limit) => write!(
+                f,
+                "the agent's answer is over the limit of {limit} bytes (`max_bytes`)"
+            ),
+            Self::NotCompleted(answer) => {
+                write!(f, "the task is {}: {}", answer.state(), answer.text())
+            }
         }
     }
 }

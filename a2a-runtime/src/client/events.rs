@@ -25,14 +25,22 @@ impl Client {
     /// ended or asks a question. Look at the answer's state: a failed task is an `Ok`.
     pub async fn send(&self, message: impl Into<Message>) -> Result<Answer, ClientError> {
         let first = self.send_once(&message.into(), true).await?;
-        Events::new(self, stream::iter([Ok(first)]).boxed()).answer().await
+        Events::new(self, stream::iter([Ok(first)]).boxed())
+            .answer()
+            .await
     }
 
     /// Sends a message, and follows its turn. An agent that cannot stream is polled.
-    pub async fn stream(&self, message: impl Into<Message>) -> Result<Events<'static>, ClientError> {
+    pub async fn stream(
+        &self,
+        message: impl Into<Message>,
+    ) -> Result<Events<'static>, ClientError> {
         let message = message.into();
         let source = match self.card().capabilities.streaming {
-            true => self.open(Operation::Stream, self.send_params(&message, true)).await?,
+            true => {
+                self.open(Operation::Stream, self.send_params(&message, true))
+                    .await?
+            }
             false => stream::iter([Ok(self.send_once(&message, false).await?)]).boxed(),
         };
         Ok(Events::new(self, source))
@@ -40,7 +48,11 @@ impl Client {
 
     /// Follows a task that has not ended, until it does or asks its next question.
     pub async fn subscribe(&self, task_id: &str) -> Result<Events<'static>, ClientError> {
-        let mut events = Events::new(self, self.open(Operation::Subscribe, json!({ "id": task_id })).await?);
+        let mut events = Events::new(
+            self,
+            self.open(Operation::Subscribe, json!({ "id": task_id }))
+                .await?,
+        );
         events.assembly.task.id = task_id.into();
         // Not every server begins with the task so far.
         events.has_gap = true;
@@ -79,7 +91,10 @@ impl<'a> Events<'a> {
 
     /// Keeps a conversation up with the events.
     pub(super) fn moving(self, thread: &'a mut Thread) -> Self {
-        Self { thread: Some(thread), ..self }
+        Self {
+            thread: Some(thread),
+            ..self
+        }
     }
 
     /// The next event, or `None` once the task has ended or asks a question.
@@ -92,19 +107,29 @@ impl<'a> Events<'a> {
             return Ok(None);
         };
         if let Event::ArtifactUpdate(update) = &event {
-            let replaced = self.assembly.artifacts.get(&update.artifact.artifact_id).filter(|_| !update.append);
+            let replaced = self
+                .assembly
+                .artifacts
+                .get(&update.artifact.artifact_id)
+                .filter(|_| !update.append);
             let size = |parts: &[Part]| {
-                parts.iter().map(|part| part.as_text().map_or_else(|| part.weight(), str::len)).sum::<usize>()
+                parts
+                    .iter()
+                    .map(|part| part.as_text().map_or_else(|| part.weight(), str::len))
+                    .sum::<usize>()
             };
             let freed = replaced.map_or(0, |artifact| size(&artifact.parts));
-            self.output_bytes = self.output_bytes.saturating_sub(freed) + size(&update.artifact.parts).max(1);
+            self.output_bytes =
+                self.output_bytes.saturating_sub(freed) + size(&update.artifact.parts).max(1);
             if self.output_bytes > self.client.link.max_bytes {
                 return Err(ClientError::TooLarge(self.client.link.max_bytes));
             }
         }
         self.assembly.apply(event.clone());
         let task = &self.assembly.task;
-        self.thread.iter_mut().for_each(|thread| thread.follow(task));
+        self.thread
+            .iter_mut()
+            .for_each(|thread| thread.follow(task));
         // Some servers open the stream of an answer with the task as it stood at the question.
         let is_news = matches!(event, Event::StatusUpdate(_)) || self.was_resumed();
         if task.status.state.is_finished() || (task.status.state.is_waiting() && is_news) {
@@ -121,7 +146,9 @@ impl<'a> Events<'a> {
 
     /// The events as a `Stream`, which ends after an error.
     pub fn into_stream(self) -> impl Stream<Item = Result<Event, ClientError>> + Send + 'a {
-        stream::try_unfold(self, |mut events| async { Ok(events.next().await?.map(|event| (event, events))) })
+        stream::try_unfold(self, |mut events| async {
+            Ok(events.next().await?.map(|event| (event, events)))
+        })
     }
 
     async fn receive(&mut self) -> Result<Option<Event>, ClientError> {
@@ -142,12 +169,19 @@ impl<'a> Events<'a> {
         let task = &self.assembly.task;
         // A resumed stream is refused if its task has ended meanwhile.
         let was_resumed = self.was_resumed();
-        let came_late = |error: &ClientError| was_resumed && matches!(error, ClientError::Refused(_));
+        let came_late =
+            |error: &ClientError| was_resumed && matches!(error, ClientError::Refused(_));
         match broke {
-            Some(error) if task.id.is_empty() || !(error.is_passing() || came_late(&error)) => return Err(error),
-            None if task.status.state.is_settled() && (!self.has_gap || task.id.is_empty()) => return Ok(None),
+            Some(error) if task.id.is_empty() || !(error.is_passing() || came_late(&error)) => {
+                return Err(error);
+            }
+            None if task.status.state.is_settled() && (!self.has_gap || task.id.is_empty()) => {
+                return Ok(None);
+            }
             None if task.id.is_empty() => {
-                return Err(ClientError::bad_response("its stream ended before it named a task"));
+                return Err(ClientError::bad_response(
+                    "its stream ended before it named a task",
+                ));
             }
             _ => {}
         }
@@ -156,7 +190,11 @@ impl<'a> Events<'a> {
         self.has_gap = !task.status.state.is_settled();
         if self.has_gap && self.client.card().capabilities.streaming {
             // If this fails, the next poll tells why.
-            self.source = self.client.open(Operation::Subscribe, json!({ "id": task.id })).await.ok();
+            self.source = self
+                .client
+                .open(Operation::Subscribe, json!({ "id": task.id }))
+                .await
+                .ok();
         }
         Ok(Some(Event::Task(task)))
     }
@@ -180,6 +218,8 @@ impl<'a> Events<'a> {
 
 impl fmt::Debug for Events<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Events").field("task_id", &self.assembly.task.id).finish_non_exhaustive()
+        f.debug_struct("Events")
+            .field("task_id", &self.assembly.task.id)
+            .finish_non_exhaustive()
     }
 }

@@ -37,7 +37,12 @@ pub struct Remote {
 impl Remote {
     /// The model will know it as the tool `a2a_<name>`.
     pub fn new(name: impl Into<String>, base_url: impl Into<String>) -> Self {
-        Self { name: name.into(), base_url: base_url.into(), builder: Client::builder(), client: OnceCell::new() }
+        Self {
+            name: name.into(),
+            base_url: base_url.into(),
+            builder: Client::builder(),
+            client: OnceCell::new(),
+        }
     }
 
     /// Connects with these settings, such as `Client::builder().bearer(token)`.
@@ -50,18 +55,26 @@ impl Remote {
     pub(super) fn check(&self, others: &[Self]) -> Result<(), Error> {
         let name = &self.name;
         if crate::model::syntax::id(name).is_some() || name.len() > LONGEST_NAME {
-            let allowed =
-                format!("it becomes a tool's name, so it has 1 to {LONGEST_NAME} ASCII letters, digits, `-` and `_`");
+            let allowed = format!(
+                "it becomes a tool's name, so it has 1 to {LONGEST_NAME} ASCII letters, digits, `-` and `_`"
+            );
             return Err(Error::setting("a remote agent's `name`", name, &allowed));
         }
-        if others.iter().any(|other| other.name.eq_ignore_ascii_case(name)) {
-            return Err(Error::new(format!("two remote agents have the name {name:?}")));
+        if others
+            .iter()
+            .any(|other| other.name.eq_ignore_ascii_case(name))
+        {
+            return Err(Error::new(format!(
+                "two remote agents have the name {name:?}"
+            )));
         }
         outbound::parse_url(&format!("the `base_url` of {name:?}"), &self.base_url).map(drop)
     }
 
     async fn client(&self) -> Result<&Client, ClientError> {
-        self.client.get_or_try_init(|| self.builder.clone().connect(&self.base_url)).await
+        self.client
+            .get_or_try_init(|| self.builder.clone().connect(&self.base_url))
+            .await
     }
 
     /// Its card, once it has been reached.
@@ -73,7 +86,9 @@ impl Remote {
 
 impl fmt::Debug for Remote {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Remote").field("name", &self.name).finish_non_exhaustive()
+        f.debug_struct("Remote")
+            .field("name", &self.name)
+            .finish_non_exhaustive()
     }
 }
 
@@ -86,14 +101,27 @@ impl Remotes {
     /// Checks the agents and fetches their cards. One that is down is tried again when called.
     pub async fn new(remotes: impl IntoIterator<Item = Remote>) -> Result<Self, Error> {
         let remotes: Arc<[Remote]> = remotes.into_iter().collect();
-        remotes.iter().enumerate().try_for_each(|(place, remote)| remote.check(&remotes[..place]))?;
-        let reached = join_all(remotes.iter().map(|remote| timeout(FIRST_CONTACT, remote.client()))).await;
+        remotes
+            .iter()
+            .enumerate()
+            .try_for_each(|(place, remote)| remote.check(&remotes[..place]))?;
+        let reached = join_all(
+            remotes
+                .iter()
+                .map(|remote| timeout(FIRST_CONTACT, remote.client())),
+        )
+        .await;
         for (remote, outcome) in remotes.iter().zip(reached) {
             match outcome.unwrap_or_else(|late| Err(ClientError::transport(late))) {
                 Err(error @ ClientError::Invalid(_)) => {
-                    return Err(Error::caused(format!("the remote agent {:?}", remote.name), error));
+                    return Err(Error::caused(
+                        format!("the remote agent {:?}", remote.name),
+                        error,
+                    ));
                 }
-                Err(error) => tracing::warn!(remote = remote.name, %error, "a remote agent is not available yet"),
+                Err(error) => {
+                    tracing::warn!(remote = remote.name, %error, "a remote agent is not available yet")
+                }
                 Ok(_) => {}
             }
         }
@@ -104,30 +132,50 @@ impl Remotes {
     ///
     /// The remote conversation is that of this turn's conversation: the message answers the remote
     /// task while that waits, and else goes to its context. Canceling the turn cancels the task.
-    pub async fn call(&self, turn: &Turn, name: &str, message: impl Into<Message>) -> Result<Answer, Error> {
+    pub async fn call(
+        &self,
+        turn: &Turn,
+        name: &str,
+        message: impl Into<Message>,
+    ) -> Result<Answer, Error> {
         let message = message.into();
         let remote = self
             .0
             .iter()
             .find(|remote| remote.name == name)
             .ok_or_else(|| Error::new(format!("there is no remote agent {name:?}")))?;
-        let failed = |error: ClientError| Error::caused(format!("the remote agent {name:?} failed"), error);
-        let client = remote.client().await.map_err(failed)?.traced(turn.traceparent());
+        let failed =
+            |error: ClientError| Error::caused(format!("the remote agent {name:?} failed"), error);
+        let client = remote
+            .client()
+            .await
+            .map_err(failed)?
+            .traced(turn.traceparent());
         let thread = recall(turn, name).await?;
         let remember = async |task: &Task| {
             let mut thread = thread.clone();
             thread.follow(task);
             turn.run()
-                .record(Fact::Remote { name: name.into(), context_id: thread.context_id, task_id: thread.task_id })
+                .record(Fact::Remote {
+                    name: name.into(),
+                    context_id: thread.context_id,
+                    task_id: thread.task_id,
+                })
                 .await
         };
 
         // Opened apart from the handler, so that a cancel meanwhile still finds the task to cancel.
         let opening = tokio::spawn(open(client, thread.clone(), message));
-        let (events, mut unfinished) =
-            opening.await.map_err(|error| Error::caused("the call was stopped", error))?.map_err(failed)?;
+        let (events, mut unfinished) = opening
+            .await
+            .map_err(|error| Error::caused("the call was stopped", error))?
+            .map_err(failed)?;
         if thread.context_id.is_none() || thread.task_id.is_some() {
-            remember(&Task { context_id: events.assembly.task.context_id.clone(), ..Task::default() }).await?;
+            remember(&Task {
+                context_id: events.assembly.task.context_id.clone(),
+                ..Task::default()
+            })
+            .await?;
         }
         let answer = events.answer().await.map_err(failed)?;
         unfinished.task = None;
@@ -139,14 +187,27 @@ impl Remotes {
 async fn recall(turn: &Turn, remote: &str) -> Result<Thread, Error> {
     let mut found = None;
     let walk = turn.tape().walk_back(|log| {
-        found = log.entries.iter().rev().find_map(|entry| match &entry.record.0 {
-            Fact::Remote { name, context_id, task_id } if name == remote => {
-                // A caller who cancels has dropped the question that was passed on to it.
-                let task_id = task_id.clone().filter(|_| state_of(&log.entries) != TaskState::Canceled);
-                Some(Thread { context_id: context_id.clone(), task_id })
-            }
-            _ => None,
-        });
+        found = log
+            .entries
+            .iter()
+            .rev()
+            .find_map(|entry| match &entry.record.0 {
+                Fact::Remote {
+                    name,
+                    context_id,
+                    task_id,
+                } if name == remote => {
+                    // A caller who cancels has dropped the question that was passed on to it.
+                    let task_id = task_id
+                        .clone()
+                        .filter(|_| state_of(&log.entries) != TaskState::Canceled);
+                    Some(Thread {
+                        context_id: context_id.clone(),
+                        task_id,
+                    })
+                }
+                _ => None,
+            });
         found.is_none()
     });
     walk.await?;
@@ -164,23 +225,39 @@ impl Drop for Unfinished {
     fn drop(&mut self) {
         if let Some(task) = self.task.take().filter(|id| !id.is_empty()) {
             let client = self.client.clone();
-            self.runtime.spawn(async move { client.cancel(&task).await });
+            self.runtime
+                .spawn(async move { client.cancel(&task).await });
         }
     }
 }
 
 /// Sends the message, and reads as far as the first event, which names the task.
-async fn open(client: Client, thread: Thread, message: Message) -> Result<(Events<'static>, Unfinished), ClientError> {
+async fn open(
+    client: Client,
+    thread: Thread,
+    message: Message,
+) -> Result<(Events<'static>, Unfinished), ClientError> {
     let send = async |thread: &Thread| -> Result<Events<'static>, ClientError> {
         let mut events = client.stream(thread.address(message.clone())).await?;
         events.next().await.map(|_| events)
     };
     let events = match send(&thread).await {
         Err(error) if error.is_about_the_task() && thread.task_id.is_some() => {
-            send(&Thread { task_id: None, ..thread }).await
+            send(&Thread {
+                task_id: None,
+                ..thread
+            })
+            .await
         }
         sent => sent,
     }?;
     let task = Some(events.assembly.task.id.clone());
-    Ok((events, Unfinished { client, task, runtime: Handle::current() }))
+    Ok((
+        events,
+        Unfinished {
+            client,
+            task,
+            runtime: Handle::current(),
+        },
+    ))
 }

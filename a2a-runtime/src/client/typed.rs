@@ -25,7 +25,12 @@ pub struct Arguments {
 impl Arguments {
     /// None yet.
     pub fn new(skill: &'static str, is_run: bool) -> Self {
-        Self { skill, is_run, fields: Map::new(), message: Message::new([]) }
+        Self {
+            skill,
+            is_run,
+            fields: Map::new(),
+            message: Message::new([]),
+        }
     }
 
     /// The whole message, for a skill that reads its turn.
@@ -35,18 +40,39 @@ impl Arguments {
 
     /// Sends them, and decodes the result.
     pub async fn call<R: Returned>(self, client: &Client) -> Result<R::Value, ClientError> {
-        let Self { skill, is_run, fields, mut message } = self;
-        let only = fields.values().next().filter(|_| is_run && fields.len() == 1);
-        let typed = client.card().skills.iter().filter(|card| card.id == skill).flat_map(|card| &card.input_modes);
-        let media_type =
-            typed.rev().find(|mode| mode.starts_with("application/vnd.") && mode.ends_with(".v1+json")).cloned();
+        let Self {
+            skill,
+            is_run,
+            fields,
+            mut message,
+        } = self;
+        let only = fields
+            .values()
+            .next()
+            .filter(|_| is_run && fields.len() == 1);
+        let typed = client
+            .card()
+            .skills
+            .iter()
+            .filter(|card| card.id == skill)
+            .flat_map(|card| &card.input_modes);
+        let media_type = typed
+            .rev()
+            .find(|mode| mode.starts_with("application/vnd.") && mode.ends_with(".v1+json"))
+            .cloned();
         match only {
             // `run` with a single string has no schema, and takes the message's text.
-            Some(only @ (Value::String(_) | Value::Null)) if media_type.is_none() => {
-                message.parts.insert(0, Part::text(only.as_str().unwrap_or_default()))
-            }
+            Some(only @ (Value::String(_) | Value::Null)) if media_type.is_none() => message
+                .parts
+                .insert(0, Part::text(only.as_str().unwrap_or_default())),
             _ if fields.is_empty() && !message.parts.is_empty() => {}
-            _ => message.parts.insert(0, Part { media_type, ..Part::data(fields.into()) }),
+            _ => message.parts.insert(
+                0,
+                Part {
+                    media_type,
+                    ..Part::data(fields.into())
+                },
+            ),
         }
         R::from_answer(client.send(message.for_skill(skill)).await?)
     }
@@ -102,12 +128,20 @@ pub trait Returned {
 }
 
 fn completed(answer: Answer) -> Result<Answer, ClientError> {
-    if answer.state() == TaskState::Completed { Ok(answer) } else { Err(ClientError::NotCompleted(Box::new(answer))) }
+    if answer.state() == TaskState::Completed {
+        Ok(answer)
+    } else {
+        Err(ClientError::NotCompleted(Box::new(answer)))
+    }
 }
 
 /// What the handler returned comes after all that it wrote while it worked.
 fn result_parts(answer: &Answer) -> &[Part] {
-    answer.task().artifacts.last().map_or(&[], |artifact| &artifact.parts)
+    answer
+        .task()
+        .artifacts
+        .last()
+        .map_or(&[], |artifact| &artifact.parts)
 }
 
 macro_rules! returned {

@@ -28,7 +28,11 @@ const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; c
 const SCRIPT: &str = "text/javascript; charset=utf-8";
 const FILES: [(&str, &str, &str); 8] = [
     ("", "text/html; charset=utf-8", include_str!("index.html")),
-    ("style.css", "text/css; charset=utf-8", include_str!("style.css")),
+    (
+        "style.css",
+        "text/css; charset=utf-8",
+        include_str!("style.css"),
+    ),
     ("main.js", SCRIPT, include_str!("main.js")),
     ("dom.js", SCRIPT, include_str!("dom.js")),
     ("rpc.js", SCRIPT, include_str!("rpc.js")),
@@ -47,14 +51,29 @@ struct Console {
 pub(crate) fn router(endpoints: Vec<Arc<Endpoint>>) -> (Router, String) {
     let token = format!("{:032x}", rand::random::<u128>());
     let address = format!("{BASE}/{token}/");
-    let console = Arc::new(Console { endpoints, token: Secret(token) });
-    let at = |path: &str| format!("{BASE}/{{token}}/{path}");
-    let files = FILES.into_iter().fold(Router::new(), |router, (path, media_type, text)| {
-        router.route(&at(path), get(move || async move { ([(CONTENT_TYPE, media_type)], text) }))
+    let console = Arc::new(Console {
+        endpoints,
+        token: Secret(token),
     });
-    let router = files.route(&at("agents"), get(agents)).route(&at("agents/{agent}/tasks"), get(tasks));
+    let at = |path: &str| format!("{BASE}/{{token}}/{path}");
+    let files = FILES
+        .into_iter()
+        .fold(Router::new(), |router, (path, media_type, text)| {
+            router.route(
+                &at(path),
+                get(move || async move { ([(CONTENT_TYPE, media_type)], text) }),
+            )
+        });
+    let router = files
+        .route(&at("agents"), get(agents))
+        .route(&at("agents/{agent}/tasks"), get(tasks));
     let router = router.route(&at("agents/{agent}/tasks/{task}"), get(task));
-    (router.route_layer(from_fn_with_state(console.clone(), guard)).with_state(console), address)
+    (
+        router
+            .route_layer(from_fn_with_state(console.clone(), guard))
+            .with_state(console),
+        address,
+    )
 }
 
 async fn guard(State(console): State<Arc<Console>>, request: Request, next: Next) -> Response {
@@ -68,19 +87,32 @@ async fn guard(State(console): State<Arc<Console>>, request: Request, next: Next
         (REFERRER_POLICY, "no-referrer"),
         (X_CONTENT_TYPE_OPTIONS, "nosniff"),
         (CACHE_CONTROL, "no-store"),
-        (HeaderName::from_static("cross-origin-resource-policy"), "same-origin"),
-        (HeaderName::from_static("cross-origin-opener-policy"), "same-origin"),
+        (
+            HeaderName::from_static("cross-origin-resource-policy"),
+            "same-origin",
+        ),
+        (
+            HeaderName::from_static("cross-origin-opener-policy"),
+            "same-origin",
+        ),
     ];
-    response.headers_mut().extend(headers.map(|(name, value)| (name, HeaderValue::from_static(value))));
+    response
+        .headers_mut()
+        .extend(headers.map(|(name, value)| (name, HeaderValue::from_static(value))));
     response
 }
 
 async fn agents(State(console): State<Arc<Console>>) -> Response {
     let agent = |endpoint: &Arc<Endpoint>| {
-        let (catalog, store) = (&endpoint.engine.catalog, endpoint.engine.journals.store.describe());
+        let (catalog, store) = (
+            &endpoint.engine.catalog,
+            endpoint.engine.journals.store.describe(),
+        );
         json!({ "id": &*catalog.id, "name": catalog.about.name, "cardPath": format!("{}{WELL_KNOWN_AGENT_CARD_PATH}", endpoint.prefix), "store": store })
     };
-    json_response(json::to_vec(&console.endpoints.iter().map(agent).collect::<Value>()))
+    json_response(json::to_vec(
+        &console.endpoints.iter().map(agent).collect::<Value>(),
+    ))
 }
 
 impl Console {
@@ -97,9 +129,19 @@ async fn tasks(
     State(console): State<Arc<Console>>,
     Path((_, agent)): Path<(String, String)>,
 ) -> Result<Response, StatusCode> {
-    let recent = console.endpoint(&agent)?.engine.journals.store.recent(&agent, RECENT).await;
+    let recent = console
+        .endpoint(&agent)?
+        .engine
+        .journals
+        .store
+        .recent(&agent, RECENT)
+        .await;
     Ok(json_response(json::to_vec(
-        &recent.map_err(|_| StatusCode::SERVICE_UNAVAILABLE)?.iter().map(summary).collect::<Value>(),
+        &recent
+            .map_err(|_| StatusCode::SERVICE_UNAVAILABLE)?
+            .iter()
+            .map(summary)
+            .collect::<Value>(),
     )))
 }
 
@@ -109,20 +151,41 @@ async fn task(
     request: Request,
 ) -> Result<Response, StatusCode> {
     let mut query = form_urlencoded::parse(request.uri().query().unwrap_or_default().as_bytes());
-    let owner = query.find(|(name, owner)| name == "owner" && !owner.is_empty()).map(|(_, owner)| owner.into());
-    let (store, id) =
-        (&console.endpoint(&agent)?.engine.journals.store, id.parse().map_err(|_| StatusCode::NOT_FOUND)?);
-    let log = store.read(&Scope { agent: agent.into(), owner }, id, 0).await;
-    let log = log.map_err(|_| StatusCode::SERVICE_UNAVAILABLE)?.ok_or(StatusCode::NOT_FOUND)?;
+    let owner = query
+        .find(|(name, owner)| name == "owner" && !owner.is_empty())
+        .map(|(_, owner)| owner.into());
+    let (store, id) = (
+        &console.endpoint(&agent)?.engine.journals.store,
+        id.parse().map_err(|_| StatusCode::NOT_FOUND)?,
+    );
+    let log = store
+        .read(
+            &Scope {
+                agent: agent.into(),
+                owner,
+            },
+            id,
+            0,
+        )
+        .await;
+    let log = log
+        .map_err(|_| StatusCode::SERVICE_UNAVAILABLE)?
+        .ok_or(StatusCode::NOT_FOUND)?;
     let mut whole = summary(&log);
-    whole["entries"] = log.entries.iter().map(|entry| json!({ "at": entry.at.0, "record": entry.record })).collect();
+    whole["entries"] = log
+        .entries
+        .iter()
+        .map(|entry| json!({ "at": entry.at.0, "record": entry.record }))
+        .collect();
     Ok(json_response(json::to_vec(&whole)))
 }
 
 fn summary(TaskLog { info, entries }: &TaskLog) -> Value {
     let (state, updated) = last_status(entries).unwrap_or_default();
-    let opening =
-        entries.first().and_then(|entry| entry.record.received()).map(|received| excerpt(&received.message.text()));
+    let opening = entries
+        .first()
+        .and_then(|entry| entry.record.received())
+        .map(|received| excerpt(&received.message.text()));
     json!({
         "id": info.id.to_string(),
         "owner": info.scope.owner.as_deref(),

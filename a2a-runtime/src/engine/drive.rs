@@ -24,7 +24,9 @@ pub(super) struct Slot(Arc<Engine>);
 
 impl Drop for Slot {
     fn drop(&mut self) {
-        if self.0.running.fetch_sub(1, Ordering::SeqCst) == 1 && self.0.stopping.load(Ordering::SeqCst) {
+        if self.0.running.fetch_sub(1, Ordering::SeqCst) == 1
+            && self.0.stopping.load(Ordering::SeqCst)
+        {
             self.0.drained.notify_waiters();
         }
     }
@@ -32,14 +34,18 @@ impl Drop for Slot {
 
 impl Engine {
     pub(super) fn admit(self: &Arc<Self>) -> Outcome<Slot> {
-        let (others, most) = (self.running.fetch_add(1, Ordering::SeqCst), self.rules.limits.running_tasks);
+        let (others, most) = (
+            self.running.fetch_add(1, Ordering::SeqCst),
+            self.rules.limits.running_tasks,
+        );
         let slot = Slot(self.clone());
         if self.stopping.load(Ordering::SeqCst) {
             return Err(ErrorKind::Unavailable.says("the server is shutting down"));
         }
         if others >= most {
-            let message =
-                format!("the agent is at its limit of {most} running tasks (`running_tasks`); try again later");
+            let message = format!(
+                "the agent is at its limit of {most} running tasks (`running_tasks`); try again later"
+            );
             return Err(ErrorKind::Unavailable.says(message));
         }
         Ok(slot)
@@ -53,7 +59,10 @@ impl Engine {
         skill: &Handler,
         origin: &Origin,
     ) -> Run {
-        let Origin { caller, traceparent } = origin.clone();
+        let Origin {
+            caller,
+            traceparent,
+        } = origin.clone();
         let start = Start {
             caller,
             traceparent,
@@ -82,7 +91,9 @@ impl Engine {
                 return;
             }
             let _measured = measure::turn(&run);
-            let mut handler = AssertUnwindSafe(call(Turn::new(run.clone(), engine.catalog.clone()))).catch_unwind();
+            let mut handler =
+                AssertUnwindSafe(call(Turn::new(run.clone(), engine.catalog.clone())))
+                    .catch_unwind();
             let outcome = match (&mut handler).now_or_never() {
                 Some(outcome) => outcome,
                 None => {
@@ -109,10 +120,15 @@ impl Engine {
     /// Ends when the turn is over or out of time.
     async fn stopped(&self, run: &Run) {
         let timed_out = async {
-            let Some(limit) = self.rules.timeout else { return pending().await };
+            let Some(limit) = self.rules.timeout else {
+                return pending().await;
+            };
             let spent = running_time(&run.journal.log().entries);
             tokio::time::sleep(limit.saturating_sub(spent)).await;
-            run.fail(format!("The task ran for longer than its limit of {limit:?} (`timeout`)."), None);
+            run.fail(
+                format!("The task ran for longer than its limit of {limit:?} (`timeout`)."),
+                None,
+            );
         };
         tokio::select! {
             biased;
@@ -124,6 +140,11 @@ impl Engine {
 
 /// Leaves out the time spent waiting for an answer, or for a restart.
 fn running_time(entries: &[Arc<LogEntry>]) -> Duration {
-    let ran = |pair: &&[Arc<LogEntry>]| !matches!(pair[1].record.0, Fact::Message(_) | Fact::Resumed {});
-    entries.windows(2).filter(ran).map(|pair| pair[1].at.since(pair[0].at)).sum()
+    let ran =
+        |pair: &&[Arc<LogEntry>]| !matches!(pair[1].record.0, Fact::Message(_) | Fact::Resumed {});
+    entries
+        .windows(2)
+        .filter(ran)
+        .map(|pair| pair[1].at.since(pair[0].at))
+        .sum()
 }

@@ -13,11 +13,16 @@ use crate::store::StoreError;
 
 /// Waits for something in a task's log, going on with a new journal if another replica's write
 /// ended this one.
-async fn until<T>(journal: &mut Arc<Journal>, mut look: impl FnMut(&Log) -> Option<T>) -> Outcome<T> {
+async fn until<T>(
+    journal: &mut Arc<Journal>,
+    mut look: impl FnMut(&Log) -> Option<T>,
+) -> Outcome<T> {
     loop {
         let reopened = match journal.until(&mut look).await {
             Ok(found) => return Ok(found),
-            Err(StoreError::Conflict) => Box::pin(journal.journals.open(&journal.info.scope, journal.info.id)).await,
+            Err(StoreError::Conflict) => {
+                Box::pin(journal.journals.open(&journal.info.scope, journal.info.id)).await
+            }
             Err(error) => Err(error),
         };
         let reopened = reopened.and_then(|journal| journal.ok_or(StoreError::Conflict));
@@ -34,7 +39,14 @@ pub(crate) struct Accepted {
 
 impl Accepted {
     fn task(&self, entries: &[Arc<LogEntry>]) -> Event {
-        Event::Task(fold(&self.journal.info, entries, View { history: self.history, artifacts: true }))
+        Event::Task(fold(
+            &self.journal.info,
+            entries,
+            View {
+                history: self.history,
+                artifacts: true,
+            },
+        ))
     }
 
     /// The task as it stands.
@@ -53,7 +65,8 @@ impl Accepted {
             Some(log.entries[..=next].to_vec())
         });
         let entries = turn.await?;
-        Ok(direct_answer(&self.journal.info, &entries).map_or_else(|| self.task(&entries), Event::Message))
+        Ok(direct_answer(&self.journal.info, &entries)
+            .map_or_else(|| self.task(&entries), Event::Message))
     }
 
     /// The events of this message's turn.
@@ -102,11 +115,19 @@ impl Follower {
             if self.ended {
                 return None;
             }
-            let (info, cursor, is_news) = (self.journal.info.clone(), self.cursor, self.cursor >= self.start);
+            let (info, cursor, is_news) = (
+                self.journal.info.clone(),
+                self.cursor,
+                self.cursor >= self.start,
+            );
             let read = until(&mut self.journal, |log| {
                 let record = &log.shown().get(cursor)?.record;
-                let events = (is_news || record.is_output()).then(|| events(&info, &log.entries[..=cursor]));
-                Some((events, record.state().filter(|_| is_news).unwrap_or_default()))
+                let events =
+                    (is_news || record.is_output()).then(|| events(&info, &log.entries[..=cursor]));
+                Some((
+                    events,
+                    record.state().filter(|_| is_news).unwrap_or_default(),
+                ))
             });
             match read.await {
                 Ok((events, state)) => {

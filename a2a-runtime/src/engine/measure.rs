@@ -14,8 +14,13 @@ pub(super) fn turn(run: &Run) -> impl Sized {
         fn drop(&mut self) {
             let Self(run, started, running) = self;
             running.decrement(1);
-            let ended = run.journal.log().entries[run.turn..].iter().find(|entry| entry.record.settles()).cloned();
-            let state = ended.and_then(|entry| entry.record.state()).map_or("interrupted", |state| state.word());
+            let ended = run.journal.log().entries[run.turn..]
+                .iter()
+                .find(|entry| entry.record.settles())
+                .cloned();
+            let state = ended
+                .and_then(|entry| entry.record.state())
+                .map_or("interrupted", |state| state.word());
             let (agent, skill) = (&run.journal.info.scope.agent, &run.journal.info.skill);
             metrics::counter!("a2a_turns_total", "agent" => agent.clone(), "skill" => skill.clone(), "state" => state)
                 .increment(1);
@@ -24,7 +29,8 @@ pub(super) fn turn(run: &Run) -> impl Sized {
         }
     }
 
-    let running = metrics::gauge!("a2a_running_tasks", "agent" => run.journal.info.scope.agent.clone());
+    let running =
+        metrics::gauge!("a2a_running_tasks", "agent" => run.journal.info.scope.agent.clone());
     running.increment(1);
     Measured(run, std::time::Instant::now(), running)
 }

@@ -63,40 +63,56 @@ type Outcome<T> = Result<T, ProtocolError>;
 
 impl Engine {
     fn scope(&self, caller: &Caller) -> Scope {
-        Scope { agent: self.catalog.id.clone(), owner: caller.id.clone() }
+        Scope {
+            agent: self.catalog.id.clone(),
+            owner: caller.id.clone(),
+        }
     }
 
     async fn open(&self, caller: &Caller, id: &str) -> Outcome<Arc<Journal>> {
         let journal = self.journals.open(&self.scope(caller), task_id(id)?).await;
-        journal.map_err(|error| self.unavailable(&error))?.ok_or_else(|| ProtocolError::no_task(id))
+        journal
+            .map_err(|error| self.unavailable(&error))?
+            .ok_or_else(|| ProtocolError::no_task(id))
     }
 
     /// For a request that changed nothing. The cause is for the operator alone.
     fn unavailable(&self, error: &StoreError) -> ProtocolError {
         if let StoreError::Failed(cause) | StoreError::Damaged(cause) = error {
-            self.journals.report_fault(&self.catalog.id, "the store failed", cause);
+            self.journals
+                .report_fault(&self.catalog.id, "the store failed", cause);
         }
         ErrorKind::Unavailable.says(match error {
-            StoreError::Full => "the store is full of running tasks (`memory_bytes`); try again later",
+            StoreError::Full => {
+                "the store is full of running tasks (`memory_bytes`); try again later"
+            }
             _ => "the agent's store is not available; try again later",
         })
     }
 }
 
 fn task_id(text: &str) -> Outcome<TaskId> {
-    let id = text.parse().ok().filter(|_| text.len() == uuid::fmt::Hyphenated::LENGTH);
+    let id = text
+        .parse()
+        .ok()
+        .filter(|_| text.len() == uuid::fmt::Hyphenated::LENGTH);
     id.ok_or_else(|| ProtocolError::no_task(text))
 }
 
 /// For a task whose log can no longer be followed here.
 fn interrupted(id: TaskId, error: &StoreError) -> ProtocolError {
     let message = match error {
-        StoreError::Full => format!("task {id} could not be stored, because the store is full (`memory_bytes`)"),
+        StoreError::Full => {
+            format!("task {id} could not be stored, because the store is full (`memory_bytes`)")
+        }
         StoreError::Conflict => return ProtocolError::no_task(&id_text(id)),
         StoreError::Closed => format!("the server is shutting down; ask for task {id} again later"),
         _ => format!("task {id} could not be stored; ask for it again later"),
     };
-    ProtocolError { task_id: Some(id_text(id)), ..ErrorKind::Internal.says(message) }
+    ProtocolError {
+        task_id: Some(id_text(id)),
+        ..ErrorKind::Internal.says(message)
+    }
 }
 
 fn history_length(requested: Option<i32>) -> Outcome<usize> {

@@ -14,21 +14,40 @@ use crate::store::{Append, ListQuery, Position, StoreError};
 impl Engine {
     /// The entries of the caller's task, from number `from` on.
     pub(crate) async fn read(&self, caller: &Caller, id: &str, from: u64) -> Outcome<TaskLog> {
-        let log = self.journals.store.read(&self.scope(caller), task_id(id)?, from).await;
-        log.map_err(|error| self.unavailable(&error))?.ok_or_else(|| ProtocolError::no_task(id))
+        let log = self
+            .journals
+            .store
+            .read(&self.scope(caller), task_id(id)?, from)
+            .await;
+        log.map_err(|error| self.unavailable(&error))?
+            .ok_or_else(|| ProtocolError::no_task(id))
     }
 
-    pub(crate) async fn get(&self, caller: &Caller, id: &str, history: Option<i32>) -> Outcome<Task> {
-        let view = View { history: history_length(history)?, artifacts: true };
+    pub(crate) async fn get(
+        &self,
+        caller: &Caller,
+        id: &str,
+        history: Option<i32>,
+    ) -> Outcome<Task> {
+        let view = View {
+            history: history_length(history)?,
+            artifacts: true,
+        };
         let log = self.read(caller, id, 0).await?;
         Ok(fold(&log.info, &log.entries, view))
     }
 
     pub(crate) async fn list(&self, caller: &Caller, request: ListTasks) -> Outcome<TaskPage> {
-        let view = View { history: history_length(request.history_length)?, artifacts: request.include_artifacts };
+        let view = View {
+            history: history_length(request.history_length)?,
+            artifacts: request.include_artifacts,
+        };
         let size = page_size(request.page_size)?;
         let before = request.page_token.as_deref().map(read_token).transpose()?;
-        let mut page = TaskPage { page_size: size as u64, ..TaskPage::default() };
+        let mut page = TaskPage {
+            page_size: size as u64,
+            ..TaskPage::default()
+        };
         match &request.context_id {
             // For an anonymous caller, knowing an id is the only proof that a task is its own.
             None if caller.id().is_none() => return Ok(page),
@@ -38,19 +57,30 @@ impl Engine {
         let query = ListQuery {
             scope: self.scope(caller),
             context_id: request.context_id.map(Into::into),
-            state: request.status.filter(|state| *state != TaskState::Unspecified),
+            state: request
+                .status
+                .filter(|state| *state != TaskState::Unspecified),
             since: request.status_timestamp_after,
             before,
             limit: size + 1,
             with_output: view.artifacts,
         };
-        let (logs, total) = self.journals.store.list(&query).await.map_err(|error| self.unavailable(&error))?;
+        let (logs, total) = self
+            .journals
+            .store
+            .list(&query)
+            .await
+            .map_err(|error| self.unavailable(&error))?;
         if logs.len() > size {
             let last = &logs[size - 1];
             let (_, at) = last_status(&last.entries).unwrap_or_default();
             page.next_page_token = format!("{}.{}", at.0, last.info.id.simple());
         }
-        page.tasks = logs.iter().take(size).map(|log| fold(&log.info, &log.entries, view)).collect();
+        page.tasks = logs
+            .iter()
+            .take(size)
+            .map(|log| fold(&log.info, &log.entries, view))
+            .collect();
         page.total_size = total;
         Ok(page)
     }
@@ -74,14 +104,19 @@ impl Engine {
         }
         // Another replica is writing, and may do so faster than we can catch up.
         loop {
-            let append =
-                Append { task: journal.info.clone(), first: None, entries: vec![LogEntry::now(canceled().into())] };
+            let append = Append {
+                task: journal.info.clone(),
+                first: None,
+                entries: vec![LogEntry::now(canceled().into())],
+            };
             let outcome = self.journals.store.append(append).await;
             self.journals.pushed.notify_one();
             let entries = self.open(caller, id).await?.log().shown().to_vec();
             match outcome {
                 Ok(()) => return self.get(caller, id, None).await,
-                Err(StoreError::Conflict) if state_of(&entries).is_finished() => return Err(refusal()),
+                Err(StoreError::Conflict) if state_of(&entries).is_finished() => {
+                    return Err(refusal());
+                }
                 Err(StoreError::Conflict) => {}
                 Err(error) => return Err(self.unavailable(&error)),
             }
@@ -92,23 +127,27 @@ impl Engine {
         let journal = self.open(caller, id).await?;
         // What was pushed before now may already have been shown, by a read of the store.
         let length = journal.log().entries.len();
-        let entries = journal.until(|log| (log.committed >= length.max(1)).then(|| log.shown().to_vec())).await;
+        let entries = journal
+            .until(|log| (log.committed >= length.max(1)).then(|| log.shown().to_vec()))
+            .await;
         let entries = match entries {
             Ok(entries) => entries,
             Err(StoreError::Conflict) => return Box::pin(self.subscribe(caller, id)).await,
             Err(error) => return Err(self.unavailable(&error)),
         };
         match state_of(&entries) {
-            state if state.is_finished() => {
-                Err(ErrorKind::UnsupportedOperation
-                    .says(format!("task {id} is {state}; get it instead of subscribing")))
-            }
+            state if state.is_finished() => Err(ErrorKind::UnsupportedOperation.says(format!(
+                "task {id} is {state}; get it instead of subscribing"
+            ))),
             _ => Ok(Follower::new(journal, &entries, usize::MAX)),
         }
     }
 }
 
 fn read_token(token: &str) -> Outcome<Position> {
-    let position = token.split_once('.').and_then(|(at, id)| Some((Timestamp(at.parse().ok()?), id.parse().ok()?)));
-    position.ok_or_else(|| ProtocolError::field("pageToken", "is not one that this server gave out"))
+    let position = token
+        .split_once('.')
+        .and_then(|(at, id)| Some((Timestamp(at.parse().ok()?), id.parse().ok()?)));
+    position
+        .ok_or_else(|| ProtocolError::field("pageToken", "is not one that this server gave out"))
 }

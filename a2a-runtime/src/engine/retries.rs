@@ -21,8 +21,12 @@ pub(super) fn key(scope: &Scope, message: &Message, request_metadata: &Metadata)
     let id = uuid::Uuid::try_parse(&message.message_id).ok()?;
     let mut digest = Digest(Xxh3Default::new());
     digest.0.update(id.as_bytes());
-    for name in [Some(&*scope.agent), scope.owner.as_deref(), message.task_id.as_deref(), message.context_id.as_deref()]
-    {
+    for name in [
+        Some(&*scope.agent),
+        scope.owner.as_deref(),
+        message.task_id.as_deref(),
+        message.context_id.as_deref(),
+    ] {
         digest.add(b'n', name.unwrap_or_default().as_bytes());
     }
     digest.add_metadata(request_metadata);
@@ -34,8 +38,12 @@ pub(super) fn key(scope: &Scope, message: &Message, request_metadata: &Metadata)
             Content::Url(url) => digest.add(b'u', url.as_bytes()),
             Content::Data(value) => digest.add_json(value),
         }
-        part.media_type.iter().for_each(|mode| digest.add(b'm', mode.as_bytes()));
-        part.filename.iter().for_each(|name| digest.add(b'f', name.as_bytes()));
+        part.media_type
+            .iter()
+            .for_each(|mode| digest.add(b'm', mode.as_bytes()));
+        part.filename
+            .iter()
+            .for_each(|name| digest.add(b'f', name.as_bytes()));
         digest.add_metadata(&part.metadata);
     }
     Some(digest.0.digest128())
@@ -45,7 +53,8 @@ struct Digest(Xxh3Default);
 
 impl Digest {
     fn add(&mut self, tag: u8, bytes: &[u8]) {
-        self.0.update(&((bytes.len() as u64) << 8 | u64::from(tag)).to_le_bytes());
+        self.0
+            .update(&((bytes.len() as u64) << 8 | u64::from(tag)).to_le_bytes());
         self.0.update(bytes);
     }
 
@@ -86,7 +95,8 @@ pub(super) struct Retries {
 impl Retries {
     pub(super) fn find(&self, key: u128, now: Timestamp) -> Option<TaskId> {
         let task = self.newer.get(&key).or_else(|| self.older.get(&key));
-        task.copied().filter(|task| *task >= first_id_at(now.minus(WINDOW)))
+        task.copied()
+            .filter(|task| *task >= first_id_at(now.minus(WINDOW)))
     }
 
     pub(super) fn insert(&mut self, key: u128, task: TaskId) {
@@ -98,8 +108,16 @@ impl Retries {
     }
 
     /// Fails if the key has come to stand for a task other than `expected`.
-    pub(super) fn claim(&mut self, key: u128, now: Timestamp, expected: Option<TaskId>, task: TaskId) -> bool {
-        let is_free = self.find(key, now).is_none_or(|holder| Some(holder) == expected);
+    pub(super) fn claim(
+        &mut self,
+        key: u128,
+        now: Timestamp,
+        expected: Option<TaskId>,
+        task: TaskId,
+    ) -> bool {
+        let is_free = self
+            .find(key, now)
+            .is_none_or(|holder| Some(holder) == expected);
         if is_free {
             self.insert(key, task);
         }

@@ -39,22 +39,51 @@ impl Engine {
         let scope = self.scope(&origin.caller);
         let (mut received, task_id, context_id) = self.receive(&scope, &origin.caller, *request)?;
         for _ in 0..ATTEMPTS {
-            let Placed { journal, entry, ahead } = match &task_id {
-                Some(id) => Box::pin(self.carry_on(origin, id, context_id.as_deref(), received)).await?,
-                None => self.start(origin, context_id.as_deref(), received, waits).await?,
+            let Placed {
+                journal,
+                entry,
+                ahead,
+            } = match &task_id {
+                Some(id) => {
+                    Box::pin(self.carry_on(origin, id, context_id.as_deref(), received)).await?
+                }
+                None => {
+                    self.start(origin, context_id.as_deref(), received, waits)
+                        .await?
+                }
             };
-            let committed =
-                if ahead { Ok(()) } else { journal.until(|log| (log.committed > entry).then_some(())).await };
+            let committed = if ahead {
+                Ok(())
+            } else {
+                journal
+                    .until(|log| (log.committed > entry).then_some(()))
+                    .await
+            };
             let original = match committed {
-                Ok(()) => return Ok(Accepted { journal, entry, history }),
+                Ok(()) => {
+                    return Ok(Accepted {
+                        journal,
+                        entry,
+                        history,
+                    });
+                }
                 Err(StoreError::Conflict) => None,
-                Err(StoreError::Duplicate(id)) => Box::pin(self.journals.open(&scope, id)).await.ok().flatten(),
+                Err(StoreError::Duplicate(id)) => Box::pin(self.journals.open(&scope, id))
+                    .await
+                    .ok()
+                    .flatten(),
                 Err(error) => return Err(self.unavailable(&error)),
             };
             if let Some(journal) = original {
-                return Ok(Accepted { journal, entry: 0, history });
+                return Ok(Accepted {
+                    journal,
+                    entry: 0,
+                    history,
+                });
             }
-            let Some(again) = journal.log().entries[entry].record.received().cloned() else { break };
+            let Some(again) = journal.log().entries[entry].record.received().cloned() else {
+                break;
+            };
             received = Box::new(again);
         }
         Err(self.unavailable(&StoreError::Conflict))
@@ -67,25 +96,44 @@ impl Engine {
         caller: &Caller,
         request: SendRequest,
     ) -> Outcome<(Box<Received>, Option<String>, Option<String>)> {
-        let mut message = request.message.ok_or_else(|| ProtocolError::field("message", "is missing"))?;
+        let mut message = request
+            .message
+            .ok_or_else(|| ProtocolError::field("message", "is missing"))?;
         self.check_message(&message)?;
         let retry_key = retries::key(scope, &message, &request.metadata);
         let (task_id, context_id) = (message.task_id.take(), message.context_id.take());
-        let received =
-            Received { message, request_metadata: request.metadata, scopes: caller.scopes().to_vec(), retry_key };
+        let received = Received {
+            message,
+            request_metadata: request.metadata,
+            scopes: caller.scopes().to_vec(),
+            retry_key,
+        };
         Ok((Box::new(received), task_id, context_id))
     }
 
     fn check_message(&self, message: &Message) -> Outcome<()> {
         let most = self.rules.limits.parts;
         let (field, fault) = match message {
-            Message { message_id, .. } if message_id.is_empty() => ("messageId", "is missing".into()),
-            Message { role: Role::Unspecified | Role::Agent, .. } => ("role", "must be ROLE_USER".into()),
-            Message { parts, .. } if parts.is_empty() => ("parts", "must have at least one part".into()),
-            Message { parts, .. } if parts.len() > most => ("parts", format!("is over the limit of {most} (`parts`)")),
-            Message { context_id: Some(id), .. } if id.len() > MAX_KEY_BYTES => {
-                ("contextId", format!("is over the limit of {MAX_KEY_BYTES} bytes"))
+            Message { message_id, .. } if message_id.is_empty() => {
+                ("messageId", "is missing".into())
             }
+            Message {
+                role: Role::Unspecified | Role::Agent,
+                ..
+            } => ("role", "must be ROLE_USER".into()),
+            Message { parts, .. } if parts.is_empty() => {
+                ("parts", "must have at least one part".into())
+            }
+            Message { parts, .. } if parts.len() > most => {
+                ("parts", format!("is over the limit of {most} (`parts`)"))
+            }
+            Message {
+                context_id: Some(id),
+                ..
+            } if id.len() > MAX_KEY_BYTES => (
+                "contextId",
+                format!("is over the limit of {MAX_KEY_BYTES} bytes"),
+            ),
             _ => return Ok(()),
         };
         Err(ProtocolError::field(format!("message.{field}"), fault))
@@ -111,7 +159,9 @@ impl Engine {
         waits: bool,
     ) -> Outcome<Placed> {
         let (journals, caller) = (&self.journals, &origin.caller);
-        context_id.map_or(Ok(()), |id| self.check_context(caller, "message.contextId", id))?;
+        context_id.map_or(Ok(()), |id| {
+            self.check_context(caller, "message.contextId", id)
+        })?;
         // A shared store knows a retry itself.
         let key = received.retry_key.filter(|_| !journals.shared);
         loop {
@@ -123,7 +173,11 @@ impl Engine {
                 }
                 let found = Box::pin(journals.open(&self.scope(caller), id)).await;
                 if let Some(journal) = found.map_err(|error| self.unavailable(&error))? {
-                    return Ok(Placed { journal, entry: 0, ahead: false });
+                    return Ok(Placed {
+                        journal,
+                        entry: 0,
+                        ahead: false,
+                    });
                 }
             }
 
@@ -137,11 +191,16 @@ impl Engine {
 
             let (id, mut text) = (new_id(created), TaskId::encode_buffer());
             let (tape, fixed_tape) = match &self.rules.tapes {
-                Tapes::Auto { prefix } => ([prefix, "_", &*id.hyphenated().encode_lower(&mut text)].concat(), false),
+                Tapes::Auto { prefix } => (
+                    [prefix, "_", &*id.hyphenated().encode_lower(&mut text)].concat(),
+                    false,
+                ),
                 Tapes::Fixed { name } => (name.clone(), true),
             };
-            let context_id =
-                context_id.map_or_else(|| (&*new_id(created).hyphenated().encode_lower(&mut text)).into(), Into::into);
+            let context_id = context_id.map_or_else(
+                || (&*new_id(created).hyphenated().encode_lower(&mut text)).into(),
+                Into::into,
+            );
             let info = TaskInfo {
                 id,
                 scope: self.scope(caller),
@@ -156,14 +215,20 @@ impl Engine {
             if key.is_some_and(|key| !lock(&self.retries).claim(key, created, earlier, id)) {
                 continue;
             }
-            let ahead =
-                waits && !skill.declared.is_flow && !journals.shared && !journals.failing.load(Ordering::Relaxed);
+            let ahead = waits
+                && !skill.declared.is_flow
+                && !journals.shared
+                && !journals.failing.load(Ordering::Relaxed);
             let run = journal.change(|log| {
                 log.ran_ahead = ahead;
                 self.begin(&journal, log, Fact::Message(received), skill, origin)
             });
             self.drive(run, skill, call, slot, ahead);
-            return Ok(Placed { journal, entry: 0, ahead });
+            return Ok(Placed {
+                journal,
+                entry: 0,
+                ahead,
+            });
         }
     }
 
@@ -178,36 +243,65 @@ impl Engine {
         while let Some(answer) = &received {
             let journal = self.open(&origin.caller, id).await?;
             if context_id.is_some_and(|given| *given != *journal.info.context_id) {
-                return Err(ProtocolError::field("message.contextId", "is not the context of that task"));
+                return Err(ProtocolError::field(
+                    "message.contextId",
+                    "is not the context of that task",
+                ));
             }
             let (messages, state, length) = {
                 let log = journal.log();
-                let messages =
-                    log.entries.iter().cloned().enumerate().filter(|(_, entry)| entry.record.received().is_some());
-                (messages.collect::<Vec<(usize, Arc<LogEntry>)>>(), log.state, log.entries.len())
+                let messages = log
+                    .entries
+                    .iter()
+                    .cloned()
+                    .enumerate()
+                    .filter(|(_, entry)| entry.record.received().is_some());
+                (
+                    messages.collect::<Vec<(usize, Arc<LogEntry>)>>(),
+                    log.state,
+                    log.entries.len(),
+                )
             };
             // Before the state, so that a resent "yes" never answers the next question.
-            let is_copy = |entry: &LogEntry| answer.retry_key.is_some() && entry.record.retry_key() == answer.retry_key;
+            let is_copy = |entry: &LogEntry| {
+                answer.retry_key.is_some() && entry.record.retry_key() == answer.retry_key
+            };
             if let Some((entry, _)) = messages.iter().find(|(_, entry)| is_copy(entry)) {
-                return Ok(Placed { entry: *entry, journal, ahead: false });
+                return Ok(Placed {
+                    entry: *entry,
+                    journal,
+                    ahead: false,
+                });
             }
-            let refuse = |why: String| Err(ErrorKind::UnsupportedOperation.says(format!("task {id} {why}")));
+            let refuse =
+                |why: String| Err(ErrorKind::UnsupportedOperation.says(format!("task {id} {why}")));
             let skill = match self.catalog.skill(&journal.info.skill) {
                 _ if state.is_finished() => {
-                    return refuse(format!("is {state}; send the message with only its contextId"));
+                    return refuse(format!(
+                        "is {state}; send the message with only its contextId"
+                    ));
                 }
-                _ if !state.is_waiting() => return refuse("is still working, and takes no message now".into()),
+                _ if !state.is_waiting() => {
+                    return refuse("is still working, and takes no message now".into());
+                }
                 None => return refuse("belongs to a skill that the agent no longer has".into()),
                 Some(skill) => skill,
             };
             route::permit(skill, &origin.caller, &answer.message, true)?;
 
-            let earlier = messages.iter().filter_map(|(_, entry)| entry.record.received());
+            let earlier = messages
+                .iter()
+                .filter_map(|(_, entry)| entry.record.received());
             let mut all = earlier.chain([&**answer]).map(|received| &received.message);
             let declared = &skill.declared;
-            let first = if declared.is_default && !declared.is_flow { all.by_ref().last() } else { all.next() };
+            let first = if declared.is_default && !declared.is_flow {
+                all.by_ref().last()
+            } else {
+                all.next()
+            };
             let mut args = skill.signature.bind(first.unwrap_or(&answer.message))?;
-            all.filter(|_| !declared.is_flow).for_each(|later| args.amend(later));
+            all.filter(|_| !declared.is_flow)
+                .for_each(|later| args.amend(later));
             let (call, slot) = ((skill.prepare)(&mut args)?, self.admit()?);
 
             let run = journal.change(|log| {
@@ -217,7 +311,11 @@ impl Engine {
             });
             if let Some(run) = run {
                 self.drive(run, skill, call, slot, false);
-                return Ok(Placed { journal, entry: length, ahead: false });
+                return Ok(Placed {
+                    journal,
+                    entry: length,
+                    ahead: false,
+                });
             }
         }
         Err(self.unavailable(&StoreError::Conflict))

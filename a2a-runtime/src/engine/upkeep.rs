@@ -38,9 +38,24 @@ const STOPPED: &str = "The server stopped before the task had finished.";
 const NOT_STORED: &str = "The task was stopped because it could not be stored.";
 
 impl Engine {
-    pub(crate) async fn launch(catalog: Catalog, store: Arc<dyn Store>, rules: Rules) -> Result<Arc<Self>, Error> {
-        let unreadable = |error| Error::caused(format!("cannot recover from the store ({})", store.describe()), error);
-        let recent = store.retry_keys(&catalog.id, Timestamp::now().minus(retries::WINDOW), retries::CAPACITY).await;
+    pub(crate) async fn launch(
+        catalog: Catalog,
+        store: Arc<dyn Store>,
+        rules: Rules,
+    ) -> Result<Arc<Self>, Error> {
+        let unreadable = |error| {
+            Error::caused(
+                format!("cannot recover from the store ({})", store.describe()),
+                error,
+            )
+        };
+        let recent = store
+            .retry_keys(
+                &catalog.id,
+                Timestamp::now().minus(retries::WINDOW),
+                retries::CAPACITY,
+            )
+            .await;
         let mut retries = Retries::default();
         for (key, task) in recent.map_err(unreadable)?.into_iter().rev() {
             retries.insert(key, task);
@@ -55,8 +70,14 @@ impl Engine {
             drained: Notify::new(),
         });
         match store.changes() {
-            Some(changes) => drop(tokio::spawn(follow_replicas(Arc::downgrade(&engine), changes))),
-            None => engine.recover_all(true, STOPPED).await.map_err(unreadable)?,
+            Some(changes) => drop(tokio::spawn(follow_replicas(
+                Arc::downgrade(&engine),
+                changes,
+            ))),
+            None => engine
+                .recover_all(true, STOPPED)
+                .await
+                .map_err(unreadable)?,
         }
         tokio::spawn(keep_up(Arc::downgrade(&engine)));
         if let Some(retention) = engine.rules.retention {
@@ -74,8 +95,13 @@ impl Engine {
         if self.is_stopping() {
             return Some("stopping");
         }
-        let probe = self.journals.store.read(&self.scope(&Caller::default()), TaskId::nil(), 0).await;
-        (probe.is_err() || self.journals.failing.load(Ordering::Relaxed)).then_some("store unavailable")
+        let probe = self
+            .journals
+            .store
+            .read(&self.scope(&Caller::default()), TaskId::nil(), 0)
+            .await;
+        (probe.is_err() || self.journals.failing.load(Ordering::Relaxed))
+            .then_some("store unavailable")
     }
 
     /// Takes no more messages, lets running tasks end, settles the rest and closes the streams.
@@ -87,7 +113,10 @@ impl Engine {
         }
         let journals = self.journals.all();
         for journal in &journals {
-            let resumable = self.catalog.skill(&journal.info.skill).is_some_and(|skill| skill.declared.is_flow);
+            let resumable = self
+                .catalog
+                .skill(&journal.info.skill)
+                .is_some_and(|skill| skill.declared.is_flow);
             journal.change(|log| {
                 if log.turn.take().is_some() && !resumable {
                     log.push(Fact::Status(Status::failed(STOPPED)));
@@ -97,7 +126,9 @@ impl Engine {
         }
         let committed = async {
             for journal in &journals {
-                let _ = journal.until(|log| (log.committed == log.entries.len()).then_some(())).await;
+                let _ = journal
+                    .until(|log| (log.committed == log.entries.len()).then_some(()))
+                    .await;
             }
         };
         let _ = timeout(LAST_COMMITS, committed).await;
@@ -109,7 +140,9 @@ impl Engine {
         let unsaved: Vec<_> = lock(&self.journals.unsaved).values().cloned().collect();
         let save = async |mut append: Append| {
             let id = append.task.id;
-            append.entries.push(LogEntry::now(Fact::Status(Status::failed(NOT_STORED)).into()));
+            append.entries.push(LogEntry::now(
+                Fact::Status(Status::failed(NOT_STORED)).into(),
+            ));
             let outcome = self.journals.store.append(append).await;
             let mut unsaved = lock(&self.journals.unsaved);
             let Err(error @ StoreError::Failed(_)) = outcome else {
@@ -117,26 +150,47 @@ impl Engine {
                 return Ok(());
             };
             // A large message may be what does not fit, and would fail each group that it joins.
-            unsaved.get_mut(&id).into_iter().flat_map(|it| &mut it.entries).for_each(without_content);
+            unsaved
+                .get_mut(&id)
+                .into_iter()
+                .flat_map(|it| &mut it.entries)
+                .for_each(without_content);
             Err(error)
         };
         let outcomes = stream::iter(unsaved).map(save).buffer_unordered(AT_ONCE);
         outcomes.fold(Ok(()), |all, one| ready(all.and(one))).await
     }
 
-    async fn recover_all(self: &Arc<Self>, own: bool, reason: &'static str) -> Result<(), StoreError> {
+    async fn recover_all(
+        self: &Arc<Self>,
+        own: bool,
+        reason: &'static str,
+    ) -> Result<(), StoreError> {
         let abandoned = self.journals.store.abandoned(&self.catalog.id, own).await?;
         let recover = |(scope, id, length)| self.recover(scope, id, length, reason);
-        stream::iter(abandoned).map(Ok).try_for_each_concurrent(AT_ONCE, recover).await
+        stream::iter(abandoned)
+            .map(Ok)
+            .try_for_each_concurrent(AT_ONCE, recover)
+            .await
     }
 
     /// Resumes a flow that nobody runs, and fails any other such task.
-    async fn recover(self: &Arc<Self>, scope: Scope, id: TaskId, length: u64, reason: &str) -> Result<(), StoreError> {
+    async fn recover(
+        self: &Arc<Self>,
+        scope: Scope,
+        id: TaskId,
+        length: u64,
+        reason: &str,
+    ) -> Result<(), StoreError> {
         let is_abandoned = |log: &Log| {
             let as_found = log.committed as u64 == length && log.committed == log.entries.len();
             as_found && log.turn.is_none() && log.fault.is_none() && log.state == TaskState::Working
         };
-        if self.journals.get(id).is_some_and(|journal| journal.log().turn.is_some()) {
+        if self
+            .journals
+            .get(id)
+            .is_some_and(|journal| journal.log().turn.is_some())
+        {
             return Ok(());
         }
         let journal = match self.journals.open(&scope, id).await {
@@ -155,9 +209,11 @@ impl Engine {
         let resumption = self.resumption(&journal, reason);
         let resumed = journal.change(|log| match resumption {
             _ if !is_abandoned(log) => None,
-            Ok((skill, call, origin)) => {
-                Some((self.begin(&journal, log, Fact::Resumed {}, skill, &origin), skill, call))
-            }
+            Ok((skill, call, origin)) => Some((
+                self.begin(&journal, log, Fact::Resumed {}, skill, &origin),
+                skill,
+                call,
+            )),
             Err(reason) => {
                 log.push(Fact::Status(Status::failed(reason)));
                 None
@@ -175,37 +231,104 @@ impl Engine {
         }
     }
 
-    async fn fail_unread(&self, scope: &Scope, id: TaskId, length: u64, reason: &str) -> Result<(), StoreError> {
-        let Some(log) = self.journals.store.read(scope, id, length).await? else { return Ok(()) };
+    async fn fail_unread(
+        &self,
+        scope: &Scope,
+        id: TaskId,
+        length: u64,
+        reason: &str,
+    ) -> Result<(), StoreError> {
+        let Some(log) = self.journals.store.read(scope, id, length).await? else {
+            return Ok(());
+        };
         let entries = vec![LogEntry::now(Fact::Status(Status::failed(reason)).into())];
-        let outcome = self.journals.store.append(Append { task: log.info, first: Some(length), entries }).await;
-        outcome.or_else(|error| if error == StoreError::Conflict { Ok(()) } else { Err(error) })
+        let outcome = self
+            .journals
+            .store
+            .append(Append {
+                task: log.info,
+                first: Some(length),
+                entries,
+            })
+            .await;
+        outcome.or_else(|error| {
+            if error == StoreError::Conflict {
+                Ok(())
+            } else {
+                Err(error)
+            }
+        })
     }
 
     /// How to run an abandoned task again, or what to tell its caller.
-    fn resumption(&self, journal: &Journal, reason: &str) -> Result<(&Handler, Call, Origin), String> {
+    fn resumption(
+        &self,
+        journal: &Journal,
+        reason: &str,
+    ) -> Result<(&Handler, Call, Origin), String> {
         let entries = journal.log().entries.clone();
-        let skill = self.catalog.skill(&journal.info.skill).filter(|skill| skill.declared.is_flow).ok_or(reason)?;
-        let stalled =
-            entries.iter().rev().take_while(|entry| !matches!(entry.record.0, Fact::Message(_) | Fact::Step { .. }));
-        if stalled.filter(|entry| entry.record.0 == Fact::Resumed {}).count() >= RESUMPTIONS {
-            return Err(format!("The task was given up after {RESUMPTIONS} attempts to resume it."));
+        let skill = self
+            .catalog
+            .skill(&journal.info.skill)
+            .filter(|skill| skill.declared.is_flow)
+            .ok_or(reason)?;
+        let stalled = entries
+            .iter()
+            .rev()
+            .take_while(|entry| !matches!(entry.record.0, Fact::Message(_) | Fact::Step { .. }));
+        if stalled
+            .filter(|entry| entry.record.0 == Fact::Resumed {})
+            .count()
+            >= RESUMPTIONS
+        {
+            return Err(format!(
+                "The task was given up after {RESUMPTIONS} attempts to resume it."
+            ));
         }
-        let received = |place: usize| entries.get(place).and_then(|entry| entry.record.received()).ok_or(reason);
-        let call = skill.signature.bind(&received(0)?.message).and_then(|mut args| (skill.prepare)(&mut args));
-        let call =
-            call.map_err(|error| format!("The agent's code no longer takes this task's input: {}.", error.message))?;
-        let caller = Caller::restored(journal.info.scope.owner.clone(), &received(turn_start(&entries))?.scopes);
-        Ok((skill, call, Origin { caller, traceparent: None }))
+        let received = |place: usize| {
+            entries
+                .get(place)
+                .and_then(|entry| entry.record.received())
+                .ok_or(reason)
+        };
+        let call = skill
+            .signature
+            .bind(&received(0)?.message)
+            .and_then(|mut args| (skill.prepare)(&mut args));
+        let call = call.map_err(|error| {
+            format!(
+                "The agent's code no longer takes this task's input: {}.",
+                error.message
+            )
+        })?;
+        let caller = Caller::restored(
+            journal.info.scope.owner.clone(),
+            &received(turn_start(&entries))?.scopes,
+        );
+        Ok((
+            skill,
+            call,
+            Origin {
+                caller,
+                traceparent: None,
+            },
+        ))
     }
 
     /// Catches up the open journals whose notification was lost.
     async fn poll_replicas(&self) -> Result<(), StoreError> {
-        let ids: Vec<_> = self.journals.all().iter().map(|journal| journal.info.id).collect();
+        let ids: Vec<_> = self
+            .journals
+            .all()
+            .iter()
+            .map(|journal| journal.info.id)
+            .collect();
         for ids in ids.chunks(2000) {
             for (id, length) in self.journals.store.lengths(ids).await? {
-                if let Some(journal) =
-                    self.journals.get(id).filter(|journal| (journal.log().entries.len() as u64) < length)
+                if let Some(journal) = self
+                    .journals
+                    .get(id)
+                    .filter(|journal| (journal.log().entries.len() as u64) < length)
                 {
                     journal.catch_up().await?;
                 }
@@ -216,25 +339,49 @@ impl Engine {
 
     async fn tend(self: &Arc<Self>, repair: bool, poll: bool) -> Result<(), StoreError> {
         let journals = &self.journals;
-        let saved = if repair { self.save_unsaved().await } else { Ok(()) };
+        let saved = if repair {
+            self.save_unsaved().await
+        } else {
+            Ok(())
+        };
         if repair || poll {
-            self.recover_all(repair, if journals.shared { STOPPED } else { NOT_STORED }).await?;
+            self.recover_all(repair, if journals.shared { STOPPED } else { NOT_STORED })
+                .await?;
         }
         saved?;
         if journals.failing.load(Ordering::Relaxed) {
             // A write that changes nothing. An unhealthy server gets no traffic that would tell.
-            journals.store.delete_webhook(&self.scope(&Caller::default()), TaskId::nil(), "").await?;
+            journals
+                .store
+                .delete_webhook(&self.scope(&Caller::default()), TaskId::nil(), "")
+                .await?;
             journals.failing.store(false, Ordering::Relaxed);
         }
-        if poll { self.poll_replicas().await } else { Ok(()) }
+        if poll {
+            self.poll_replicas().await
+        } else {
+            Ok(())
+        }
     }
 }
 
 fn without_content(entry: &mut Arc<LogEntry>) {
-    if let Some(received) = entry.record.received().filter(|_| entry.record.weight() > 4096) {
+    if let Some(received) = entry
+        .record
+        .received()
+        .filter(|_| entry.record.weight() > 4096)
+    {
         let message = Message::from("(This message could not be stored.)");
-        let received = Received { message, request_metadata: Default::default(), scopes: Vec::new(), ..*received };
-        *entry = Arc::new(LogEntry { at: entry.at, record: Fact::Message(Box::new(received)).into() });
+        let received = Received {
+            message,
+            request_metadata: Default::default(),
+            scopes: Vec::new(),
+            ..*received
+        };
+        *entry = Arc::new(LogEntry {
+            at: entry.at,
+            record: Fact::Message(Box::new(received)).into(),
+        });
     }
 }
 
@@ -246,7 +393,9 @@ async fn keep_up(engine: Weak<Engine>) {
     let mut repair_until = Instant::now();
     for tick in 0u64.. {
         sleep(TICK).await;
-        let Some(engine) = living(&engine) else { return };
+        let Some(engine) = living(&engine) else {
+            return;
+        };
         let journals = &engine.journals;
         let faulted = journals.needs_repair.swap(false, Ordering::SeqCst);
         if faulted && journals.shared {
@@ -260,7 +409,10 @@ async fn keep_up(engine: Weak<Engine>) {
         }
         if tick % 10 == 9 {
             // A waiting task can be evicted or expire under its subscribers.
-            let waiting = journals.all().into_iter().filter(|journal| journal.log().state.is_waiting());
+            let waiting = journals
+                .all()
+                .into_iter()
+                .filter(|journal| journal.log().state.is_waiting());
             stream::iter(waiting)
                 .for_each_concurrent(16, |journal| async move { drop(journal.catch_up().await) })
                 .await;
@@ -276,7 +428,9 @@ async fn follow_replicas(engine: Weak<Engine>, mut changes: broadcast::Receiver<
             Err(RecvError::Lagged(_)) => continue,
             Err(RecvError::Closed) => return,
         };
-        let Some(engine) = engine.upgrade() else { return };
+        let Some(engine) = engine.upgrade() else {
+            return;
+        };
         if let Some(journal) = engine.journals.get(id) {
             tokio::spawn(async move { journal.catch_up().await });
         }
@@ -288,12 +442,30 @@ async fn expire(engine: Weak<Engine>, retention: Duration) {
     let mut next = None;
     loop {
         // Between batches too, so that callers have the store most of the time.
-        sleep(if next.is_some() { Duration::from_millis(2) } else { pause }).await;
-        let Some(engine) = living(&engine) else { return };
+        sleep(if next.is_some() {
+            Duration::from_millis(2)
+        } else {
+            pause
+        })
+        .await;
+        let Some(engine) = living(&engine) else {
+            return;
+        };
         let (journals, agent) = (&engine.journals, &engine.catalog.id);
-        let batch = journals.store.expire(agent, Timestamp::now().minus(retention), next.unwrap_or_default()).await;
+        let batch = journals
+            .store
+            .expire(
+                agent,
+                Timestamp::now().minus(retention),
+                next.unwrap_or_default(),
+            )
+            .await;
         next = batch.unwrap_or_else(|error| {
-            journals.report_fault(agent, "cannot delete idle conversations", &error.to_string());
+            journals.report_fault(
+                agent,
+                "cannot delete idle conversations",
+                &error.to_string(),
+            );
             None
         });
     }

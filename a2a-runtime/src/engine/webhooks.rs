@@ -20,8 +20,17 @@ impl Engine {
         version: Version,
     ) -> Outcome<Accepted> {
         let config = with_id(config);
-        if let Some(task) = request.message.as_ref().and_then(|message| message.task_id.as_ref()) {
-            let others = self.configs(&origin.caller, task).await?.iter().filter(|other| other.id != config.id).count();
+        if let Some(task) = request
+            .message
+            .as_ref()
+            .and_then(|message| message.task_id.as_ref())
+        {
+            let others = self
+                .configs(&origin.caller, task)
+                .await?
+                .iter()
+                .filter(|other| other.id != config.id)
+                .count();
             if others >= self.rules.limits.webhooks {
                 return Err(self.too_many_webhooks());
             }
@@ -31,10 +40,14 @@ impl Engine {
         let sending = self.journals.runtime.spawn(async move {
             let accepted = engine.send(&origin, request, false).await?;
             let (task, from) = (accepted.journal.info.id, Some(accepted.entry as u64));
-            engine.register(&origin.caller, task, config, version, from).await?;
+            engine
+                .register(&origin.caller, task, config, version, from)
+                .await?;
             Ok(accepted)
         });
-        sending.await.unwrap_or_else(|_| Err(ErrorKind::Internal.says("the message could not be taken in")))
+        sending
+            .await
+            .unwrap_or_else(|_| Err(ErrorKind::Internal.says("the message could not be taken in")))
     }
 
     pub(crate) async fn set_webhook(
@@ -43,9 +56,13 @@ impl Engine {
         config: PushConfig,
         version: Version,
     ) -> Outcome<PushConfig> {
-        let task = config.task_id.as_ref().ok_or_else(|| ProtocolError::field("taskId", "is missing"))?;
+        let task = config
+            .task_id
+            .as_ref()
+            .ok_or_else(|| ProtocolError::field("taskId", "is missing"))?;
         let task = self.own_task(caller, task).await?;
-        self.register(caller, task, with_id(config), version, None).await
+        self.register(caller, task, with_id(config), version, None)
+            .await
     }
 
     async fn register(
@@ -56,11 +73,28 @@ impl Engine {
         version: Version,
         cursor: Option<u64>,
     ) -> Outcome<PushConfig> {
-        let config = PushConfig { task_id: Some(id_text(task)), tenant: None, ..config };
-        let (id, shown) = (config.id.clone().unwrap_or_default(), config.clone().without_credentials());
-        let webhook =
-            Webhook { scope: self.scope(caller), task, id, config, legacy: version == Version::Legacy, cursor };
-        let stored = self.journals.store.put_webhook(webhook, self.rules.limits.webhooks).await;
+        let config = PushConfig {
+            task_id: Some(id_text(task)),
+            tenant: None,
+            ..config
+        };
+        let (id, shown) = (
+            config.id.clone().unwrap_or_default(),
+            config.clone().without_credentials(),
+        );
+        let webhook = Webhook {
+            scope: self.scope(caller),
+            task,
+            id,
+            config,
+            legacy: version == Version::Legacy,
+            cursor,
+        };
+        let stored = self
+            .journals
+            .store
+            .put_webhook(webhook, self.rules.limits.webhooks)
+            .await;
         if !stored.map_err(|error| self.unavailable(&error))? {
             return Err(self.too_many_webhooks());
         }
@@ -70,7 +104,9 @@ impl Engine {
 
     fn too_many_webhooks(&self) -> ProtocolError {
         let most = self.rules.limits.webhooks;
-        ErrorKind::InvalidParams.says(format!("the task is at its limit of {most} webhooks (`webhooks`)"))
+        ErrorKind::InvalidParams.says(format!(
+            "the task is at its limit of {most} webhooks (`webhooks`)"
+        ))
     }
 
     async fn own_task(&self, caller: &Caller, task: &str) -> Outcome<TaskId> {
@@ -79,7 +115,11 @@ impl Engine {
 
     async fn configs(&self, caller: &Caller, task: &str) -> Outcome<Vec<PushConfig>> {
         let task = self.own_task(caller, task).await?;
-        let configs = self.journals.store.webhooks(&self.scope(caller), task).await;
+        let configs = self
+            .journals
+            .store
+            .webhooks(&self.scope(caller), task)
+            .await;
         Ok(configs
             .map_err(|error| self.unavailable(&error))?
             .into_iter()
@@ -88,11 +128,22 @@ impl Engine {
     }
 
     /// Without an id, which 0.3 allows, the first.
-    pub(crate) async fn webhook(&self, caller: &Caller, task: &str, id: Option<&str>) -> Outcome<PushConfig> {
-        let found =
-            self.configs(caller, task).await?.into_iter().find(|config| id.is_none() || config.id.as_deref() == id);
+    pub(crate) async fn webhook(
+        &self,
+        caller: &Caller,
+        task: &str,
+        id: Option<&str>,
+    ) -> Outcome<PushConfig> {
+        let found = self
+            .configs(caller, task)
+            .await?
+            .into_iter()
+            .find(|config| id.is_none() || config.id.as_deref() == id);
         found.ok_or_else(|| {
-            ErrorKind::TaskNotFound.says(format!("the task has no webhook {:?}", excerpt(id.unwrap_or_default())))
+            ErrorKind::TaskNotFound.says(format!(
+                "the task has no webhook {:?}",
+                excerpt(id.unwrap_or_default())
+            ))
         })
     }
 
@@ -103,15 +154,28 @@ impl Engine {
         size: Option<i32>,
         after: Option<String>,
     ) -> Outcome<PushPage> {
-        let size = size.filter(|size| *size != 0).map_or(Ok(usize::MAX), |size| page_size(Some(size)))?;
+        let size = size
+            .filter(|size| *size != 0)
+            .map_or(Ok(usize::MAX), |size| page_size(Some(size)))?;
         let mut configs = self.configs(caller, task).await?;
         configs.retain(|config| config.id > after);
-        let last = configs.get(size - 1).filter(|_| configs.len() > size).and_then(|last| last.id.clone());
+        let last = configs
+            .get(size - 1)
+            .filter(|_| configs.len() > size)
+            .and_then(|last| last.id.clone());
         configs.truncate(size);
-        Ok(PushPage { configs, next_page_token: last.unwrap_or_default() })
+        Ok(PushPage {
+            configs,
+            next_page_token: last.unwrap_or_default(),
+        })
     }
 
-    pub(crate) async fn delete_webhook(&self, caller: &Caller, task: &str, id: &str) -> Outcome<()> {
+    pub(crate) async fn delete_webhook(
+        &self,
+        caller: &Caller,
+        task: &str,
+        id: &str,
+    ) -> Outcome<()> {
         let task = self.own_task(caller, task).await?;
         self.journals
             .store
@@ -123,6 +187,8 @@ impl Engine {
 
 /// The default id follows from the address, so that a repeated config is not delivered twice.
 fn with_id(mut config: PushConfig) -> PushConfig {
-    config.id.get_or_insert_with(|| format!("{:016x}", xxhash_rust::xxh3::xxh3_64(config.url.as_bytes())));
+    config.id.get_or_insert_with(|| {
+        format!("{:016x}", xxhash_rust::xxh3::xxh3_64(config.url.as_bytes()))
+    });
     config
 }

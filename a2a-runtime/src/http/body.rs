@@ -23,7 +23,8 @@ pub(super) async fn read(endpoint: &Endpoint, body: Body) -> Result<Bytes, Proto
     let read = match declared > limits.request_bytes {
         true => Ok(Err(too_large(limits))),
         false => {
-            let mut collect = std::pin::pin!(collect(&mut chunks, declared, limits, &endpoint.uploads));
+            let mut collect =
+                std::pin::pin!(collect(&mut chunks, declared, limits, &endpoint.uploads));
             // Most bodies have arrived with their headers, and need no timer.
             match (&mut collect).now_or_never() {
                 Some(read) => Ok(read),
@@ -31,14 +32,21 @@ pub(super) async fn read(endpoint: &Endpoint, body: Body) -> Result<Bytes, Proto
             }
         }
     };
-    let late =
-        || ErrorKind::Timeout.says(format!("the body took over {:?} to arrive (`read_timeout`)", limits.read_timeout));
-    read.map_err(|_| late())?.inspect_err(|_| discard(chunks, limits.read_timeout))
+    let late = || {
+        ErrorKind::Timeout.says(format!(
+            "the body took over {:?} to arrive (`read_timeout`)",
+            limits.read_timeout
+        ))
+    };
+    read.map_err(|_| late())?
+        .inspect_err(|_| discard(chunks, limits.read_timeout))
 }
 
 fn too_large(limits: &Limits) -> ProtocolError {
-    ErrorKind::TooLarge
-        .says(format!("the request is over the limit of {} bytes (`request_bytes`)", limits.request_bytes))
+    ErrorKind::TooLarge.says(format!(
+        "the request is over the limit of {} bytes (`request_bytes`)",
+        limits.request_bytes
+    ))
 }
 
 async fn collect(
@@ -49,7 +57,9 @@ async fn collect(
 ) -> Result<Bytes, ProtocolError> {
     let mut all = Buffer::new(Vec::new());
     while let Some(chunk) = chunks.next().await {
-        let chunk = chunk.map_err(|error| ErrorKind::InvalidRequest.says(format!("cannot read the body: {error}")))?;
+        let chunk = chunk.map_err(|error| {
+            ErrorKind::InvalidRequest.says(format!("cannot read the body: {error}"))
+        })?;
         let size = all.bytes.len() + chunk.len();
         if size > limits.request_bytes {
             return Err(too_large(limits));
@@ -59,9 +69,14 @@ async fn collect(
         }
         if size > all.bytes.capacity() {
             // Room grows with what has arrived, not with what the sender merely declares.
-            let room = (2 * size).min(if declared < size { limits.request_bytes } else { declared });
+            let room = (2 * size).min(if declared < size {
+                limits.request_bytes
+            } else {
+                declared
+            });
             if !all.claim(uploads, room) {
-                let message = "too many large requests are arriving (`upload_bytes`); try again later";
+                let message =
+                    "too many large requests are arriving (`upload_bytes`); try again later";
                 return Err(ErrorKind::Unavailable.says(message));
             }
             all.bytes.reserve_exact(room - all.bytes.len());
@@ -74,15 +89,32 @@ async fn collect(
 /// Reads on and keeps nothing. Most clients look at the answer only when they have sent all.
 pub(super) fn discard(chunks: BodyDataStream, patience: Duration) {
     if !chunks.is_end_stream() {
-        tokio::spawn(timeout(patience, chunks.take_while(|chunk| std::future::ready(chunk.is_ok())).count()));
+        tokio::spawn(timeout(
+            patience,
+            chunks
+                .take_while(|chunk| std::future::ready(chunk.is_ok()))
+                .count(),
+        ));
     }
 }
 
 /// Insisting on a JSON type also keeps other sites' pages from posting here unasked.
-pub(super) fn as_json<'a>(body: &'a [u8], headers: &HeaderMap, limits: &Limits) -> Result<&'a str, ProtocolError> {
-    let stated = media::essence(headers.get(CONTENT_TYPE).and_then(|value| value.to_str().ok()).unwrap_or_default());
+pub(super) fn as_json<'a>(
+    body: &'a [u8],
+    headers: &HeaderMap,
+    limits: &Limits,
+) -> Result<&'a str, ProtocolError> {
+    let stated = media::essence(
+        headers
+            .get(CONTENT_TYPE)
+            .and_then(|value| value.to_str().ok())
+            .unwrap_or_default(),
+    );
     if !media::admits(media::JSON, stated) && !media::admits(media::A2A_JSON, stated) {
-        let message = format!("the Content-Type is {:?}, but must be application/json", excerpt(stated));
+        let message = format!(
+            "the Content-Type is {:?}, but must be application/json",
+            excerpt(stated)
+        );
         return Err(ErrorKind::ContentTypeNotSupported.says(message));
     }
     if let Some(excess) = json::excess(body, limits.json_depth, limits.decoded_bytes) {
@@ -94,7 +126,7 @@ pub(super) fn as_json<'a>(body: &'a [u8], headers: &HeaderMap, limits: &Limits) 
             ),
         }));
     }
-    let text =
-        str::from_utf8(body).map_err(|error| ErrorKind::Parse.says(format!("the body is not UTF-8: {error}")))?;
+    let text = str::from_utf8(body)
+        .map_err(|error| ErrorKind::Parse.says(format!("the body is not UTF-8: {error}")))?;
     Ok(text.trim_start_matches('\u{feff}'))
 }

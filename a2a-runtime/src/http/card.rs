@@ -16,7 +16,11 @@ use crate::model::{json, legacy};
 
 pub(super) fn serve(endpoint: &Endpoint, request: &Parts) -> Response {
     let Some(card) = endpoint.card(request, false) else {
-        return (StatusCode::BAD_REQUEST, "the request has no valid Host header").into_response();
+        return (
+            StatusCode::BAD_REQUEST,
+            "the request has no valid Host header",
+        )
+            .into_response();
     };
     // Only clients of 1.0 say so. All others get the card that both generations can read.
     let body = match stated_version(request) {
@@ -24,28 +28,48 @@ pub(super) fn serve(endpoint: &Endpoint, request: &Parts) -> Response {
         _ => json::to_vec(&legacy::merged_card(&card)),
     };
     let tag = format!("\"{:016x}\"", xxhash_rust::xxh3::xxh3_64(&body));
-    let held = request.headers.get_all(IF_NONE_MATCH).into_iter().filter_map(|value| value.to_str().ok());
-    let is_fresh =
-        held.flat_map(|list| list.split(',')).any(|held| ["*", &tag].contains(&held.trim().trim_start_matches("W/")));
+    let held = request
+        .headers
+        .get_all(IF_NONE_MATCH)
+        .into_iter()
+        .filter_map(|value| value.to_str().ok());
+    let is_fresh = held
+        .flat_map(|list| list.split(','))
+        .any(|held| ["*", &tag].contains(&held.trim().trim_start_matches("W/")));
     let headers = [
-        (CACHE_CONTROL, HeaderValue::from_static("public, max-age=300")),
+        (
+            CACHE_CONTROL,
+            HeaderValue::from_static("public, max-age=300"),
+        ),
         (VARY, HeaderValue::from_static("A2A-Version")),
         (LAST_MODIFIED, endpoint.started.clone()),
     ];
-    let response = if is_fresh { StatusCode::NOT_MODIFIED.into_response() } else { json_response(body) };
+    let response = if is_fresh {
+        StatusCode::NOT_MODIFIED.into_response()
+    } else {
+        json_response(body)
+    };
     (headers, [(ETAG, tag)], response).into_response()
 }
 
 /// Lists several agents, each with the address of its card.
 pub(crate) fn directory(endpoints: &[Arc<Endpoint>], request: &Parts) -> Response {
     let entry = |endpoint: &Arc<Endpoint>| {
-        let (catalog, url) = (&endpoint.engine.catalog, endpoint.url(request).unwrap_or_default());
+        let (catalog, url) = (
+            &endpoint.engine.catalog,
+            endpoint.url(request).unwrap_or_default(),
+        );
         let base = url.strip_suffix(&endpoint.mount_path).unwrap_or(&url);
-        let (name, description, card) =
-            (&catalog.about.name, &catalog.about.description, format!("{base}{WELL_KNOWN_AGENT_CARD_PATH}"));
+        let (name, description, card) = (
+            &catalog.about.name,
+            &catalog.about.description,
+            format!("{base}{WELL_KNOWN_AGENT_CARD_PATH}"),
+        );
         serde_json::json!({ "id": &*catalog.id, "name": name, "description": description, "cardUrl": card })
     };
-    json_response(json::to_vec(&serde_json::json!({ "agents": endpoints.iter().map(entry).collect::<Vec<_>>() })))
+    json_response(json::to_vec(
+        &serde_json::json!({ "agents": endpoints.iter().map(entry).collect::<Vec<_>>() }),
+    ))
 }
 
 impl Endpoint {
@@ -66,13 +90,22 @@ impl Endpoint {
         card.capabilities.push_notifications = self.offers_push();
         if let Some(auth) = &self.auth {
             card.capabilities.extended_agent_card = self.has_extended_card();
-            auth.declare(&mut card, |id| self.engine.catalog.skill(id).map_or(&[], |skill| &skill.declared.scopes));
+            auth.declare(&mut card, |id| {
+                self.engine
+                    .catalog
+                    .skill(id)
+                    .map_or(&[], |skill| &skill.declared.scopes)
+            });
         }
         Some(card)
     }
 
     pub(super) fn has_extended_card(&self) -> bool {
-        self.engine.catalog.skills.iter().any(|skill| skill.declared.private)
+        self.engine
+            .catalog
+            .skills
+            .iter()
+            .any(|skill| skill.declared.private)
     }
 
     /// The public URL, or else one from `Host` and the path that the router was nested under.
@@ -81,12 +114,24 @@ impl Endpoint {
         if self.public_url.is_some() {
             return self.public_url.clone();
         }
-        let whole = request.extensions.get::<OriginalUri>().map_or(&request.uri, |original| &original.0);
-        let host =
-            whole.authority().cloned().or_else(|| Authority::try_from(request.headers.get(HOST)?.as_bytes()).ok())?;
+        let whole = request
+            .extensions
+            .get::<OriginalUri>()
+            .map_or(&request.uri, |original| &original.0);
+        let host = whole
+            .authority()
+            .cloned()
+            .or_else(|| Authority::try_from(request.headers.get(HOST)?.as_bytes()).ok())?;
         let own = request.uri.path();
-        let nested = whole.path().strip_suffix(own).or((own == "/").then(|| whole.path())).unwrap_or_default();
-        let scheme = whole.scheme_str().filter(|scheme| *scheme == "https").unwrap_or("http");
+        let nested = whole
+            .path()
+            .strip_suffix(own)
+            .or((own == "/").then(|| whole.path()))
+            .unwrap_or_default();
+        let scheme = whole
+            .scheme_str()
+            .filter(|scheme| *scheme == "https")
+            .unwrap_or("http");
         (!host.as_str().contains('@')).then(|| format!("{scheme}://{host}{nested}{}", self.path()))
     }
 }

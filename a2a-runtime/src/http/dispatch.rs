@@ -10,7 +10,9 @@ use crate::model::card::AgentCard;
 use crate::model::error::{ErrorKind, ProtocolError, excerpt};
 use crate::model::json;
 use crate::model::legacy::NestedPushConfig;
-use crate::model::request::{ListTasks, Operation, PushConfig, PushPage, SendRequest, Target, TaskPage, Version};
+use crate::model::request::{
+    ListTasks, Operation, PushConfig, PushPage, SendRequest, Target, TaskPage, Version,
+};
 use crate::model::task::{Event, Task};
 
 /// The parameters of an operation.
@@ -46,17 +48,30 @@ impl From<Payload> for Answer {
 
 pub(super) fn decode<T: DeserializeOwned>(params: &str) -> Result<T, ProtocolError> {
     if !params.trim_start().starts_with('{') {
-        return Err(ProtocolError::field("params", "must be a JSON object; over REST it is the body"));
+        return Err(ProtocolError::field(
+            "params",
+            "must be a JSON object; over REST it is the body",
+        ));
     }
     json::parse_naming(params).map_err(|(path, error)| {
         // Only a REST body can get here without being JSON.
         if !error.is_data() {
             return ErrorKind::Parse.says(format!("the body is not JSON: {error}"));
         }
-        let field = if path.is_empty() || path == "." { "params".into() } else { path };
+        let field = if path.is_empty() || path == "." {
+            "params".into()
+        } else {
+            path
+        };
         // The position would be one within the parameters, not within the body.
         let error = error.to_string();
-        ProtocolError::field(field, format!("is not valid: {}", error.split(" at line ").next().unwrap_or_default()))
+        ProtocolError::field(
+            field,
+            format!(
+                "is not valid: {}",
+                error.split(" at line ").next().unwrap_or_default()
+            ),
+        )
     })
 }
 
@@ -76,14 +91,20 @@ impl Endpoint {
             (Params::Send(send), _) => send,
             (Params::Text(params), Operation::Send | Operation::Stream) => decode(params)?,
             (Params::Text(params), Operation::Get) => {
-                let Target { id, history_length, .. } = self.target(params)?;
-                return Ok(
-                    Payload::Task(self.engine.get(&origin.caller, &needed("id", id)?, history_length).await?).into()
-                );
+                let Target {
+                    id, history_length, ..
+                } = self.target(params)?;
+                return Ok(Payload::Task(
+                    self.engine
+                        .get(&origin.caller, &needed("id", id)?, history_length)
+                        .await?,
+                )
+                .into());
             }
             // Boxed, so that the usual calls do not pay for the size of these.
             (Params::Text(params), _) => {
-                return Box::pin(self.dispatch_rare(operation, version, params, &origin, request)).await;
+                return Box::pin(self.dispatch_rare(operation, version, params, &origin, request))
+                    .await;
             }
         };
         self.send(send, operation.streams(), version, origin).await
@@ -103,7 +124,9 @@ impl Endpoint {
             Some(config) => {
                 let watched = async {
                     self.vet(Some(&config)).await?;
-                    self.engine.send_watched(origin, send, *config, version).await
+                    self.engine
+                        .send_watched(origin, send, *config, version)
+                        .await
                 };
                 Box::pin(watched).await?
             }
@@ -128,18 +151,30 @@ impl Endpoint {
         let target = self.target(params)?;
         let payload = match operation {
             Operation::Subscribe => {
-                return Ok(Answer::Stream(engine.subscribe(caller, &needed("id", target.id)?).await?));
+                return Ok(Answer::Stream(
+                    engine.subscribe(caller, &needed("id", target.id)?).await?,
+                ));
             }
-            Operation::Cancel => Payload::Task(engine.cancel(caller, &needed("id", target.id)?).await?),
-            Operation::List => Payload::Page(engine.list(caller, decode::<ListTasks>(params)?).await?),
+            Operation::Cancel => {
+                Payload::Task(engine.cancel(caller, &needed("id", target.id)?).await?)
+            }
+            Operation::List => {
+                Payload::Page(engine.list(caller, decode::<ListTasks>(params)?).await?)
+            }
             Operation::ExtendedCard => Payload::Card(match self.card(request, true) {
                 _ if !self.has_extended_card() => {
-                    return Err(ErrorKind::UnsupportedOperation.says("the agent has no extended card"));
+                    return Err(
+                        ErrorKind::UnsupportedOperation.says("the agent has no extended card")
+                    );
                 }
                 _ if caller.id().is_none() => {
-                    return Err(ErrorKind::Unauthenticated.says("the extended card needs a credential"));
+                    return Err(
+                        ErrorKind::Unauthenticated.says("the extended card needs a credential")
+                    );
                 }
-                card => card.ok_or_else(|| ErrorKind::InvalidRequest.says("the request has no valid Host header"))?,
+                card => card.ok_or_else(|| {
+                    ErrorKind::InvalidRequest.says("the request has no valid Host header")
+                })?,
             }),
             Operation::SetPush => {
                 self.vet(None).await?;
@@ -154,19 +189,28 @@ impl Endpoint {
                 self.vet(None).await?;
                 let (task, id) = match version {
                     Version::Current => (needed("taskId", target.task_id)?, target.id),
-                    Version::Legacy => (needed("id", target.id)?, target.push_notification_config_id),
+                    Version::Legacy => {
+                        (needed("id", target.id)?, target.push_notification_config_id)
+                    }
                 };
                 match operation {
-                    Operation::ListPush => {
-                        Payload::Webhooks(engine.webhooks(caller, &task, target.page_size, target.page_token).await?)
-                    }
+                    Operation::ListPush => Payload::Webhooks(
+                        engine
+                            .webhooks(caller, &task, target.page_size, target.page_token)
+                            .await?,
+                    ),
                     Operation::GetPush if version == Version::Legacy => {
                         Payload::Webhook(engine.webhook(caller, &task, id.as_deref()).await?)
                     }
-                    Operation::GetPush => {
-                        Payload::Webhook(engine.webhook(caller, &task, Some(&needed("id", id)?)).await?)
-                    }
-                    _ => engine.delete_webhook(caller, &task, &needed("id", id)?).await.map(|()| Payload::Nothing)?,
+                    Operation::GetPush => Payload::Webhook(
+                        engine
+                            .webhook(caller, &task, Some(&needed("id", id)?))
+                            .await?,
+                    ),
+                    _ => engine
+                        .delete_webhook(caller, &task, &needed("id", id)?)
+                        .await
+                        .map(|()| Payload::Nothing)?,
                 }
             }
         };

@@ -32,7 +32,12 @@ struct Envelope<'a, P> {
 
 impl<'a, P> Envelope<'a, P> {
     fn map<Q>(self, convert: impl FnOnce(P) -> Q) -> Envelope<'a, Q> {
-        Envelope { jsonrpc: self.jsonrpc, id: self.id, method: self.method, params: self.params.map(convert) }
+        Envelope {
+            jsonrpc: self.jsonrpc,
+            id: self.id,
+            method: self.method,
+            params: self.params.map(convert),
+        }
     }
 }
 
@@ -55,9 +60,16 @@ fn read(body: &str) -> Result<Envelope<'_, Params<'_>>, ProtocolError> {
         Ok(envelope) if is_object => Ok(envelope.map(|params| Params::Text(params.get()))),
         unsound => {
             let parsed = json::parse::<serde::de::IgnoredAny>(body);
-            parsed.map_err(|error| ErrorKind::Parse.says(format!("the body is not JSON: {error}")))?;
-            let cause = unsound.err().filter(|_| is_object).map(|error| format!(": {error}")).unwrap_or_default();
-            Err(ErrorKind::InvalidRequest.says(format!("the body must be one JSON-RPC request object{cause}")))
+            parsed
+                .map_err(|error| ErrorKind::Parse.says(format!("the body is not JSON: {error}")))?;
+            let cause = unsound
+                .err()
+                .filter(|_| is_object)
+                .map(|error| format!(": {error}"))
+                .unwrap_or_default();
+            Err(ErrorKind::InvalidRequest.says(format!(
+                "the body must be one JSON-RPC request object{cause}"
+            )))
         }
     }
 }
@@ -82,16 +94,23 @@ pub(super) fn serve(endpoint: Arc<Endpoint>, request: Request) -> impl Future<Ou
     }
 }
 
-async fn answer(endpoint: &Endpoint, parts: &Parts, body: Body, form: &mut Form) -> Result<Answer, ProtocolError> {
+async fn answer(
+    endpoint: &Endpoint,
+    parts: &Parts,
+    body: Body,
+    form: &mut Form,
+) -> Result<Answer, ProtocolError> {
     let (origin, body) = endpoint.receive(parts, body).await?;
     let body = body::as_json(&body, &parts.headers, &endpoint.engine.rules.limits)?;
     let invalid = |fault: &str| ErrorKind::InvalidRequest.says(fault);
     let envelope = read(body)?;
     if let Some(id) = envelope.id.map(RawValue::get) {
-        let is_number =
-            id.starts_with(|first: char| first == '-' || first.is_ascii_digit()) && json::parse::<f64>(id).is_ok();
+        let is_number = id.starts_with(|first: char| first == '-' || first.is_ascii_digit())
+            && json::parse::<f64>(id).is_ok();
         if id.len() > LONGEST_ID || !(is_number || text(envelope.id).is_some()) {
-            return Err(invalid("`id` must be a string or a number, of at most 1024 bytes"));
+            return Err(invalid(
+                "`id` must be a string or a number, of at most 1024 bytes",
+            ));
         }
         form.id = Some(id.into());
     }
@@ -104,8 +123,16 @@ async fn answer(endpoint: &Endpoint, parts: &Parts, body: Body, form: &mut Form)
         (form.streams, form.version) = (operation.streams(), version);
     }
     stated_version(parts)?;
-    let named =
-        named.ok_or_else(|| ErrorKind::MethodNotFound.says(format!("there is no method {:?}", excerpt(&method))))?;
+    let named = named.ok_or_else(|| {
+        ErrorKind::MethodNotFound.says(format!("there is no method {:?}", excerpt(&method)))
+    })?;
     form.extensions = endpoint.activate_extensions(&parts.headers)?;
-    endpoint.dispatch(named, envelope.params.unwrap_or(Params::Text("{}")), origin, parts).await
+    endpoint
+        .dispatch(
+            named,
+            envelope.params.unwrap_or(Params::Text("{}")),
+            origin,
+            parts,
+        )
+        .await
 }

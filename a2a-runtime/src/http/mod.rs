@@ -57,11 +57,15 @@ impl Endpoint {
     }
 
     pub(crate) fn card_router<S: Clone + Send + Sync + 'static>(self: &Arc<Self>) -> Router<S> {
-        [WELL_KNOWN_AGENT_CARD_PATH, OLD_CARD_PATH].into_iter().fold(Router::new(), |router, path| {
-            let endpoint = self.clone();
-            let handler = move |request: Request| async move { card::serve(&endpoint, &request.into_parts().0) };
-            router.route(&format!("{}{path}", self.prefix), get(handler))
-        })
+        [WELL_KNOWN_AGENT_CARD_PATH, OLD_CARD_PATH]
+            .into_iter()
+            .fold(Router::new(), |router, path| {
+                let endpoint = self.clone();
+                let handler = move |request: Request| async move {
+                    card::serve(&endpoint, &request.into_parts().0)
+                };
+                router.route(&format!("{}{path}", self.prefix), get(handler))
+            })
     }
 
     pub(crate) fn invoke_router<S: Clone + Send + Sync + 'static>(self: &Arc<Self>) -> Router<S> {
@@ -71,8 +75,10 @@ impl Endpoint {
         if !path.is_empty() {
             router = router.route(&path, json_rpc);
         }
-        router
-            .route(&format!("{path}/health"), get(move || async move { health(std::slice::from_ref(&checked)).await }))
+        router.route(
+            &format!("{path}/health"),
+            get(move || async move { health(std::slice::from_ref(&checked)).await }),
+        )
     }
 
     pub(crate) fn json_rpc(self: Arc<Self>, request: Request) -> impl Future<Output = Response> {
@@ -88,30 +94,66 @@ impl Endpoint {
         let caller = match identified {
             Ok(caller) => caller,
             Err(refusal) => {
-                body::discard(body.into_data_stream(), self.engine.rules.limits.read_timeout);
+                body::discard(
+                    body.into_data_stream(),
+                    self.engine.rules.limits.read_timeout,
+                );
                 return Err(refusal);
             }
         };
-        let traceparent = parts.headers.get(TRACEPARENT).and_then(|value| value.to_str().ok());
-        let traceparent = traceparent.filter(|value| is_traceparent(value)).map(Into::into);
-        Ok((Origin { caller, traceparent }, body::read(self, body).await?))
+        let traceparent = parts
+            .headers
+            .get(TRACEPARENT)
+            .and_then(|value| value.to_str().ok());
+        let traceparent = traceparent
+            .filter(|value| is_traceparent(value))
+            .map(Into::into);
+        Ok((
+            Origin {
+                caller,
+                traceparent,
+            },
+            body::read(self, body).await?,
+        ))
     }
 
     /// The declared extensions that a request asks for, to be echoed.
-    fn activate_extensions(&self, headers: &HeaderMap) -> Result<Option<HeaderValue>, ProtocolError> {
+    fn activate_extensions(
+        &self,
+        headers: &HeaderMap,
+    ) -> Result<Option<HeaderValue>, ProtocolError> {
         if self.engine.catalog.extensions.is_empty() {
             return Ok(None);
         }
-        let values = headers.get_all(EXTENSIONS).into_iter().chain(headers.get_all(OLD_EXTENSIONS));
-        let asked: Vec<_> =
-            values.filter_map(|value| value.to_str().ok()).flat_map(|list| list.split(',').map(str::trim)).collect();
+        let values = headers
+            .get_all(EXTENSIONS)
+            .into_iter()
+            .chain(headers.get_all(OLD_EXTENSIONS));
+        let asked: Vec<_> = values
+            .filter_map(|value| value.to_str().ok())
+            .flat_map(|list| list.split(',').map(str::trim))
+            .collect();
         let declared = &self.engine.catalog.extensions;
-        if let Some(missing) = declared.iter().find(|(uri, required)| *required && !asked.contains(&&**uri)) {
-            let message = format!("the extension {} is required; name it in the A2A-Extensions header", missing.0);
+        if let Some(missing) = declared
+            .iter()
+            .find(|(uri, required)| *required && !asked.contains(&&**uri))
+        {
+            let message = format!(
+                "the extension {} is required; name it in the A2A-Extensions header",
+                missing.0
+            );
             return Err(ErrorKind::ExtensionRequired.says(message));
         }
-        let active: Vec<_> = declared.iter().map(|(uri, _)| &**uri).filter(|uri| asked.contains(uri)).collect();
-        Ok(if active.is_empty() { None } else { active.join(", ").try_into().ok() })
+        let active: Vec<_> = declared
+            .iter()
+            .map(|(uri, _)| &**uri)
+            .filter(|uri| asked.contains(uri))
+            .collect();
+        Ok(if active.is_empty() {
+            None
+        } else {
+            active.join(", ").try_into().ok()
+        })
     }
 }
 
@@ -126,21 +168,41 @@ pub(crate) async fn health(endpoints: &[Arc<Endpoint>]) -> Response {
 
 /// The version that a request states, in its header or its query.
 fn stated_version(parts: &Parts) -> Result<Option<Version>, ProtocolError> {
-    let header = parts.headers.get(VERSION).map(|value| String::from_utf8_lossy(value.as_bytes()));
+    let header = parts
+        .headers
+        .get(VERSION)
+        .map(|value| String::from_utf8_lossy(value.as_bytes()));
     let query = || {
         let mut pairs = form_urlencoded::parse(parts.uri.query()?.as_bytes());
         pairs.find_map(|(name, value)| name.eq_ignore_ascii_case(VERSION.as_str()).then_some(value))
     };
-    let Some(stated) = header.or_else(query).filter(|stated| !stated.trim().is_empty()) else { return Ok(None) };
-    let unknown =
-        || ErrorKind::VersionNotSupported.says(format!("A2A {:?} is not served; 1.0 and 0.3 are", excerpt(&stated)));
+    let Some(stated) = header
+        .or_else(query)
+        .filter(|stated| !stated.trim().is_empty())
+    else {
+        return Ok(None);
+    };
+    let unknown = || {
+        ErrorKind::VersionNotSupported.says(format!(
+            "A2A {:?} is not served; 1.0 and 0.3 are",
+            excerpt(&stated)
+        ))
+    };
     Version::parse(&stated).map(Some).ok_or_else(unknown)
 }
 
 /// As W3C Trace Context has it: version, trace id, parent id and flags, in lower-case hex.
 fn is_traceparent(value: &str) -> bool {
-    let is_hex = |field: &str| field.bytes().all(|digit| matches!(digit, b'0'..=b'9' | b'a'..=b'f'));
-    let ids_are_set = value.split('-').skip(1).take(2).all(|id| id.bytes().any(|digit| digit != b'0'));
+    let is_hex = |field: &str| {
+        field
+            .bytes()
+            .all(|digit| matches!(digit, b'0'..=b'9' | b'a'..=b'f'))
+    };
+    let ids_are_set = value
+        .split('-')
+        .skip(1)
+        .take(2)
+        .all(|id| id.bytes().any(|digit| digit != b'0'));
     value.split('-').map(str::len).eq([2, 32, 16, 2])
         && value.split('-').all(is_hex)
         && ids_are_set

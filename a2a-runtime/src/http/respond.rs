@@ -42,25 +42,43 @@ pub(super) struct Form {
 
 pub(crate) fn json_response(body: impl Into<Body>) -> Response {
     let mut response = Response::new(body.into());
-    response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(media::JSON));
+    response
+        .headers_mut()
+        .insert(CONTENT_TYPE, HeaderValue::from_static(media::JSON));
     response
 }
 
 fn unbuffered(mut response: Response, media_type: &'static str) -> Response {
     let headers = response.headers_mut();
     headers.insert(CONTENT_TYPE, HeaderValue::from_static(media_type));
-    headers.insert(CACHE_CONTROL, HeaderValue::from_static("no-cache, no-transform"));
+    headers.insert(
+        CACHE_CONTROL,
+        HeaderValue::from_static("no-cache, no-transform"),
+    );
     headers.insert("x-accel-buffering", HeaderValue::from_static("no"));
     response
 }
 
 impl Form {
     pub(super) fn new(id: Option<Box<str>>) -> Self {
-        Self { id, version: Version::Current, streams: false, extensions: None }
+        Self {
+            id,
+            version: Version::Current,
+            streams: false,
+            extensions: None,
+        }
     }
 
-    pub(super) async fn respond(mut self, endpoint: &Endpoint, answer: Result<Answer, ProtocolError>) -> Response {
-        let name = if self.version == Version::Legacy { OLD_EXTENSIONS } else { EXTENSIONS };
+    pub(super) async fn respond(
+        mut self,
+        endpoint: &Endpoint,
+        answer: Result<Answer, ProtocolError>,
+    ) -> Response {
+        let name = if self.version == Version::Legacy {
+            OLD_EXTENSIONS
+        } else {
+            EXTENSIONS
+        };
         let extensions = self.extensions.take();
         let mut response = match answer {
             Ok(Answer::Now(payload)) => self.answer(endpoint, Ok(&payload)),
@@ -68,53 +86,74 @@ impl Form {
             Ok(Answer::Later(accepted)) => {
                 let mut settled = Box::pin(accepted.settled());
                 match timeout(KEEP_ALIVE, &mut settled).await {
-                    Ok(outcome) => self.answer(endpoint, outcome.map(|event| Payload::Event(event, true)).as_ref()),
+                    Ok(outcome) => self.answer(
+                        endpoint,
+                        outcome.map(|event| Payload::Event(event, true)).as_ref(),
+                    ),
                     Err(_) => self.keep_alive(settled, endpoint.downloads.clone()),
                 }
             }
             Err(error) => self.refuse(endpoint, &error),
         };
-        response.headers_mut().extend(extensions.map(|active| (name, active)));
+        response
+            .headers_mut()
+            .extend(extensions.map(|active| (name, active)));
         response
     }
 
     fn answer(&self, endpoint: &Endpoint, outcome: Result<&Payload, &ProtocolError>) -> Response {
-        let body = outcome.map_err(Clone::clone).and_then(|payload| self.encode_within(&endpoint.downloads, payload));
+        let body = outcome
+            .map_err(Clone::clone)
+            .and_then(|payload| self.encode_within(&endpoint.downloads, payload));
         body.map_or_else(|error| self.refuse(endpoint, &error), json_response)
     }
 
     fn encode_within(&self, room: &Room, payload: &Payload) -> Result<Bytes, ProtocolError> {
-        room.hold(self.encode(Ok(payload))).ok_or_else(|| match payload {
-            // The message has run, so the caller is not told to send it again.
-            Payload::Event(Event::Task(task), _) => {
-                let message = format!("{CROWDED}; ask for task {} again later", task.id);
-                ProtocolError { task_id: Some(task.id.clone()), ..ErrorKind::Internal.says(message) }
-            }
-            Payload::Event(..) => ErrorKind::Internal.says(CROWDED),
-            _ => ErrorKind::Unavailable.says(format!("{CROWDED}; try again later")),
-        })
+        room.hold(self.encode(Ok(payload)))
+            .ok_or_else(|| match payload {
+                // The message has run, so the caller is not told to send it again.
+                Payload::Event(Event::Task(task), _) => {
+                    let message = format!("{CROWDED}; ask for task {} again later", task.id);
+                    ProtocolError {
+                        task_id: Some(task.id.clone()),
+                        ..ErrorKind::Internal.says(message)
+                    }
+                }
+                Payload::Event(..) => ErrorKind::Internal.says(CROWDED),
+                _ => ErrorKind::Unavailable.says(format!("{CROWDED}; try again later")),
+            })
     }
 
     fn refuse(&self, endpoint: &Endpoint, error: &ProtocolError) -> Response {
         #[cfg(feature = "metrics")]
         metrics::counter!("a2a_errors_total", "agent" => endpoint.engine.catalog.id.clone(), "reason" => error.kind.codes().reason)
             .increment(1);
-        let is_for_http =
-            matches!(error.kind, ErrorKind::Unauthenticated | ErrorKind::Forbidden | ErrorKind::Unavailable);
+        let is_for_http = matches!(
+            error.kind,
+            ErrorKind::Unauthenticated | ErrorKind::Forbidden | ErrorKind::Unavailable
+        );
         if self.streams && self.version == Version::Legacy && !is_for_http {
             // The 0.3 clients read a stream's error only from an event.
-            return unbuffered(Response::new(self.error_event(error).into()), media::EVENT_STREAM);
+            return unbuffered(
+                Response::new(self.error_event(error).into()),
+                media::EVENT_STREAM,
+            );
         }
         let mut response = json_response(self.encode(Err(error)));
         // Clients lose the type of a JSON-RPC error that comes with another status than 200.
         if is_for_http || self.id.is_none() {
-            *response.status_mut() = StatusCode::from_u16(error.kind.codes().http).unwrap_or_default();
+            *response.status_mut() =
+                StatusCode::from_u16(error.kind.codes().http).unwrap_or_default();
         }
-        response.headers_mut().extend(match (error.kind, &endpoint.auth) {
-            (ErrorKind::Unavailable, _) => Some((RETRY_AFTER, HeaderValue::from(1))),
-            (ErrorKind::Unauthenticated, Some(auth)) => Some((WWW_AUTHENTICATE, auth.challenge())),
-            _ => None,
-        });
+        response
+            .headers_mut()
+            .extend(match (error.kind, &endpoint.auth) {
+                (ErrorKind::Unavailable, _) => Some((RETRY_AFTER, HeaderValue::from(1))),
+                (ErrorKind::Unauthenticated, Some(auth)) => {
+                    Some((WWW_AUTHENTICATE, auth.challenge()))
+                }
+                _ => None,
+            });
         response
     }
 
@@ -130,8 +169,12 @@ impl Form {
             let Ok(outcome) = timeout(KEEP_ALIVE, &mut settled).await else {
                 return Some((NEWLINE, Some((form, settled, room))));
             };
-            let body = outcome.and_then(|event| form.encode_within(&room, &Payload::Event(event, true)));
-            Some((body.unwrap_or_else(|error| form.encode(Err(&error)).into()), None))
+            let body =
+                outcome.and_then(|event| form.encode_within(&room, &Payload::Event(event, true)));
+            Some((
+                body.unwrap_or_else(|error| form.encode(Err(&error)).into()),
+                None,
+            ))
         });
         let body = Body::from_stream(stream::iter([NEWLINE]).chain(rest).map(Ok::<_, Infallible>));
         unbuffered(Response::new(body), media::JSON)
@@ -142,21 +185,39 @@ impl Form {
             let (form, mut follower, room) = open?;
             let Ok(first) = timeout(KEEP_ALIVE, follower.next()).await else {
                 // A comment, and no `id:` lines anywhere: anything else upsets some client.
-                return Some((Bytes::from_static(b": keep-alive\n\n"), Some((form, follower, room))));
+                return Some((
+                    Bytes::from_static(b": keep-alive\n\n"),
+                    Some((form, follower, room)),
+                ));
             };
             let (mut batch, mut next) = (Vec::with_capacity(512), Some(first?));
             while let Some(event) = next {
-                form.write_event(&mut batch, event.map(|event| Payload::Event(event, follower.has_ended())).as_ref());
-                next = if batch.len() < BATCH_BYTES { follower.next().now_or_never().flatten() } else { None };
+                form.write_event(
+                    &mut batch,
+                    event
+                        .map(|event| Payload::Event(event, follower.has_ended()))
+                        .as_ref(),
+                );
+                next = if batch.len() < BATCH_BYTES {
+                    follower.next().now_or_never().flatten()
+                } else {
+                    None
+                };
             }
             Some(match room.hold(batch) {
                 Some(batch) => (batch, Some((form, follower, room))),
-                None => {
-                    (form.error_event(&ErrorKind::Internal.says(format!("{CROWDED}; subscribe again later"))), None)
-                }
+                None => (
+                    form.error_event(
+                        &ErrorKind::Internal.says(format!("{CROWDED}; subscribe again later")),
+                    ),
+                    None,
+                ),
             })
         });
-        unbuffered(Response::new(Body::from_stream(batches.map(Ok::<_, Infallible>))), media::EVENT_STREAM)
+        unbuffered(
+            Response::new(Body::from_stream(batches.map(Ok::<_, Infallible>))),
+            media::EVENT_STREAM,
+        )
     }
 
     fn error_event(&self, error: &ProtocolError) -> Bytes {
@@ -176,25 +237,41 @@ impl Form {
 
     fn encode(&self, outcome: Result<&Payload, &ProtocolError>) -> Vec<u8> {
         let parts = |task: &Task| -> usize {
-            let (said, made) = (task.history.iter().map(|it| &it.parts), task.artifacts.iter().map(|it| &it.parts));
+            let (said, made) = (
+                task.history.iter().map(|it| &it.parts),
+                task.artifacts.iter().map(|it| &it.parts),
+            );
             said.chain(made).flatten().map(Part::weight).sum()
         };
         // Growing a large buffer copies it again and again. The half is for base64 and escapes.
         let content =
-            if let Ok(Payload::Task(task) | Payload::Event(Event::Task(task), _)) = outcome { parts(task) } else { 0 };
-        let mut out = Vec::with_capacity(480 + content + if content > 4096 { content / 2 } else { 0 });
+            if let Ok(Payload::Task(task) | Payload::Event(Event::Task(task), _)) = outcome {
+                parts(task)
+            } else {
+                0
+            };
+        let mut out =
+            Vec::with_capacity(480 + content + if content > 4096 { content / 2 } else { 0 });
         self.write(&mut out, outcome);
         out
     }
 
     fn write(&self, out: &mut Vec<u8>, outcome: Result<&Payload, &ProtocolError>) {
         if let Some(id) = &self.id {
-            let key = if outcome.is_ok() { r#","result":"# } else { r#","error":"# };
-            [r#"{"jsonrpc":"2.0","id":"#, id, key].iter().for_each(|piece| out.extend_from_slice(piece.as_bytes()));
+            let key = if outcome.is_ok() {
+                r#","result":"#
+            } else {
+                r#","error":"#
+            };
+            [r#"{"jsonrpc":"2.0","id":"#, id, key]
+                .iter()
+                .for_each(|piece| out.extend_from_slice(piece.as_bytes()));
         }
         match (outcome, self.version) {
             (Ok(Payload::Event(event, _)), Version::Current) => json::write(out, event),
-            (Ok(Payload::Event(event, last)), Version::Legacy) => json::write(out, &OldEvent(event, *last)),
+            (Ok(Payload::Event(event, last)), Version::Legacy) => {
+                json::write(out, &OldEvent(event, *last))
+            }
             (Ok(Payload::Task(task)), Version::Current) => json::write(out, task),
             (Ok(Payload::Task(task)), Version::Legacy) => json::write(out, &Old(task)),
             (Ok(Payload::Page(page)), _) => json::write(out, page),
@@ -227,7 +304,9 @@ impl Form {
             (None, _) => {
                 json!({ "error": { "code": codes.http, "status": codes.grpc, "message": message, "details": details } })
             }
-            (_, Version::Current) => json!({ "code": codes.json_rpc, "message": message, "data": details }),
+            (_, Version::Current) => {
+                json!({ "code": codes.json_rpc, "message": message, "data": details })
+            }
             (_, Version::Legacy) => json!({ "code": codes.json_rpc, "message": message }),
         }
     }

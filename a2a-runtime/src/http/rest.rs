@@ -34,18 +34,30 @@ const ROUTES: [(&str, Resource); 7] = [
     ("message:stream", Resource::Stream),
     ("tasks", Resource::Tasks),
     ("tasks/{a2a_task}", Resource::Task),
-    ("tasks/{a2a_task}/pushNotificationConfigs", Resource::Webhooks),
-    ("tasks/{a2a_task}/pushNotificationConfigs/{a2a_config}", Resource::Webhook),
+    (
+        "tasks/{a2a_task}/pushNotificationConfigs",
+        Resource::Webhooks,
+    ),
+    (
+        "tasks/{a2a_task}/pushNotificationConfigs/{a2a_config}",
+        Resource::Webhook,
+    ),
     ("extendedAgentCard", Resource::Card),
 ];
 
 pub(super) fn router<S: Clone + Send + Sync + 'static>(endpoint: &Arc<Endpoint>) -> Router<S> {
     let mut router = Router::new();
-    let with_tenant = endpoint.tenant.as_ref().map(|tenant| format!("{}/{tenant}", endpoint.path()));
+    let with_tenant = endpoint
+        .tenant
+        .as_ref()
+        .map(|tenant| format!("{}/{tenant}", endpoint.path()));
     for base in [endpoint.path()].into_iter().chain(with_tenant) {
         for (path, resource) in ROUTES {
             let endpoint = endpoint.clone();
-            router = router.route(&format!("{base}/{path}"), any(move |request| serve(endpoint, resource, request)));
+            router = router.route(
+                &format!("{base}/{path}"),
+                any(move |request| serve(endpoint, resource, request)),
+            );
         }
     }
     router
@@ -79,19 +91,37 @@ async fn answer(
     let (operation, params) = match (resource, &parts.method) {
         (Resource::Send, &Method::POST) => (Operation::Send, None),
         (Resource::Stream, &Method::POST) => (Operation::Stream, None),
-        _ => gather(resource, parts, body).await.map(|(operation, params)| (operation, Some(params)))?,
+        _ => gather(resource, parts, body)
+            .await
+            .map(|(operation, params)| (operation, Some(params)))?,
     };
     endpoint
-        .dispatch((operation, Version::Current), Params::Text(params.as_deref().unwrap_or(body)), origin, parts)
+        .dispatch(
+            (operation, Version::Current),
+            Params::Text(params.as_deref().unwrap_or(body)),
+            origin,
+            parts,
+        )
         .await
 }
 
 /// Puts what the body, the query and the path say into one object, as JSON-RPC has it.
-async fn gather(resource: Resource, parts: &mut Parts, body: &str) -> Result<(Operation, String), ProtocolError> {
-    let path =
-        RawPathParams::from_request_parts(parts, &()).await.map_err(|error| ProtocolError::field("path", error))?;
-    let named = |wanted| path.iter().find_map(|(name, value)| (name == wanted).then_some(value)).unwrap_or_default();
-    let (task, verb) = named("a2a_task").split_once(':').unwrap_or((named("a2a_task"), ""));
+async fn gather(
+    resource: Resource,
+    parts: &mut Parts,
+    body: &str,
+) -> Result<(Operation, String), ProtocolError> {
+    let path = RawPathParams::from_request_parts(parts, &())
+        .await
+        .map_err(|error| ProtocolError::field("path", error))?;
+    let named = |wanted| {
+        path.iter()
+            .find_map(|(name, value)| (name == wanted).then_some(value))
+            .unwrap_or_default()
+    };
+    let (task, verb) = named("a2a_task")
+        .split_once(':')
+        .unwrap_or((named("a2a_task"), ""));
     let (config, method) = (("id", named("a2a_config")), &parts.method);
     let (operation, ids): (_, &[_]) = match (resource, method, verb) {
         (Resource::Tasks, &Method::GET, _) => (Operation::List, &[]),
@@ -99,12 +129,20 @@ async fn gather(resource: Resource, parts: &mut Parts, body: &str) -> Result<(Op
         (Resource::Task, &Method::GET, "") => (Operation::Get, &[("id", task)]),
         (Resource::Task, &Method::POST, "cancel") => (Operation::Cancel, &[("id", task)]),
         // The text of the spec says POST and its proto GET.
-        (Resource::Task, &Method::POST | &Method::GET, "subscribe") => (Operation::Subscribe, &[("id", task)]),
+        (Resource::Task, &Method::POST | &Method::GET, "subscribe") => {
+            (Operation::Subscribe, &[("id", task)])
+        }
         (Resource::Webhooks, &Method::POST, "") => (Operation::SetPush, &[("taskId", task)]),
         (Resource::Webhooks, &Method::GET, "") => (Operation::ListPush, &[("taskId", task)]),
         (Resource::Webhook, &Method::GET, "") => (Operation::GetPush, &[("taskId", task), config]),
-        (Resource::Webhook, &Method::DELETE, "") => (Operation::DeletePush, &[("taskId", task), config]),
-        _ => return Err(ErrorKind::MethodNotFound.says(format!("this path has no {method} operation"))),
+        (Resource::Webhook, &Method::DELETE, "") => {
+            (Operation::DeletePush, &[("taskId", task), config])
+        }
+        _ => {
+            return Err(
+                ErrorKind::MethodNotFound.says(format!("this path has no {method} operation"))
+            );
+        }
     };
     let mut params: Metadata = match json::value_in(body) {
         Ok(Value::Object(params)) => params,

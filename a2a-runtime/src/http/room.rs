@@ -22,7 +22,10 @@ pub(super) struct Buffer {
 
 impl Room {
     pub(crate) fn new(limit: usize) -> Self {
-        Self { used: Arc::default(), limit }
+        Self {
+            used: Arc::default(),
+            limit,
+        }
     }
 
     /// An answer that holds its room until it has been written. `None` if there is none.

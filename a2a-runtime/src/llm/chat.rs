@@ -19,8 +19,19 @@ use crate::model::log::Fact;
 impl Llm {
     /// Answers this turn from its conversation. Await the chat to stream the answer to the caller.
     pub fn chat<'a>(&'a self, turn: &'a Turn) -> Chat<'a> {
-        let budget = Budget { turns: 50, bytes: 64 << 10 };
-        Chat { llm: self, turn, system: None, request: None, tools: Ok(Vec::new()), budget, max_steps: 10 }
+        let budget = Budget {
+            turns: 50,
+            bytes: 64 << 10,
+        };
+        Chat {
+            llm: self,
+            turn,
+            system: None,
+            request: None,
+            tools: Ok(Vec::new()),
+            budget,
+            max_steps: 10,
+        }
     }
 }
 
@@ -39,12 +50,18 @@ pub struct Chat<'a> {
 impl Chat<'_> {
     /// The system prompt.
     pub fn system(self, prompt: impl Into<String>) -> Self {
-        Self { system: Some(prompt.into()), ..self }
+        Self {
+            system: Some(prompt.into()),
+            ..self
+        }
     }
 
     /// Adds a request of the handler's own after the conversation. It is not put on the tape.
     pub fn prompt(self, request: impl Into<String>) -> Self {
-        Self { request: Some(request.into()), ..self }
+        Self {
+            request: Some(request.into()),
+            ..self
+        }
     }
 
     /// Offers tools: `self` for the agent's `#[tool]` methods, or `&Remotes`.
@@ -52,7 +69,10 @@ impl Chat<'_> {
         self.tools = self.tools.and_then(|mut all| {
             for tool in source.offer(self.turn)? {
                 if all.iter().any(|other| other.spec.name == tool.spec.name) {
-                    return Err(Error::new(format!("two tools have the name `{}`", tool.spec.name)));
+                    return Err(Error::new(format!(
+                        "two tools have the name `{}`",
+                        tool.spec.name
+                    )));
                 }
                 all.push(tool);
             }
@@ -64,7 +84,10 @@ impl Chat<'_> {
     /// How much of the conversation the model sees: 50 earlier turns within 64 KiB of text. Turns
     /// are left out whole, oldest first, and the present one never.
     pub fn history(self, turns: usize, bytes: usize) -> Self {
-        Self { budget: Budget { turns, bytes }, ..self }
+        Self {
+            budget: Budget { turns, bytes },
+            ..self
+        }
     }
 
     /// How often the model is asked before the chat fails: 10.
@@ -78,27 +101,62 @@ impl Chat<'_> {
     }
 
     async fn run(self, streams: bool) -> Result<String, Error> {
-        let Self { llm, turn, system, request, tools, budget, max_steps } = self;
+        let Self {
+            llm,
+            turn,
+            system,
+            request,
+            tools,
+            budget,
+            max_steps,
+        } = self;
         let tools = tools?;
         let (summary, mut messages) = recall(turn.tape(), budget).await?;
-        let summary = summary.map(|summary| format!("A summary of the conversation before these messages:\n{summary}"));
+        let summary = summary.map(|summary| {
+            format!("A summary of the conversation before these messages:\n{summary}")
+        });
         // One system message, at the start: some servers take no other.
-        let system = system.into_iter().chain(summary).reduce(|system, summary| format!("{system}\n\n{summary}"));
+        let system = system
+            .into_iter()
+            .chain(summary)
+            .reduce(|system, summary| format!("{system}\n\n{summary}"));
         messages.splice(..0, system.map(PromptMessage::System));
-        messages.extend(request.map(|text| PromptMessage::User { text, images: Vec::new() }));
+        messages.extend(request.map(|text| PromptMessage::User {
+            text,
+            images: Vec::new(),
+        }));
         let specs = tools.iter().map(|tool| tool.spec.clone()).collect();
-        let mut prompt = Prompt { messages, tools: specs, traceparent: turn.traceparent().map(Into::into) };
+        let mut prompt = Prompt {
+            messages,
+            tools: specs,
+            traceparent: turn.traceparent().map(Into::into),
+        };
 
-        let mut tokens = Tokens { turn: streams.then_some(turn), separator: "", text: String::new() };
+        let mut tokens = Tokens {
+            turn: streams.then_some(turn),
+            separator: "",
+            text: String::new(),
+        };
         for step in 1..=max_steps {
             tracing::debug!(step, messages = prompt.messages.len(), "asking the model");
             let completion = llm.0.run(&prompt, &mut tokens).await;
             let Completion { mut calls, usage } =
                 completion.map_err(|error| Error::caused("the model failed", error))?;
             let text = std::mem::take(&mut tokens.text);
-            tracing::debug!(step, text_bytes = text.len(), calls = calls.len(), ?usage, "the model replied");
+            tracing::debug!(
+                step,
+                text_bytes = text.len(),
+                calls = calls.len(),
+                ?usage,
+                "the model replied"
+            );
             if let Some((input_tokens, output_tokens)) = usage {
-                turn.run().record(Fact::Usage { input_tokens, output_tokens }).await?;
+                turn.run()
+                    .record(Fact::Usage {
+                        input_tokens,
+                        output_tokens,
+                    })
+                    .await?;
             }
             if calls.is_empty() {
                 return Ok(text);
@@ -111,28 +169,54 @@ impl Chat<'_> {
                 tokens.separator = "\n\n";
             }
             let results = run_calls(turn, &tools, &mut calls).await?;
-            prompt.messages.push(PromptMessage::Assistant { text, calls });
+            prompt
+                .messages
+                .push(PromptMessage::Assistant { text, calls });
             prompt.messages.extend(results);
         }
-        Err(Error::new(format!("the model was still calling tools after {max_steps} steps (`max_steps`)")))
+        Err(Error::new(format!(
+            "the model was still calling tools after {max_steps} steps (`max_steps`)"
+        )))
     }
 }
 
 /// Runs one step's calls at once, and returns their results in call order.
-async fn run_calls(turn: &Turn, tools: &[Tool], calls: &mut [ToolCall]) -> Result<Vec<PromptMessage>, Error> {
+async fn run_calls(
+    turn: &Turn,
+    tools: &[Tool],
+    calls: &mut [ToolCall],
+) -> Result<Vec<PromptMessage>, Error> {
     for place in 0..calls.len() {
         let (earlier, call) = calls.split_at_mut(place);
-        let ToolCall { id, name, arguments } = &mut call[0];
+        let ToolCall {
+            id,
+            name,
+            arguments,
+        } = &mut call[0];
         if id.is_empty() || earlier.iter().any(|other| other.id == *id) {
             *id = format!("call_{:016x}", rand::random::<u64>());
         }
-        turn.run().record(Fact::ToolCall { id: id.clone(), name: name.clone(), arguments: arguments.clone() }).await?;
+        turn.run()
+            .record(Fact::ToolCall {
+                id: id.clone(),
+                name: name.clone(),
+                arguments: arguments.clone(),
+            })
+            .await?;
     }
     let run = async |call: &ToolCall| {
         let output = run_call(turn, tools, call).await;
         tracing::debug!(tool = ?call.name, arguments = ?excerpt(&call.arguments), output = ?excerpt(&output), "a tool ran");
-        turn.run().record(Fact::ToolResult { id: call.id.clone(), output: output.clone() }).await?;
-        Ok(PromptMessage::Tool { call_id: call.id.clone(), output })
+        turn.run()
+            .record(Fact::ToolResult {
+                id: call.id.clone(),
+                output: output.clone(),
+            })
+            .await?;
+        Ok(PromptMessage::Tool {
+            call_id: call.id.clone(),
+            output,
+        })
     };
     let running: Vec<_> = calls.iter().map(run).collect();
     try_join_all(running).await
@@ -141,9 +225,17 @@ async fn run_calls(turn: &Turn, tools: &[Tool], calls: &mut [ToolCall]) -> Resul
 async fn run_call(turn: &Turn, tools: &[Tool], call: &ToolCall) -> String {
     let Some(tool) = tools.iter().find(|tool| tool.spec.name == call.name) else {
         let names: Vec<_> = tools.iter().map(|tool| &*tool.spec.name).collect();
-        return format!("Error: there is no tool {:?}. The tools are: {}", excerpt(&call.name), names.join(", "));
+        return format!(
+            "Error: there is no tool {:?}. The tools are: {}",
+            excerpt(&call.name),
+            names.join(", ")
+        );
     };
-    let arguments = if call.arguments.trim().is_empty() { Ok(json!({})) } else { json::value_in(&call.arguments) };
+    let arguments = if call.arguments.trim().is_empty() {
+        Ok(json!({}))
+    } else {
+        json::value_in(&call.arguments)
+    };
     let outcome = match arguments {
         Ok(arguments) => (tool.call)(arguments).await,
         Err(error) => return format!("Error: the arguments are not valid JSON: {error}"),
@@ -175,6 +267,8 @@ impl<'a> IntoFuture for Chat<'a> {
 
 impl fmt::Debug for Chat<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Chat").field("turn", self.turn).finish_non_exhaustive()
+        f.debug_struct("Chat")
+            .field("turn", self.turn)
+            .finish_non_exhaustive()
     }
 }

@@ -18,7 +18,10 @@ pub(super) struct Budget {
 }
 
 fn field<'a>(entry: &'a Entry, name: &str) -> &'a str {
-    entry.data().and_then(|data| data[name].as_str()).unwrap_or_default()
+    entry
+        .data()
+        .and_then(|data| data[name].as_str())
+        .unwrap_or_default()
 }
 
 fn cost(entry: &Entry) -> usize {
@@ -35,7 +38,10 @@ fn starts_turn(entry: &Entry) -> bool {
 }
 
 /// The last anchor's summary, and the latest whole turns that fit. The present turn always does.
-pub(super) async fn recall(tape: &Tape, budget: Budget) -> Result<(Option<String>, Vec<PromptMessage>), Error> {
+pub(super) async fn recall(
+    tape: &Tape,
+    budget: Budget,
+) -> Result<(Option<String>, Vec<PromptMessage>), Error> {
     let (mut turns, mut bytes) = (0, 0);
     let read = tape.read_back(true, |entries| {
         turns += entries.iter().filter(|entry| starts_turn(entry)).count();
@@ -43,11 +49,18 @@ pub(super) async fn recall(tape: &Tape, budget: Budget) -> Result<(Option<String
         turns <= budget.turns && bytes < budget.bytes
     });
     let entries = read.await?;
-    let summary =
-        entries.first().filter(|first| first.kind() == EntryKind::Anchor).and_then(Entry::text).map(Into::into);
+    let summary = entries
+        .first()
+        .filter(|first| first.kind() == EntryKind::Anchor)
+        .and_then(Entry::text)
+        .map(Into::into);
 
     let (mut start, mut bytes) = (entries.len(), 0);
-    for (earlier, turn) in entries.chunk_by(|_, next| !starts_turn(next)).rev().enumerate() {
+    for (earlier, turn) in entries
+        .chunk_by(|_, next| !starts_turn(next))
+        .rev()
+        .enumerate()
+    {
         bytes += turn.iter().map(cost).sum::<usize>();
         if earlier > 0 && (earlier > budget.turns || bytes > budget.bytes) {
             break;
@@ -60,15 +73,21 @@ pub(super) async fn recall(tape: &Tape, budget: Budget) -> Result<(Option<String
 fn messages(mut entries: &[Entry]) -> Vec<PromptMessage> {
     let mut messages = Vec::new();
     while let Some(first) = entries.first() {
-        let length = entries.iter().take_while(|entry| entry.kind() == EntryKind::ToolCall).count();
+        let length = entries
+            .iter()
+            .take_while(|entry| entry.kind() == EntryKind::ToolCall)
+            .count();
         let (calls, rest) = entries.split_at(length.max(1));
         entries = rest;
         match (first.kind(), messages.last_mut()) {
             (EntryKind::Caller, _) => messages.push(user(first)),
-            (EntryKind::Agent, Some(PromptMessage::Assistant { text, .. })) => text.push_str(&spoken(first, |_| false)),
-            (EntryKind::Agent, _) => {
-                messages.push(PromptMessage::Assistant { text: spoken(first, |_| false), calls: Vec::new() })
+            (EntryKind::Agent, Some(PromptMessage::Assistant { text, .. })) => {
+                text.push_str(&spoken(first, |_| false))
             }
+            (EntryKind::Agent, _) => messages.push(PromptMessage::Assistant {
+                text: spoken(first, |_| false),
+                calls: Vec::new(),
+            }),
             (EntryKind::ToolCall, _) => {
                 let call = |entry| ToolCall {
                     id: field(entry, "id").into(),
@@ -76,22 +95,28 @@ fn messages(mut entries: &[Entry]) -> Vec<PromptMessage> {
                     arguments: field(entry, "arguments").into(),
                 };
                 let calls: Vec<_> = calls.iter().map(call).collect();
-                let step =
-                    rest.iter().take_while(|entry| !matches!(entry.kind(), EntryKind::Caller | EntryKind::ToolCall));
+                let step = rest.iter().take_while(|entry| {
+                    !matches!(entry.kind(), EntryKind::Caller | EntryKind::ToolCall)
+                });
                 // Providers refuse a call that has no result.
                 let result = |call: &ToolCall| {
-                    let found = step
-                        .clone()
-                        .find(|entry| entry.kind() == EntryKind::ToolResult && field(entry, "id") == call.id);
+                    let found = step.clone().find(|entry| {
+                        entry.kind() == EntryKind::ToolResult && field(entry, "id") == call.id
+                    });
                     PromptMessage::Tool {
                         call_id: call.id.clone(),
-                        output: found.map_or(INTERRUPTED, |entry| field(entry, "output")).into(),
+                        output: found
+                            .map_or(INTERRUPTED, |entry| field(entry, "output"))
+                            .into(),
                     }
                 };
                 let results: Vec<_> = calls.iter().map(result).collect();
                 match messages.last_mut() {
                     Some(PromptMessage::Assistant { calls: own, .. }) => *own = calls,
-                    _ => messages.push(PromptMessage::Assistant { text: String::new(), calls }),
+                    _ => messages.push(PromptMessage::Assistant {
+                        text: String::new(),
+                        calls,
+                    }),
                 }
                 messages.extend(results);
             }
@@ -111,9 +136,21 @@ fn user(entry: &Entry) -> PromptMessage {
 
 /// The text, with a line for each file that the model gets in no other way.
 fn spoken(entry: &Entry, is_passed: impl Fn(&File) -> bool) -> String {
-    let is_inlined = |file: &File| file.bytes().is_some() && media::admits("text/*", file.media_type());
+    let is_inlined =
+        |file: &File| file.bytes().is_some() && media::admits("text/*", file.media_type());
     let unseen = File::all_in(entry.parts()).filter(|file| !is_passed(file) && !is_inlined(file));
-    let mentions =
-        unseen.map(|file| format!("[attached: {} ({})]", file.name().unwrap_or("a file"), file.media_type()));
-    entry.text().map(String::from).into_iter().chain(mentions).collect::<Vec<_>>().join("\n")
+    let mentions = unseen.map(|file| {
+        format!(
+            "[attached: {} ({})]",
+            file.name().unwrap_or("a file"),
+            file.media_type()
+        )
+    });
+    entry
+        .text()
+        .map(String::from)
+        .into_iter()
+        .chain(mentions)
+        .collect::<Vec<_>>()
+        .join("\n")
 }

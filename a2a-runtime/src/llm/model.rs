@@ -29,15 +29,27 @@ use crate::model::error::{Error, Result};
 pub trait Model: Send + Sync + 'static {
     /// Sends the reply's text to `tokens` as it comes. `Ok` means that the reply is whole, so one
     /// that was cut off has to be an error.
-    fn complete(&self, prompt: &Prompt, tokens: &mut Tokens<'_>) -> impl Future<Output = Result<Completion>> + Send;
+    fn complete(
+        &self,
+        prompt: &Prompt,
+        tokens: &mut Tokens<'_>,
+    ) -> impl Future<Output = Result<Completion>> + Send;
 }
 
 pub(super) trait AnyModel: Send + Sync {
-    fn run<'a>(&'a self, prompt: &'a Prompt, tokens: &'a mut Tokens<'_>) -> BoxFuture<'a, Result<Completion>>;
+    fn run<'a>(
+        &'a self,
+        prompt: &'a Prompt,
+        tokens: &'a mut Tokens<'_>,
+    ) -> BoxFuture<'a, Result<Completion>>;
 }
 
 impl<M: Model> AnyModel for M {
-    fn run<'a>(&'a self, prompt: &'a Prompt, tokens: &'a mut Tokens<'_>) -> BoxFuture<'a, Result<Completion>> {
+    fn run<'a>(
+        &'a self,
+        prompt: &'a Prompt,
+        tokens: &'a mut Tokens<'_>,
+    ) -> BoxFuture<'a, Result<Completion>> {
         Box::pin(self.complete(prompt, tokens))
     }
 }
@@ -146,7 +158,10 @@ impl Tokens<'_> {
     pub async fn send(&mut self, text: &str) -> Result<(), Error> {
         self.text.push_str(text);
         match self.turn.filter(|_| !text.is_empty()) {
-            Some(turn) => turn.write([std::mem::take(&mut self.separator), text].concat()).await,
+            Some(turn) => {
+                turn.write([std::mem::take(&mut self.separator), text].concat())
+                    .await
+            }
             None => Ok(()),
         }
     }

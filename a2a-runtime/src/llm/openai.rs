@@ -35,7 +35,10 @@ impl Llm {
                 missing.join(" and ")
             )));
         };
-        Self::builder(model).api_key(key).api_base(variable("AI_API_BASE")?.unwrap_or_else(|| OPENAI.into())).build()
+        Self::builder(model)
+            .api_key(key)
+            .api_base(variable("AI_API_BASE")?.unwrap_or_else(|| OPENAI.into()))
+            .build()
     }
 
     /// An OpenAI-compatible model with this name.
@@ -65,12 +68,18 @@ pub struct LlmBuilder {
 impl LlmBuilder {
     /// The bearer token. By default none is sent.
     pub fn api_key(self, key: impl AsRef<str>) -> Self {
-        Self { api_key: key.as_ref().trim().into(), ..self }
+        Self {
+            api_key: key.as_ref().trim().into(),
+            ..self
+        }
     }
 
     /// What stands before `/chat/completions`: OpenAI's by default.
     pub fn api_base(self, url: impl Into<String>) -> Self {
-        Self { api_base: url.into(), ..self }
+        Self {
+            api_base: url.into(),
+            ..self
+        }
     }
 
     /// Any other field of the request, such as `temperature`. A null removes a field.
@@ -81,7 +90,10 @@ impl LlmBuilder {
 
     /// How long the server may be silent: 2 minutes.
     pub fn idle_timeout(self, idle_timeout: Duration) -> Self {
-        Self { idle_timeout, ..self }
+        Self {
+            idle_timeout,
+            ..self
+        }
     }
 
     /// How often a request is tried again, as long as no text has come: 4.
@@ -91,19 +103,31 @@ impl LlmBuilder {
 
     /// Checks the settings. It does not call the model.
     pub fn build(self) -> Result<Llm, Error> {
-        let mut url = outbound::parse_url("the API base (`api_base`, AI_API_BASE)", &self.api_base)?;
-        let base = url.path().trim_end_matches('/').trim_end_matches("/chat/completions");
+        let mut url =
+            outbound::parse_url("the API base (`api_base`, AI_API_BASE)", &self.api_base)?;
+        let base = url
+            .path()
+            .trim_end_matches('/')
+            .trim_end_matches("/chat/completions");
         url.set_path(&format!("{base}/chat/completions"));
         if HeaderValue::try_from(&self.api_key).is_err() {
-            return Err(Error::new("the API key (`api_key`, AI_API_KEY) has a character that a header cannot hold"));
+            return Err(Error::new(
+                "the API key (`api_key`, AI_API_KEY) has a character that a header cannot hold",
+            ));
         }
-        Ok(Llm::new(OpenAi { http: outbound::client(&url)?, url, settings: self }))
+        Ok(Llm::new(OpenAi {
+            http: outbound::client(&url)?,
+            url,
+            settings: self,
+        }))
     }
 }
 
 impl fmt::Debug for LlmBuilder {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("LlmBuilder").field("model", &self.options.get("model")).finish_non_exhaustive()
+        f.debug_struct("LlmBuilder")
+            .field("model", &self.options.get("model"))
+            .finish_non_exhaustive()
     }
 }
 
@@ -120,11 +144,18 @@ struct Failure {
 }
 
 fn passing(cause: impl Into<BoxError>) -> Failure {
-    Failure { cause: describe(&*cause.into()), is_passing: true, wait: None }
+    Failure {
+        cause: describe(&*cause.into()),
+        is_passing: true,
+        wait: None,
+    }
 }
 
 fn lasting(cause: impl Into<BoxError>) -> Failure {
-    Failure { is_passing: false, ..passing(cause) }
+    Failure {
+        is_passing: false,
+        ..passing(cause)
+    }
 }
 
 impl Model for OpenAi {
@@ -132,14 +163,28 @@ impl Model for OpenAi {
         let body = bytes::Bytes::from(json::to_vec(&self.request(prompt)));
         let mut pauses = outbound::backoff(self.settings.retries);
         loop {
-            let Failure { cause, is_passing, wait } = match self.attempt(body.clone(), prompt, tokens).await {
+            let Failure {
+                cause,
+                is_passing,
+                wait,
+            } = match self.attempt(body.clone(), prompt, tokens).await {
                 Ok(completion) => return Ok(completion),
                 Err(failure) => failure,
             };
             // Servers quote the key that they refuse.
             let key = &self.settings.api_key;
-            let cause = excerpt_of(&if key.is_empty() { cause } else { cause.replace(key, "[key]") }, 1000);
-            let Some(pause) = pauses.next().filter(|_| is_passing && tokens.text.is_empty()) else {
+            let cause = excerpt_of(
+                &if key.is_empty() {
+                    cause
+                } else {
+                    cause.replace(key, "[key]")
+                },
+                1000,
+            );
+            let Some(pause) = pauses
+                .next()
+                .filter(|_| is_passing && tokens.text.is_empty())
+            else {
                 return Err(cause.into());
             };
             tracing::debug!(cause, "the model will be asked again");
@@ -155,12 +200,22 @@ impl OpenAi {
         });
         let own = [
             ("messages", prompt.messages.iter().map(message).collect()),
-            ("tools", if prompt.tools.is_empty() { Value::Null } else { tools.collect() }),
+            (
+                "tools",
+                if prompt.tools.is_empty() {
+                    Value::Null
+                } else {
+                    tools.collect()
+                },
+            ),
             ("stream", true.into()),
             ("stream_options", json!({ "include_usage": true })),
         ];
-        let mut request: Map<_, _> =
-            own.into_iter().map(|(name, value)| (name.into(), value)).chain(self.settings.options.clone()).collect();
+        let mut request: Map<_, _> = own
+            .into_iter()
+            .map(|(name, value)| (name.into(), value))
+            .chain(self.settings.options.clone())
+            .collect();
         request.retain(|_, value| !value.is_null());
         request
     }
@@ -171,27 +226,44 @@ impl OpenAi {
         prompt: &Prompt,
         tokens: &mut Tokens<'_>,
     ) -> Result<Completion, Failure> {
-        let LlmBuilder { api_key, idle_timeout: idle, .. } = &self.settings;
-        let mut request = self.http.post(self.url.clone()).header(CONTENT_TYPE, media::JSON).body(body);
+        let LlmBuilder {
+            api_key,
+            idle_timeout: idle,
+            ..
+        } = &self.settings;
+        let mut request = self
+            .http
+            .post(self.url.clone())
+            .header(CONTENT_TYPE, media::JSON)
+            .body(body);
         if !api_key.is_empty() {
             request = request.bearer_auth(api_key);
         }
         if let Some(traceparent) = &prompt.traceparent {
             request = request.header("traceparent", traceparent);
         }
-        let response =
-            timeout(*idle, request.send()).await.map_err(|_| passing(format!("no answer came for {idle:?}")))?;
+        let response = timeout(*idle, request.send())
+            .await
+            .map_err(|_| passing(format!("no answer came for {idle:?}")))?;
         let response = response.map_err(|error| passing(error.without_url()))?;
         let (status, wait) = (response.status(), outbound::retry_after(&response));
         let mut chunks = if status.is_success() && outbound::is_event_stream(&response) {
             outbound::events(response, REPLY_BYTES, *idle)
         } else {
-            let body = outbound::read_body(response, REPLY_BYTES, *idle).await.map_err(passing)?;
+            let body = outbound::read_body(response, REPLY_BYTES, *idle)
+                .await
+                .map_err(passing)?;
             let body = String::from_utf8_lossy(&body).into_owned();
             if !status.is_success() {
-                let said = json::value_in(&body).ok().and_then(|reply| error_in(&reply)).unwrap_or(body);
-                let place =
-                    if status == 404 { format!(" for {} (see AI_API_BASE)", self.url.path()) } else { String::new() };
+                let said = json::value_in(&body)
+                    .ok()
+                    .and_then(|reply| error_in(&reply))
+                    .unwrap_or(body);
+                let place = if status == 404 {
+                    format!(" for {} (see AI_API_BASE)", self.url.path())
+                } else {
+                    String::new()
+                };
                 let is_passing = status.is_server_error() || matches!(status.as_u16(), 408 | 429);
                 return Err(Failure {
                     cause: format!("its server answered {status}{place}: {said}"),
@@ -211,9 +283,8 @@ impl OpenAi {
                     tokio::spawn(timeout(Duration::from_secs(1), chunks.take(1).count()));
                     return reply.finish(true);
                 }
-                Ok(chunk) => {
-                    json::value_in(&chunk).map_err(|error| lasting(format!("its reply is not JSON: {error}")))?
-                }
+                Ok(chunk) => json::value_in(&chunk)
+                    .map_err(|error| lasting(format!("its reply is not JSON: {error}")))?,
                 Err(_) if reply.finished => break,
                 Err(error) => return Err(passing(error)),
             };
@@ -226,7 +297,12 @@ impl OpenAi {
 
 fn error_in(reply: &Value) -> Option<String> {
     let error = reply.get("error").filter(|error| !error.is_null())?;
-    Some(error["message"].as_str().or(error.as_str()).map_or_else(|| error.to_string(), Into::into))
+    Some(
+        error["message"]
+            .as_str()
+            .or(error.as_str())
+            .map_or_else(|| error.to_string(), Into::into),
+    )
 }
 
 /// A reply as its chunks come in.
@@ -247,25 +323,44 @@ impl Reply {
             return Err(passing(format!("its server reported: {error}")));
         }
         let usage = &chunk["usage"];
-        self.usage = usage["prompt_tokens"].as_u64().zip(usage["completion_tokens"].as_u64()).or(self.usage);
+        self.usage = usage["prompt_tokens"]
+            .as_u64()
+            .zip(usage["completion_tokens"].as_u64())
+            .or(self.usage);
         let choice = &chunk["choices"][0];
         self.started |= choice.is_object();
         let delta = choice.get("delta").unwrap_or(&choice["message"]);
-        delta["tool_calls"].as_array().into_iter().flatten().for_each(|piece| self.add_to_call(piece));
-        let text = delta["content"].as_str().or(delta["refusal"].as_str()).unwrap_or_default();
+        delta["tool_calls"]
+            .as_array()
+            .into_iter()
+            .flatten()
+            .for_each(|piece| self.add_to_call(piece));
+        let text = delta["content"]
+            .as_str()
+            .or(delta["refusal"].as_str())
+            .unwrap_or_default();
         self.bytes += text.len();
-        if self.bytes > REPLY_BYTES { Err(lasting(outbound::TooLarge(REPLY_BYTES))) } else { Ok(text) }
+        if self.bytes > REPLY_BYTES {
+            Err(lasting(outbound::TooLarge(REPLY_BYTES)))
+        } else {
+            Ok(text)
+        }
     }
 
     /// Without an index, a new id or name starts a new call.
     fn add_to_call(&mut self, piece: &Value) {
         let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
-        let (index, id, name) = (piece["index"].as_u64(), text(&piece["id"]), text(&piece["function"]["name"]));
-        let continues = |(own, call): &(Option<u64>, ToolCall)| match id.is_empty() || call.id.is_empty() {
-            false => call.id == id && (index.is_none() || *own == index),
-            true if index.is_some() => *own == index,
-            true => name.is_empty(),
-        };
+        let (index, id, name) = (
+            piece["index"].as_u64(),
+            text(&piece["id"]),
+            text(&piece["function"]["name"]),
+        );
+        let continues =
+            |(own, call): &(Option<u64>, ToolCall)| match id.is_empty() || call.id.is_empty() {
+                false => call.id == id && (index.is_none() || *own == index),
+                true if index.is_some() => *own == index,
+                true => name.is_empty(),
+            };
         let place = self.calls.iter().rposition(continues).unwrap_or_else(|| {
             self.calls.push((index, ToolCall::default()));
             self.calls.len() - 1
@@ -285,7 +380,10 @@ impl Reply {
     }
 
     fn check_ending(&mut self, chunk: &Value) -> Result<(), Failure> {
-        match chunk["choices"][0]["finish_reason"].as_str().unwrap_or_default() {
+        match chunk["choices"][0]["finish_reason"]
+            .as_str()
+            .unwrap_or_default()
+        {
             "length" => return Err(lasting("its reply was cut off at the length limit")),
             reason @ ("content_filter" | "error" | "abort") => {
                 return Err(lasting(format!("its reply was stopped: {reason}")));
@@ -300,24 +398,34 @@ impl Reply {
         if !is_whole {
             return Err(passing("its reply ended before it was complete"));
         }
-        Ok(Completion { calls: self.calls.into_iter().map(|(_, call)| call).collect(), usage: self.usage })
+        Ok(Completion {
+            calls: self.calls.into_iter().map(|(_, call)| call).collect(),
+            usage: self.usage,
+        })
     }
 }
 
 fn message(message: &PromptMessage) -> Value {
     match message {
         PromptMessage::System(text) => json!({ "role": "system", "content": text }),
-        PromptMessage::User { text, images } if images.is_empty() => json!({ "role": "user", "content": text }),
+        PromptMessage::User { text, images } if images.is_empty() => {
+            json!({ "role": "user", "content": text })
+        }
         PromptMessage::User { text, images } => {
             let text = (!text.is_empty()).then(|| json!({ "type": "text", "text": text }));
             json!({ "role": "user", "content": text.into_iter().chain(images.iter().map(image)).collect::<Value>() })
         }
-        PromptMessage::Assistant { text, calls } if calls.is_empty() => json!({ "role": "assistant", "content": text }),
+        PromptMessage::Assistant { text, calls } if calls.is_empty() => {
+            json!({ "role": "assistant", "content": text })
+        }
         PromptMessage::Assistant { text, calls } => {
             let call = |call: &ToolCall| {
                 // Some servers parse these again, and refuse the whole prompt if they cannot.
-                let arguments =
-                    if json::value_in(&call.arguments).is_ok_and(|it| it.is_object()) { &call.arguments } else { "{}" };
+                let arguments = if json::value_in(&call.arguments).is_ok_and(|it| it.is_object()) {
+                    &call.arguments
+                } else {
+                    "{}"
+                };
                 json!({ "id": call.id, "type": "function", "function": { "name": call.name, "arguments": arguments } })
             };
             json!({ "role": "assistant", "content": (!text.is_empty()).then_some(text), "tool_calls": calls.iter().map(call).collect::<Value>() })
@@ -329,6 +437,8 @@ fn message(message: &PromptMessage) -> Value {
 }
 
 fn image(file: &File) -> Value {
-    let inline = file.bytes().map(|bytes| format!("data:{};base64,{}", file.media_type(), to_base64(bytes)));
+    let inline = file
+        .bytes()
+        .map(|bytes| format!("data:{};base64,{}", file.media_type(), to_base64(bytes)));
     json!({ "type": "image_url", "image_url": { "url": inline.as_deref().or(file.url()) } })
 }

@@ -30,7 +30,12 @@ fn simplify(schema: &mut Schema) {
     }
     // An optional field is simply one that is not required.
     if let Some(Value::Array(types)) = fields.get("type").cloned() {
-        fields.extend(types.into_iter().find(|name| name != "null").map(|name| ("type".into(), name)));
+        fields.extend(
+            types
+                .into_iter()
+                .find(|name| name != "null")
+                .map(|name| ("type".into(), name)),
+        );
     }
     if let Some(Value::Array(values)) = fields.get_mut("enum") {
         values.retain(|value| !value.is_null());
@@ -43,16 +48,26 @@ fn simplify(schema: &mut Schema) {
     }
     transform_subschemas(&mut simplify, schema);
 
-    let Some(Value::Array(mut choices)) = schema.remove("anyOf") else { return };
+    let Some(Value::Array(mut choices)) = schema.remove("anyOf") else {
+        return;
+    };
     choices.retain(|choice| choice["type"] != "null");
     choices.dedup();
-    let words = choices.iter().map(|choice| choice["enum"].as_array().filter(|_| choice["type"] == "string").cloned());
+    let words = choices.iter().map(|choice| {
+        choice["enum"]
+            .as_array()
+            .filter(|_| choice["type"] == "string")
+            .cloned()
+    });
     let merged = match (words.collect::<Option<Vec<_>>>(), &choices[..]) {
         (_, [only]) => only.clone(),
         (Some(words), _) => json!({ "type": "string", "enum": words.concat() }),
         (None, _) => json!({ "anyOf": choices }),
     };
     for (keyword, value) in merged.as_object().into_iter().flatten() {
-        schema.ensure_object().entry(keyword).or_insert_with(|| value.clone());
+        schema
+            .ensure_object()
+            .entry(keyword)
+            .or_insert_with(|| value.clone());
     }
 }

@@ -18,11 +18,17 @@ impl Tools for Remotes {
         let tool = |remote: &Remote| {
             let message = json!({ "type": "string", "description": "What to say to the agent. It remembers your earlier messages." });
             let parameters = json!({ "type": "object", "properties": { "message": message }, "required": ["message"] });
-            let spec = ToolSpec { name: format!("a2a_{}", remote.name), description: description(remote), parameters };
+            let spec = ToolSpec {
+                name: format!("a2a_{}", remote.name),
+                description: description(remote),
+                parameters,
+            };
             let (remotes, turn, name) = (self.clone(), turn.clone(), remote.name.clone());
             Tool {
                 spec,
-                call: Box::new(move |arguments| Box::pin(ask(remotes.clone(), turn.clone(), name.clone(), arguments))),
+                call: Box::new(move |arguments| {
+                    Box::pin(ask(remotes.clone(), turn.clone(), name.clone(), arguments))
+                }),
             }
         };
         Ok(self.0.iter().map(tool).collect())
@@ -30,29 +36,46 @@ impl Tools for Remotes {
 }
 
 fn description(remote: &Remote) -> String {
-    let Some(card) = remote.card() else { return format!("Sends a message to the agent {}.", remote.name) };
-    let skills = card.skills.iter().filter(|skill| skill.description != card.description);
-    let skills: String = skills.map(|skill| format!("\n- {}: {}", skill.name, skill.description)).collect();
+    let Some(card) = remote.card() else {
+        return format!("Sends a message to the agent {}.", remote.name);
+    };
+    let skills = card
+        .skills
+        .iter()
+        .filter(|skill| skill.description != card.description);
+    let skills: String = skills
+        .map(|skill| format!("\n- {}: {}", skill.name, skill.description))
+        .collect();
     excerpt_of(
-        &format!("Sends a message to the agent {}: {}{skills}", card.name, card.description),
+        &format!(
+            "Sends a message to the agent {}: {}{skills}",
+            card.name, card.description
+        ),
         LONGEST_DESCRIPTION,
     )
 }
 
 async fn ask(remotes: Remotes, turn: Turn, name: String, arguments: Value) -> Result<String> {
-    let message = arguments["message"].as_str().ok_or_else(|| Rejected::new("`message` must be a string"))?;
-    let answer = remotes.call(&turn, &name, message).await.map_err(|error| -> BoxError {
-        let refusal = chain(&error).find_map(|cause| match cause.downcast_ref() {
-            Some(ClientError::Refused(refusal)) if refusal.field.is_some() => Some(Rejected::new(&refusal.message)),
-            _ => None,
-        });
-        refusal.map_or_else(|| error.into(), Into::into)
-    })?;
+    let message = arguments["message"]
+        .as_str()
+        .ok_or_else(|| Rejected::new("`message` must be a string"))?;
+    let answer = remotes
+        .call(&turn, &name, message)
+        .await
+        .map_err(|error| -> BoxError {
+            let refusal = chain(&error).find_map(|cause| match cause.downcast_ref() {
+                Some(ClientError::Refused(refusal)) if refusal.field.is_some() => {
+                    Some(Rejected::new(&refusal.message))
+                }
+                _ => None,
+            });
+            refusal.map_or_else(|| error.into(), Into::into)
+        })?;
     match (answer.state(), answer.text()) {
         (TaskState::Completed, text) => Ok(text),
-        (state, text) if state.is_waiting() => {
-            Ok(format!("The agent is waiting for an answer; call it again with one. It asks: {text}"))
-        }
+        (state, text) if state.is_waiting() => Ok(format!(
+            "The agent is waiting for an answer; call it again with one. It asks: {text}"
+        )),
         (state, text) => Err(Rejected::new(format!("the agent's task is {state}. {text}")).into()),
     }
 }

@@ -22,7 +22,10 @@ pub struct Tool {
 }
 
 /// A source of tools for a chat: the agent itself, for its `#[tool]` methods, or `Remotes`.
-#[diagnostic::on_unimplemented(message = "`{Self}` has no tools", note = "pass the agent (`self`), or `&Remotes`")]
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` has no tools",
+    note = "pass the agent (`self`), or `&Remotes`"
+)]
 pub trait Tools {
     #[doc(hidden)]
     fn offer(&self, turn: &Turn) -> Result<Vec<Tool>, Error>;
@@ -31,14 +34,23 @@ pub trait Tools {
 impl<A: Agent> Tools for A {
     fn offer(&self, turn: &Turn) -> Result<Vec<Tool>, Error> {
         // A tool that is not async runs on another thread, and so needs the agent that we share.
-        let catalog = turn.catalog.clone().downcast::<Catalog>().ok().filter(|catalog| catalog.is_of(self));
-        let catalog =
-            catalog.ok_or_else(|| Error::new("`tools` takes the agent whose handler is running, which is `self`"))?;
+        let catalog = turn
+            .catalog
+            .clone()
+            .downcast::<Catalog>()
+            .ok()
+            .filter(|catalog| catalog.is_of(self));
+        let catalog = catalog.ok_or_else(|| {
+            Error::new("`tools` takes the agent whose handler is running, which is `self`")
+        })?;
         // A tool that is also a skill has that skill's guards, or the model would be a way round them.
         let is_open = |Handler { declared, .. }: &Handler| {
             let caller = turn.caller();
             (caller.id().is_some() || !declared.private)
-                && declared.scopes.iter().all(|it| caller.scopes().contains(it))
+                && declared
+                    .scopes
+                    .iter()
+                    .all(|it| caller.scopes().contains(it))
         };
         let tool = |(place, handler): (usize, &Handler)| {
             let (card, catalog, turn) = (&handler.declared.card, catalog.clone(), turn.clone());
@@ -49,19 +61,41 @@ impl<A: Agent> Tools for A {
             };
             Tool {
                 spec,
-                call: Box::new(move |arguments| Box::pin(call_method(catalog.clone(), place, turn.clone(), arguments))),
+                call: Box::new(move |arguments| {
+                    Box::pin(call_method(catalog.clone(), place, turn.clone(), arguments))
+                }),
             }
         };
-        Ok(catalog.tools.iter().enumerate().filter(|(_, tool)| is_open(tool)).map(tool).collect())
+        Ok(catalog
+            .tools
+            .iter()
+            .enumerate()
+            .filter(|(_, tool)| is_open(tool))
+            .map(tool)
+            .collect())
     }
 }
 
-async fn call_method(catalog: Arc<Catalog>, place: usize, turn: Turn, arguments: Value) -> Result<String> {
+async fn call_method(
+    catalog: Arc<Catalog>,
+    place: usize,
+    turn: Turn,
+    arguments: Value,
+) -> Result<String> {
     let tool = &catalog.tools[place];
-    let call = tool.signature.bind_object(arguments, turn.run().parts()).and_then(|mut args| (tool.prepare)(&mut args));
+    let call = tool
+        .signature
+        .bind_object(arguments, turn.run().parts())
+        .and_then(|mut args| (tool.prepare)(&mut args));
     let call = call.map_err(|error| Rejected::new(error.message))?;
-    let reply = AssertUnwindSafe(call(turn)).catch_unwind().await.unwrap_or_else(|panic| Err(panicked(panic)))?;
-    match (reply.fault, reply.parts.first().and_then(|part| part.as_data())) {
+    let reply = AssertUnwindSafe(call(turn))
+        .catch_unwind()
+        .await
+        .unwrap_or_else(|panic| Err(panicked(panic)))?;
+    match (
+        reply.fault,
+        reply.parts.first().and_then(|part| part.as_data()),
+    ) {
         (Some(fault), _) => Err(fault.into()),
         (_, Some(Value::String(text))) => Ok(text.clone()),
         (_, value) => Ok(value.unwrap_or(&Value::Null).to_string()),

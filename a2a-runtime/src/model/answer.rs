@@ -32,13 +32,27 @@ impl Answer {
         let task = &self.task;
         let status = task.status.message.as_ref();
         let message = match self.state() {
-            TaskState::Completed if task.artifacts.iter().any(|artifact| !artifact.parts.is_empty()) => {
-                return task.artifacts.iter().map(|artifact| &artifact.parts[..]).collect();
+            TaskState::Completed
+                if task
+                    .artifacts
+                    .iter()
+                    .any(|artifact| !artifact.parts.is_empty()) =>
+            {
+                return task
+                    .artifacts
+                    .iter()
+                    .map(|artifact| &artifact.parts[..])
+                    .collect();
             }
-            TaskState::Completed => status.or(task.history.last().filter(|last| last.role == Role::Agent)),
+            TaskState::Completed => {
+                status.or(task.history.last().filter(|last| last.role == Role::Agent))
+            }
             state => status.filter(|_| state.is_settled()),
         };
-        message.map(|message| &message.parts[..]).into_iter().collect()
+        message
+            .map(|message| &message.parts[..])
+            .into_iter()
+            .collect()
     }
 
     /// The result, the question or the reason. Progress notes are never part of it.
@@ -52,10 +66,19 @@ impl Answer {
         let has_text = |parts: &[Part]| parts.iter().any(|part| part.as_text().is_some());
         let texts = groups.iter().flat_map(|parts| {
             // Other servers keep each streamed chunk as a part of its own.
-            let runs = parts
-                .chunk_by(|one, next| !self.task.artifacts.is_empty() && one.as_text().and(next.as_text()).is_some());
-            let runs = runs.filter(|run| !(self.state().is_waiting() && has_text(parts)) || has_text(run));
-            runs.filter_map(|run| Some(run.iter().map(Part::readable).collect::<Option<String>>()?.into()))
+            let runs = parts.chunk_by(|one, next| {
+                !self.task.artifacts.is_empty() && one.as_text().and(next.as_text()).is_some()
+            });
+            let runs =
+                runs.filter(|run| !(self.state().is_waiting() && has_text(parts)) || has_text(run));
+            runs.filter_map(|run| {
+                Some(
+                    run.iter()
+                        .map(Part::readable)
+                        .collect::<Option<String>>()?
+                        .into(),
+                )
+            })
         });
         join(texts).unwrap_or_default().into_owned()
     }
@@ -91,13 +114,22 @@ impl Assembly {
         let (id, context_id) = match event {
             Event::Task(mut snapshot) => {
                 self.artifacts = Artifacts::default();
-                std::mem::take(&mut snapshot.artifacts).into_iter().for_each(|artifact| self.artifacts.put(artifact));
+                std::mem::take(&mut snapshot.artifacts)
+                    .into_iter()
+                    .for_each(|artifact| self.artifacts.put(artifact));
                 *task = snapshot;
                 return;
             }
             Event::Message(message) => {
-                let ids = (message.task_id.clone().unwrap_or_default(), message.context_id.clone().unwrap_or_default());
-                task.status = TaskStatus { state: TaskState::Completed, message: Some(message), timestamp: None };
+                let ids = (
+                    message.task_id.clone().unwrap_or_default(),
+                    message.context_id.clone().unwrap_or_default(),
+                );
+                task.status = TaskStatus {
+                    state: TaskState::Completed,
+                    message: Some(message),
+                    timestamp: None,
+                };
                 ids
             }
             Event::StatusUpdate(update) => {
@@ -106,7 +138,11 @@ impl Assembly {
             }
             Event::ArtifactUpdate(update) => {
                 let artifact: Artifact = update.artifact;
-                match self.artifacts.get(&artifact.artifact_id).filter(|_| update.append) {
+                match self
+                    .artifacts
+                    .get(&artifact.artifact_id)
+                    .filter(|_| update.append)
+                {
                     Some(open) => artifact.parts.iter().for_each(|part| open.append(part)),
                     None => self.artifacts.put(artifact),
                 }
@@ -121,7 +157,12 @@ impl Assembly {
     }
 
     pub(crate) fn finish(self) -> Answer {
-        Answer { task: Task { artifacts: self.artifacts.list, ..self.task } }
+        Answer {
+            task: Task {
+                artifacts: self.artifacts.list,
+                ..self.task
+            },
+        }
     }
 }
 
@@ -135,7 +176,11 @@ pub(crate) struct Thread {
 impl Thread {
     pub(crate) fn address(&self, message: Message) -> Message {
         let context_id = message.context_id.or_else(|| self.context_id.clone());
-        Message { context_id, task_id: message.task_id.or_else(|| self.task_id.clone()), ..message }
+        Message {
+            context_id,
+            task_id: message.task_id.or_else(|| self.task_id.clone()),
+            ..message
+        }
     }
 
     pub(crate) fn follow(&mut self, task: &Task) {

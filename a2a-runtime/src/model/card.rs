@@ -65,13 +65,20 @@ pub struct Interface {
     /// The endpoint.
     pub url: String,
     /// `JSONRPC`, `HTTP+JSON` or `GRPC`.
-    #[serde(alias = "protocol_binding", alias = "transport", deserialize_with = "json::or_default")]
+    #[serde(
+        alias = "protocol_binding",
+        alias = "transport",
+        deserialize_with = "json::or_default"
+    )]
     pub protocol_binding: String,
     /// `Major.Minor`.
     #[serde(alias = "protocol_version", deserialize_with = "json::or_default")]
     pub protocol_version: String,
     /// A value that clients repeat in each request.
-    #[serde(deserialize_with = "json::non_empty", skip_serializing_if = "Option::is_none")]
+    #[serde(
+        deserialize_with = "json::non_empty",
+        skip_serializing_if = "Option::is_none"
+    )]
     pub tenant: Option<String>,
 }
 
@@ -102,7 +109,10 @@ pub struct Capabilities {
     #[serde(skip_serializing_if = "json::is_false")]
     pub extended_agent_card: bool,
     /// Protocol extensions.
-    #[serde(deserialize_with = "json::or_default", skip_serializing_if = "Vec::is_empty")]
+    #[serde(
+        deserialize_with = "json::or_default",
+        skip_serializing_if = "Vec::is_empty"
+    )]
     pub extensions: Vec<Extension>,
 }
 
@@ -113,25 +123,37 @@ pub struct Extension {
     /// Its identifier.
     pub uri: String,
     /// How the agent uses it.
-    #[serde(deserialize_with = "json::or_default", skip_serializing_if = "String::is_empty")]
+    #[serde(
+        deserialize_with = "json::or_default",
+        skip_serializing_if = "String::is_empty"
+    )]
     pub description: String,
     /// Whether a caller has to name it in the `A2A-Extensions` header.
     #[serde(deserialize_with = "json::or_default")]
     pub required: bool,
     /// Its configuration.
-    #[serde(deserialize_with = "json::metadata", skip_serializing_if = "Metadata::is_empty")]
+    #[serde(
+        deserialize_with = "json::metadata",
+        skip_serializing_if = "Metadata::is_empty"
+    )]
     pub params: Metadata,
 }
 
 impl Extension {
     /// An extension that callers may use.
     pub fn optional(uri: impl Into<String>) -> Self {
-        Self { uri: uri.into(), ..Self::default() }
+        Self {
+            uri: uri.into(),
+            ..Self::default()
+        }
     }
 
     /// An extension that callers have to use.
     pub fn required(uri: impl Into<String>) -> Self {
-        Self { required: true, ..Self::optional(uri) }
+        Self {
+            required: true,
+            ..Self::optional(uri)
+        }
     }
 }
 
@@ -151,7 +173,10 @@ pub struct SkillCard {
     #[serde(deserialize_with = "json::or_default")]
     pub tags: Vec<String>,
     /// Sample requests.
-    #[serde(deserialize_with = "json::or_default", skip_serializing_if = "Vec::is_empty")]
+    #[serde(
+        deserialize_with = "json::or_default",
+        skip_serializing_if = "Vec::is_empty"
+    )]
     pub examples: Vec<String>,
     /// The media types that it takes.
     #[serde(alias = "input_modes", deserialize_with = "json::or_default")]

@@ -27,8 +27,13 @@ impl Serialize for Prose<'_> {
 struct BytesAsText;
 
 impl Formatter for BytesAsText {
-    fn write_byte_array<W: ?Sized + io::Write>(&mut self, out: &mut W, bytes: &[u8]) -> io::Result<()> {
-        let (mut rest, mut escaped) = (str::from_utf8(bytes).map_err(io::Error::other)?, Vec::new());
+    fn write_byte_array<W: ?Sized + io::Write>(
+        &mut self,
+        out: &mut W,
+        bytes: &[u8],
+    ) -> io::Result<()> {
+        let (mut rest, mut escaped) =
+            (str::from_utf8(bytes).map_err(io::Error::other)?, Vec::new());
         out.write_all(b"\"")?;
         // In pieces, because the escaper reserves six times its input.
         while !rest.is_empty() {
@@ -45,7 +50,10 @@ impl Formatter for BytesAsText {
 /// Appends one of our own types, whose `Serialize` cannot fail.
 pub(crate) fn write(out: &mut Vec<u8>, value: &(impl Serialize + ?Sized)) {
     TAKES_BYTES.set(true);
-    let written = value.serialize(&mut serde_json::Serializer::with_formatter(out, BytesAsText));
+    let written = value.serialize(&mut serde_json::Serializer::with_formatter(
+        out,
+        BytesAsText,
+    ));
     TAKES_BYTES.set(false);
     debug_assert!(written.is_ok());
 }

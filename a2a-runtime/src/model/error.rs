@@ -18,13 +18,19 @@ pub struct Error {
 
 impl Error {
     pub(crate) fn new(message: impl Into<String>) -> Self {
-        Self { message: message.into(), source: None }
+        Self {
+            message: message.into(),
+            source: None,
+        }
     }
 
     /// `source` stays in the chain, so that a `Rejected` is still found there.
     pub(crate) fn caused(doing: impl fmt::Display, source: impl Into<BoxError>) -> Self {
         let source = source.into();
-        Self { message: format!("{doing}: {}", describe(&*source)), source: Some(source) }
+        Self {
+            message: format!("{doing}: {}", describe(&*source)),
+            source: Some(source),
+        }
     }
 
     pub(crate) fn setting(name: &str, value: &str, allowed: &str) -> Self {
@@ -50,14 +56,22 @@ impl StdError for Error {
     }
 }
 
-pub(crate) fn chain<'a>(error: &'a (dyn StdError + 'static)) -> impl Iterator<Item = &'a (dyn StdError + 'static)> {
+pub(crate) fn chain<'a>(
+    error: &'a (dyn StdError + 'static),
+) -> impl Iterator<Item = &'a (dyn StdError + 'static)> {
     std::iter::successors(Some(error), |&error| error.source())
 }
 
 /// An error and its causes on one line, without repeating a cause that its error already names.
 pub(crate) fn describe(error: &(dyn StdError + 'static)) -> String {
     let texts = chain(error).map(ToString::to_string);
-    let joined = texts.reduce(|all, next| if all.contains(&next) { all } else { format!("{all}: {next}") });
+    let joined = texts.reduce(|all, next| {
+        if all.contains(&next) {
+            all
+        } else {
+            format!("{all}: {next}")
+        }
+    });
     joined.unwrap_or_default()
 }
 
@@ -156,7 +170,12 @@ impl ErrorKind {
     }
 
     pub(crate) fn says(self, message: impl Into<String>) -> ProtocolError {
-        ProtocolError { kind: self, message: message.into(), field: None, task_id: None }
+        ProtocolError {
+            kind: self,
+            message: message.into(),
+            field: None,
+            task_id: None,
+        }
     }
 }
 
@@ -178,7 +197,10 @@ impl ProtocolError {
     pub(crate) fn field(field: impl Into<String>, fault: impl fmt::Display) -> Self {
         let field = excerpt(&field.into());
         let message = format!("`{field}` {}", excerpt_of(&fault.to_string(), 2000));
-        Self { field: Some(field), ..ErrorKind::InvalidParams.says(message) }
+        Self {
+            field: Some(field),
+            ..ErrorKind::InvalidParams.says(message)
+        }
     }
 
     pub(crate) fn no_task(id: &str) -> Self {
@@ -192,7 +214,11 @@ pub(crate) fn excerpt(text: &str) -> String {
 }
 
 pub(crate) fn excerpt_of(text: &str, bytes: usize) -> String {
-    if text.len() <= bytes { text.to_owned() } else { format!("{}…", &text[..text.floor_char_boundary(bytes)]) }
+    if text.len() <= bytes {
+        text.to_owned()
+    } else {
+        format!("{}…", &text[..text.floor_char_boundary(bytes)])
+    }
 }
 
 impl fmt::Display for ProtocolError {

@@ -21,26 +21,42 @@ pub(crate) type Events = Box<dyn Iterator<Item = Event> + Send>;
 
 /// The events of the last of these entries. The earlier ones supply the text of a closed artifact.
 pub(crate) fn events(info: &Arc<TaskInfo>, entries: &[Arc<LogEntry>]) -> Events {
-    let Some(entry) = entries.last() else { return Box::new(iter::empty()) };
+    let Some(entry) = entries.last() else {
+        return Box::new(iter::empty());
+    };
     let event = match &entry.record.0 {
         Fact::Message(_) | Fact::Status(_) => {
             let task_id = id_text(info.id);
             let status = fold::status(entry, &task_id, info);
             let context_id = info.context_id.as_ref().to_owned();
-            Event::StatusUpdate(StatusUpdate { task_id, context_id, status })
+            Event::StatusUpdate(StatusUpdate {
+                task_id,
+                context_id,
+                status,
+            })
         }
         Fact::Close { artifact } => {
-            let whole = streamed_text(entries, artifact, EVENT_BYTES).filter(|text| fits(text.len(), text));
+            let whole =
+                streamed_text(entries, artifact, EVENT_BYTES).filter(|text| fits(text.len(), text));
             let append = whole.is_none();
-            update(info, text_artifact(artifact, whole.unwrap_or_default()), append, true)
+            update(
+                info,
+                text_artifact(artifact, whole.unwrap_or_default()),
+                append,
+                true,
+            )
         }
-        Fact::Chunk { artifact, text, append } if fits(text.len(), text) => {
-            update(info, text_artifact(artifact, text), *append, false)
-        }
+        Fact::Chunk {
+            artifact,
+            text,
+            append,
+        } if fits(text.len(), text) => update(info, text_artifact(artifact, text), *append, false),
         Fact::Artifact { id, parts } if fits(entry.record.weight(), parts) => {
             update(info, Artifact::new(id.clone(), parts.clone()), false, true)
         }
-        Fact::Chunk { .. } | Fact::Artifact { .. } => return Box::new(pieces(info.clone(), entry.clone())),
+        Fact::Chunk { .. } | Fact::Artifact { .. } => {
+            return Box::new(pieces(info.clone(), entry.clone()));
+        }
         _ => return Box::new(iter::empty()),
     };
     Box::new(iter::once(event))
@@ -50,10 +66,20 @@ pub(crate) fn events(info: &Arc<TaskInfo>, entries: &[Arc<LogEntry>]) -> Events 
 pub(crate) fn snapshot(info: &TaskInfo, entries: &[Arc<LogEntry>], history: usize) -> (Task, bool) {
     let weigh = |output: bool| -> usize {
         let records = entries.iter().map(|entry| &entry.record);
-        records.filter(|record| record.is_output() == output).map(|record| record.weight()).sum()
+        records
+            .filter(|record| record.is_output() == output)
+            .map(|record| record.weight())
+            .sum()
     };
     let (output, rest) = (weigh(true), weigh(false));
-    let mut task = fold::fold(info, entries, View { history, artifacts: output <= EVENT_BYTES });
+    let mut task = fold::fold(
+        info,
+        entries,
+        View {
+            history,
+            artifacts: output <= EVENT_BYTES,
+        },
+    );
     if !fits(output + rest, &task) {
         task.history.clear();
     }
@@ -68,7 +94,11 @@ pub(crate) fn snapshot(info: &TaskInfo, entries: &[Arc<LogEntry>], history: usiz
 pub(crate) fn streamed_text(entries: &[Arc<LogEntry>], id: &str, limit: usize) -> Option<String> {
     let (mut chunks, mut bytes) = (Vec::new(), 0usize);
     for entry in entries.iter().rev() {
-        if let Fact::Chunk { artifact, text, append } = &entry.record.0
+        if let Fact::Chunk {
+            artifact,
+            text,
+            append,
+        } = &entry.record.0
             && artifact == id
         {
             bytes += text.len();
@@ -84,7 +114,13 @@ pub(crate) fn streamed_text(entries: &[Arc<LogEntry>], id: &str, limit: usize) -
 
 fn update(info: &TaskInfo, artifact: Artifact, append: bool, last_chunk: bool) -> Event {
     let context_id = info.context_id.as_ref().to_owned();
-    Event::ArtifactUpdate(ArtifactUpdate { task_id: id_text(info.id), context_id, artifact, append, last_chunk })
+    Event::ArtifactUpdate(ArtifactUpdate {
+        task_id: id_text(info.id),
+        context_id,
+        artifact,
+        append,
+        last_chunk,
+    })
 }
 
 /// Cuts an entry that is too large for one event, lazily, so that no reader holds a copy of it.
@@ -93,7 +129,11 @@ fn pieces(info: Arc<TaskInfo>, entry: Arc<LogEntry>) -> impl Iterator<Item = Eve
     iter::from_fn(move || {
         let started = (index, offset) != (0, 0);
         let (id, parts, text, append) = match &entry.record.0 {
-            Fact::Chunk { artifact, text, append } if index == 0 => (artifact, &[][..], Some(&**text), *append),
+            Fact::Chunk {
+                artifact,
+                text,
+                append,
+            } if index == 0 => (artifact, &[][..], Some(&**text), *append),
             Fact::Artifact { id, parts } => (id, &parts[..], parts.get(index)?.as_text(), false),
             _ => return None,
         };
@@ -115,7 +155,12 @@ fn pieces(info: Arc<TaskInfo>, entry: Arc<LogEntry>) -> impl Iterator<Item = Eve
         };
         index += usize::from(offset == 0);
         let last_chunk = !parts.is_empty() && index == parts.len();
-        Some(update(&info, Artifact::new(id.clone(), vec![part]), append || started, last_chunk))
+        Some(update(
+            &info,
+            Artifact::new(id.clone(), vec![part]),
+            append || started,
+            last_chunk,
+        ))
     })
 }
 
@@ -124,7 +169,10 @@ fn fits(weight: usize, value: &impl Serialize) -> bool {
     struct Room(usize);
     impl io::Write for Room {
         fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-            self.0 = self.0.checked_sub(bytes.len()).ok_or(io::ErrorKind::FileTooLarge)?;
+            self.0 = self
+                .0
+                .checked_sub(bytes.len())
+                .ok_or(io::ErrorKind::FileTooLarge)?;
             Ok(bytes.len())
         }
         fn flush(&mut self) -> io::Result<()> {

@@ -17,24 +17,46 @@ pub(crate) struct View {
 }
 
 impl View {
-    pub(crate) const WHOLE: Self = Self { history: usize::MAX, artifacts: true };
+    pub(crate) const WHOLE: Self = Self {
+        history: usize::MAX,
+        artifacts: true,
+    };
 }
 
 pub(crate) fn fold(info: &TaskInfo, entries: &[Arc<LogEntry>], view: View) -> Task {
     let id = id_text(info.id);
-    let latest = entries.iter().rposition(|entry| entry.record.state().is_some()).unwrap_or(0);
+    let latest = entries
+        .iter()
+        .rposition(|entry| entry.record.state().is_some())
+        .unwrap_or(0);
     // A question joins the history once it is no longer the status.
-    let said = entries.iter().enumerate().filter_map(|(place, entry)| match &entry.record.0 {
-        Fact::Message(received) => Some(&received.message),
-        Fact::Status(status) if status.state.is_waiting() && place < latest => status.message.as_deref(),
-        _ => None,
-    });
-    let mut history: Vec<_> = said.rev().take(view.history).map(|said| addressed(said, &id, info)).collect();
+    let said = entries
+        .iter()
+        .enumerate()
+        .filter_map(|(place, entry)| match &entry.record.0 {
+            Fact::Message(received) => Some(&received.message),
+            Fact::Status(status) if status.state.is_waiting() && place < latest => {
+                status.message.as_deref()
+            }
+            _ => None,
+        });
+    let mut history: Vec<_> = said
+        .rev()
+        .take(view.history)
+        .map(|said| addressed(said, &id, info))
+        .collect();
     history.reverse();
     Task {
         context_id: info.context_id.as_ref().to_owned(),
-        status: entries.get(latest).map(|entry| status(entry, &id, info)).unwrap_or_default(),
-        artifacts: if view.artifacts { artifacts(entries) } else { Vec::new() },
+        status: entries
+            .get(latest)
+            .map(|entry| status(entry, &id, info))
+            .unwrap_or_default(),
+        artifacts: if view.artifacts {
+            artifacts(entries)
+        } else {
+            Vec::new()
+        },
         history,
         metadata: Default::default(),
         id,
@@ -43,19 +65,38 @@ pub(crate) fn fold(info: &TaskInfo, entries: &[Arc<LogEntry>], view: View) -> Ta
 
 pub(crate) fn status(entry: &LogEntry, task_id: &str, info: &TaskInfo) -> TaskStatus {
     let message = match &entry.record.0 {
-        Fact::Status(status) => status.message.as_deref().map(|message| addressed(message, task_id, info)),
+        Fact::Status(status) => status
+            .message
+            .as_deref()
+            .map(|message| addressed(message, task_id, info)),
         _ => None,
     };
-    TaskStatus { state: entry.record.state().unwrap_or_default(), message, timestamp: Some(entry.at) }
+    TaskStatus {
+        state: entry.record.state().unwrap_or_default(),
+        message,
+        timestamp: Some(entry.at),
+    }
 }
 
 /// The direct answer that a first turn ended with, if the caller can have seen nothing before it.
 pub(crate) fn direct_answer(info: &TaskInfo, entries: &[Arc<LogEntry>]) -> Option<Message> {
-    let [_, between @ .., last] = entries else { return None };
-    let Fact::Status(status) = &last.record.0 else { return None };
-    let message = status.message.as_deref().filter(|_| status.state == TaskState::Completed)?;
-    let unseen = between.iter().all(|entry| !entry.record.is_output() && !entry.record.is_pushed());
-    unseen.then(|| Message { context_id: Some(info.context_id.as_ref().to_owned()), ..message.clone() })
+    let [_, between @ .., last] = entries else {
+        return None;
+    };
+    let Fact::Status(status) = &last.record.0 else {
+        return None;
+    };
+    let message = status
+        .message
+        .as_deref()
+        .filter(|_| status.state == TaskState::Completed)?;
+    let unseen = between
+        .iter()
+        .all(|entry| !entry.record.is_output() && !entry.record.is_pushed());
+    unseen.then(|| Message {
+        context_id: Some(info.context_id.as_ref().to_owned()),
+        ..message.clone()
+    })
 }
 
 pub(crate) fn addressed(message: &Message, task_id: &str, info: &TaskInfo) -> Message {
@@ -70,9 +111,20 @@ fn artifacts(entries: &[Arc<LogEntry>]) -> Vec<Artifact> {
     for entry in entries {
         match &entry.record.0 {
             Fact::Artifact { id, parts } => all.put(Artifact::new(id.clone(), parts.clone())),
-            Fact::Chunk { artifact, text, append } => {
-                match all.get(artifact).filter(|_| *append).and_then(|open| open.parts.last_mut()) {
-                    Some(Part { content: Content::Text(so_far), .. }) => so_far.push_str(text),
+            Fact::Chunk {
+                artifact,
+                text,
+                append,
+            } => {
+                match all
+                    .get(artifact)
+                    .filter(|_| *append)
+                    .and_then(|open| open.parts.last_mut())
+                {
+                    Some(Part {
+                        content: Content::Text(so_far),
+                        ..
+                    }) => so_far.push_str(text),
                     _ => all.put(text_artifact(artifact, text)),
                 }
             }
@@ -105,7 +157,8 @@ impl Artifacts {
             return;
         }
         if let Some(last) = self.list.last() {
-            self.places.insert(last.artifact_id.clone(), self.list.len() - 1);
+            self.places
+                .insert(last.artifact_id.clone(), self.list.len() - 1);
         }
         if self.list.is_empty() {
             self.list.reserve_exact(1);

@@ -30,12 +30,20 @@ pub(crate) fn parse<'a, T: Deserialize<'a>>(text: &'a str) -> Result<T, serde_js
 }
 
 /// As [`parse`], naming the field. Paths cost time, so they are tracked only on a second try.
-pub(crate) fn parse_naming<T: DeserializeOwned>(text: &str) -> Result<T, (String, serde_json::Error)> {
+pub(crate) fn parse_naming<T: DeserializeOwned>(
+    text: &str,
+) -> Result<T, (String, serde_json::Error)> {
     parse(text).map_err(|plain| {
         let mut reader = serde_json::Deserializer::from_str(text);
         reader.disable_recursion_limit();
         let traced: Result<T, Mismatch> = serde_path_to_error::deserialize(&mut reader);
-        (traced.err().map(|error| error.path().to_string()).unwrap_or_default(), plain)
+        (
+            traced
+                .err()
+                .map(|error| error.path().to_string())
+                .unwrap_or_default(),
+            plain,
+        )
     })
 }
 
@@ -46,7 +54,9 @@ pub(crate) fn value_in(text: &str) -> Result<Value, serde_json::Error> {
 
 pub(crate) fn value_within(text: &str, most_weight: usize) -> Result<Value, serde_json::Error> {
     if let Some(Excess::Weight) = excess(text.as_bytes(), 128, most_weight) {
-        return Err(de::Error::custom(format!("it would take over {most_weight} bytes once decoded")));
+        return Err(de::Error::custom(format!(
+            "it would take over {most_weight} bytes once decoded"
+        )));
     }
     serde_json::from_str::<Untrusted>(text.trim_start_matches('\u{feff}')).map(|value| value.0)
 }
@@ -60,7 +70,10 @@ pub(crate) enum Excess {
 /// Looks at JSON before it is decoded, which can take a hundred times its size.
 pub(crate) fn excess(text: &[u8], most_depth: usize, most_weight: usize) -> Option<Excess> {
     // If all that might open something is few enough, there is no need to tell it from text.
-    let opens_many = text.len() > most_depth && memchr::memchr2_iter(b'{', b'[', text).nth(most_depth).is_some();
+    let opens_many = text.len() > most_depth
+        && memchr::memchr2_iter(b'{', b'[', text)
+            .nth(most_depth)
+            .is_some();
     if !opens_many && most_depth * NODE + text.len() * VALUE / 2 <= most_weight {
         return None;
     }
@@ -103,7 +116,9 @@ pub(crate) fn has_reserved_key(value: &Value) -> bool {
 }
 
 pub(crate) fn map_has_reserved_key(fields: &Metadata) -> bool {
-    fields.iter().any(|(key, value)| key.starts_with(RESERVED) || has_reserved_key(value))
+    fields
+        .iter()
+        .any(|(key, value)| key.starts_with(RESERVED) || has_reserved_key(value))
 }
 
 /// Roughly the memory that a value holds.
@@ -119,7 +134,11 @@ pub(crate) fn weight(value: &Value) -> usize {
 
 pub(crate) fn map_weight(fields: &Metadata) -> usize {
     let nodes = fields.len().div_ceil(8) * NODE;
-    nodes + fields.iter().map(|(key, value)| key.len() + weight(value)).sum::<usize>()
+    nodes
+        + fields
+            .iter()
+            .map(|(key, value)| key.len() + weight(value))
+            .sum::<usize>()
 }
 
 /// From here on a float may have been rounded on its way.
@@ -131,7 +150,10 @@ pub(crate) fn restore_integers(value: &mut Value) {
         Value::Array(items) => items.iter_mut().for_each(restore_integers),
         Value::Object(fields) => fields.values_mut().for_each(restore_integers),
         Value::Number(number) if number.is_f64() => {
-            if let Some(whole) = number.as_f64().filter(|float| float.fract() == 0.0 && float.abs() < EXACT) {
+            if let Some(whole) = number
+                .as_f64()
+                .filter(|float| float.fract() == 0.0 && float.abs() < EXACT)
+            {
                 *value = (whole as i64).into();
             }
         }
@@ -153,7 +175,9 @@ where
 }
 
 /// As [`or_default`], for a list that is kept for long and mostly has one item.
-pub(crate) fn short_list<'de, D: Deserializer<'de>, T: Deserialize<'de>>(from: D) -> Result<Vec<T>, D::Error> {
+pub(crate) fn short_list<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
+    from: D,
+) -> Result<Vec<T>, D::Error> {
     struct Items<T>(Vec<T>);
 
     impl<'de, T: Deserialize<'de>> Visitor<'de> for Items<T> {
@@ -192,7 +216,9 @@ pub(crate) fn integer<'de, D: Deserializer<'de>>(from: D) -> Result<Option<i32>,
         other => other.as_f64(),
     };
     let whole = number.filter(|number| f64::from(*number as i32) == *number);
-    whole.map(|number| Some(number as i32)).ok_or_else(|| de::Error::custom("expected an integer"))
+    whole
+        .map(|number| Some(number as i32))
+        .ok_or_else(|| de::Error::custom("expected an integer"))
 }
 
 /// A value where `null` counts as present.
@@ -217,8 +243,12 @@ where
     let Untrusted(value) = Untrusted::deserialize(from)?;
     let found = match &value {
         Value::Null => names.first(),
-        Value::String(name) => names.iter().find(|(_, new, old)| name == new || name == old),
-        other => other.as_u64().and_then(|number| names.get(usize::try_from(number).ok()?)),
+        Value::String(name) => names
+            .iter()
+            .find(|(_, new, old)| name == new || name == old),
+        other => other
+            .as_u64()
+            .and_then(|number| names.get(usize::try_from(number).ok()?)),
     };
     found.map(|(variant, ..)| *variant).ok_or_else(|| {
         let allowed: Vec<_> = names.iter().skip(1).map(|(_, name, _)| *name).collect();

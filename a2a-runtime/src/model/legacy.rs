@@ -39,8 +39,18 @@ old_lists!(Part, Message, Artifact, PushConfig);
 
 impl Serialize for Old<'_, Part> {
     fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
-        let Part { content, media_type, filename, metadata } = self.0;
-        let file = |bytes, uri| WireFile { bytes, uri, name: filename.clone(), mime_type: media_type.clone() };
+        let Part {
+            content,
+            media_type,
+            filename,
+            metadata,
+        } = self.0;
+        let file = |bytes, uri| WireFile {
+            bytes,
+            uri,
+            name: filename.clone(),
+            mime_type: media_type.clone(),
+        };
         let labelled = !metadata.is_empty();
         let file = match content {
             Content::Text(text) => {
@@ -87,7 +97,11 @@ impl Serialize for Old<'_, Artifact> {
 
 impl Serialize for Old<'_, TaskStatus> {
     fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
-        let TaskStatus { state, message, timestamp } = self.0;
+        let TaskStatus {
+            state,
+            message,
+            timestamp,
+        } = self.0;
         object! { to:
             "state" => state.word(),
             "message" if message.is_some() => message.as_ref().map(Old),
@@ -139,7 +153,11 @@ impl Serialize for OldEvent<'_> {
 
 impl Serialize for Old<'_, PushConfig> {
     fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
-        let mut config = json!(PushConfig { tenant: None, task_id: None, ..self.0.clone() });
+        let mut config = json!(PushConfig {
+            tenant: None,
+            task_id: None,
+            ..self.0.clone()
+        });
         if let Some(Value::Object(authentication)) = config.get_mut("authentication") {
             let scheme = authentication.remove("scheme");
             authentication.insert("schemes".into(), json!([scheme]));
@@ -158,7 +176,10 @@ pub(crate) struct NestedPushConfig {
 
 impl From<NestedPushConfig> for PushConfig {
     fn from(nested: NestedPushConfig) -> Self {
-        Self { task_id: Some(nested.task_id), ..nested.push_notification_config }
+        Self {
+            task_id: Some(nested.task_id),
+            ..nested.push_notification_config
+        }
     }
 }
 
@@ -172,10 +193,20 @@ pub(crate) fn merged_card(card: &AgentCard) -> Value {
     if card.capabilities.extended_agent_card {
         merged["supportsAuthenticatedExtendedCard"] = json!(true);
     }
-    let schemes = merged.get_mut("securitySchemes").and_then(Value::as_object_mut);
-    schemes.into_iter().flat_map(Metadata::values_mut).filter_map(Value::as_object_mut).for_each(merge_scheme);
+    let schemes = merged
+        .get_mut("securitySchemes")
+        .and_then(Value::as_object_mut);
+    schemes
+        .into_iter()
+        .flat_map(Metadata::values_mut)
+        .filter_map(Value::as_object_mut)
+        .for_each(merge_scheme);
     downgrade_requirements(&mut merged);
-    merged["skills"].as_array_mut().into_iter().flatten().for_each(downgrade_requirements);
+    merged["skills"]
+        .as_array_mut()
+        .into_iter()
+        .flatten()
+        .for_each(downgrade_requirements);
     merged
 }
 
@@ -188,7 +219,9 @@ fn merge_scheme(scheme: &mut Metadata) {
         ("mtlsSecurityScheme", "mutualTLS"),
     ];
     for (new, old) in TYPES {
-        let Some(Value::Object(fields)) = scheme.get(new).cloned() else { continue };
+        let Some(Value::Object(fields)) = scheme.get(new).cloned() else {
+            continue;
+        };
         scheme.insert("type".into(), old.into());
         let renamed = |key: String| if key == "location" { "in".into() } else { key };
         scheme.extend(fields.into_iter().map(|(key, value)| (renamed(key), value)));
@@ -197,13 +230,22 @@ fn merge_scheme(scheme: &mut Metadata) {
 
 /// a2a-go 2 cannot read the 1.0 form, and the other clients convert this one.
 fn downgrade_requirements(holder: &mut Value) {
-    let Some(Value::Array(requirements)) = holder.as_object_mut().and_then(|it| it.remove("securityRequirements"))
+    let Some(Value::Array(requirements)) = holder
+        .as_object_mut()
+        .and_then(|it| it.remove("securityRequirements"))
     else {
         return;
     };
     let downgrade = |requirement: &Value| -> Metadata {
         let schemes = requirement["schemes"].as_object().into_iter().flatten();
-        schemes.map(|(name, scopes)| (name.clone(), scopes.get("list").cloned().unwrap_or(json!([])))).collect()
+        schemes
+            .map(|(name, scopes)| {
+                (
+                    name.clone(),
+                    scopes.get("list").cloned().unwrap_or(json!([])),
+                )
+            })
+            .collect()
     };
     holder["security"] = requirements.iter().map(downgrade).collect();
 }

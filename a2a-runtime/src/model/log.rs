@@ -51,7 +51,10 @@ pub struct LogEntry {
 
 impl LogEntry {
     pub(crate) fn now(record: Record) -> Arc<Self> {
-        Arc::new(Self { at: Timestamp::now(), record })
+        Arc::new(Self {
+            at: Timestamp::now(),
+            record,
+        })
     }
 }
 
@@ -138,7 +141,11 @@ pub(crate) struct Status {
 impl Status {
     pub(crate) fn new(state: TaskState, parts: Vec<Part>) -> Self {
         let message = (!parts.is_empty()).then(|| Box::new(Message::from_agent(parts)));
-        Self { state, message, ..Self::default() }
+        Self {
+            state,
+            message,
+            ..Self::default()
+        }
     }
 
     pub(crate) fn failed(shown: impl Into<String>) -> Self {
@@ -204,11 +211,18 @@ impl Record {
 
     /// Whether webhooks are told of it.
     pub fn is_pushed(&self) -> bool {
-        matches!(self.0, Fact::Message(_) | Fact::Status(_) | Fact::Close { .. } | Fact::Artifact { .. })
+        matches!(
+            self.0,
+            Fact::Message(_) | Fact::Status(_) | Fact::Close { .. } | Fact::Artifact { .. }
+        )
     }
 
     pub(crate) fn received(&self) -> Option<&Received> {
-        if let Fact::Message(received) = &self.0 { Some(received) } else { None }
+        if let Fact::Message(received) = &self.0 {
+            Some(received)
+        } else {
+            None
+        }
     }
 
     pub(crate) fn settles(&self) -> bool {
@@ -216,7 +230,10 @@ impl Record {
     }
 
     pub(crate) fn is_output(&self) -> bool {
-        matches!(self.0, Fact::Chunk { .. } | Fact::Close { .. } | Fact::Artifact { .. })
+        matches!(
+            self.0,
+            Fact::Chunk { .. } | Fact::Close { .. } | Fact::Artifact { .. }
+        )
     }
 
     pub(crate) fn weight(&self) -> usize {
@@ -227,15 +244,23 @@ impl Record {
 impl Fact {
     pub(crate) fn has_reserved_key(&self) -> bool {
         let parts = match self {
-            Fact::Note(value) | Fact::Step { outcome: StepOutcome::Ok(value), .. } => {
+            Fact::Note(value)
+            | Fact::Step {
+                outcome: StepOutcome::Ok(value),
+                ..
+            } => {
                 return json::has_reserved_key(value);
             }
             Fact::Artifact { parts, .. } => parts,
-            Fact::Status(Status { message: Some(message), .. }) => &message.parts,
+            Fact::Status(Status {
+                message: Some(message),
+                ..
+            }) => &message.parts,
             _ => return false,
         };
         parts.iter().any(|part| {
-            part.as_data().is_some_and(json::has_reserved_key) || json::map_has_reserved_key(&part.metadata)
+            part.as_data().is_some_and(json::has_reserved_key)
+                || json::map_has_reserved_key(&part.metadata)
         })
     }
 
@@ -245,15 +270,24 @@ impl Fact {
         let message = |message: &Message| size_of::<Received>() + message.weight();
         ENTRY
             + match self {
-                Fact::Message(received) => message(&received.message) + json::map_weight(&received.request_metadata),
+                Fact::Message(received) => {
+                    message(&received.message) + json::map_weight(&received.request_metadata)
+                }
                 Fact::Status(status) => {
-                    status.message.as_deref().map_or(0, message) + status.cause.as_ref().map_or(0, String::len)
+                    status.message.as_deref().map_or(0, message)
+                        + status.cause.as_ref().map_or(0, String::len)
                 }
                 Fact::Artifact { parts, .. } => parts.iter().map(Part::weight).sum(),
-                Fact::Note(value) | Fact::Step { outcome: StepOutcome::Ok(value), .. } => json::weight(value),
+                Fact::Note(value)
+                | Fact::Step {
+                    outcome: StepOutcome::Ok(value),
+                    ..
+                } => json::weight(value),
                 Fact::Chunk { text, .. }
                 | Fact::Anchor(text)
-                | Fact::ToolCall { arguments: text, .. }
+                | Fact::ToolCall {
+                    arguments: text, ..
+                }
                 | Fact::ToolResult { output: text, .. } => text.len(),
                 _ => 0,
             }
@@ -275,16 +309,24 @@ pub struct TaskLog {
 
 /// The state that these entries leave a task in, and since when.
 pub(crate) fn last_status(entries: &[Arc<LogEntry>]) -> Option<(TaskState, Timestamp)> {
-    entries.iter().rev().find_map(|entry| Some((entry.record.state()?, entry.at)))
+    entries
+        .iter()
+        .rev()
+        .find_map(|entry| Some((entry.record.state()?, entry.at)))
 }
 
 pub(crate) fn state_of(entries: &[Arc<LogEntry>]) -> TaskState {
-    last_status(entries).map(|(state, _)| state).unwrap_or_default()
+    last_status(entries)
+        .map(|(state, _)| state)
+        .unwrap_or_default()
 }
 
 /// The place of the message that began the latest turn.
 pub(crate) fn turn_start(entries: &[Arc<LogEntry>]) -> usize {
-    entries.iter().rposition(|entry| entry.record.received().is_some()).unwrap_or(0)
+    entries
+        .iter()
+        .rposition(|entry| entry.record.received().is_some())
+        .unwrap_or(0)
 }
 
 mod hex_key {
@@ -294,7 +336,11 @@ mod hex_key {
         to.serialize_str(&format!("{:032x}", key.unwrap_or(0)))
     }
 
-    pub(super) fn deserialize<'de, D: Deserializer<'de>>(from: D) -> Result<Option<u128>, D::Error> {
-        u128::from_str_radix(&String::deserialize(from)?, 16).map(Some).map_err(de::Error::custom)
+    pub(super) fn deserialize<'de, D: Deserializer<'de>>(
+        from: D,
+    ) -> Result<Option<u128>, D::Error> {
+        u128::from_str_radix(&String::deserialize(from)?, 16)
+            .map(Some)
+            .map_err(de::Error::custom)
     }
 }

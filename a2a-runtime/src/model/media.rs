@@ -9,17 +9,30 @@ pub(crate) const ANY: &str = "*/*";
 
 /// The type without its parameters. dmr-devkit writes `text` for plain text.
 pub(crate) fn essence(media_type: &str) -> &str {
-    let essence =
-        media_type[..media_type.bytes().position(|byte| byte == b';').unwrap_or(media_type.len())].trim_ascii();
-    if essence.eq_ignore_ascii_case("text") { TEXT } else { essence }
+    let essence = media_type[..media_type
+        .bytes()
+        .position(|byte| byte == b';')
+        .unwrap_or(media_type.len())]
+        .trim_ascii();
+    if essence.eq_ignore_ascii_case("text") {
+        TEXT
+    } else {
+        essence
+    }
 }
 
 /// Whether a listed mode takes a media type. `text/plain` stands for all text.
 pub(crate) fn admits(listed: &str, media_type: &str) -> bool {
-    let family = if listed == TEXT { Some("text") } else { listed.strip_suffix("/*") };
+    let family = if listed == TEXT {
+        Some("text")
+    } else {
+        listed.strip_suffix("/*")
+    };
     match family {
         Some("*") => true,
-        Some(family) => media_type.split_once('/').is_some_and(|(own, _)| own.eq_ignore_ascii_case(family)),
+        Some(family) => media_type
+            .split_once('/')
+            .is_some_and(|(own, _)| own.eq_ignore_ascii_case(family)),
         None => listed.eq_ignore_ascii_case(media_type),
     }
 }

@@ -59,10 +59,16 @@ pub struct Message {
     #[serde(deserialize_with = "json::short_list")]
     pub parts: Vec<Part>,
     /// Free-form fields. `skillId` picks a skill.
-    #[serde(deserialize_with = "json::metadata", skip_serializing_if = "Metadata::is_empty")]
+    #[serde(
+        deserialize_with = "json::metadata",
+        skip_serializing_if = "Metadata::is_empty"
+    )]
     pub metadata: Metadata,
     /// The URIs of the extensions that it uses.
-    #[serde(deserialize_with = "json::or_default", skip_serializing_if = "Vec::is_empty")]
+    #[serde(
+        deserialize_with = "json::or_default",
+        skip_serializing_if = "Vec::is_empty"
+    )]
     pub extensions: Vec<String>,
     /// Other tasks that it refers to.
     #[serde(alias = "reference_task_ids", deserialize_with = "json::or_default")]
@@ -74,7 +80,12 @@ impl Message {
     /// A caller's message with a fresh id.
     pub fn new(parts: impl IntoIterator<Item = Part>) -> Self {
         let parts = parts.into_iter().collect();
-        Self { message_id: stamp::fresh_id(), role: Role::User, parts, ..Self::default() }
+        Self {
+            message_id: stamp::fresh_id(),
+            role: Role::User,
+            parts,
+            ..Self::default()
+        }
     }
 
     /// Addresses the message to one skill.
@@ -90,7 +101,10 @@ impl Message {
     }
 
     pub(crate) fn from_agent(parts: Vec<Part>) -> Self {
-        Self { role: Role::Agent, ..Self::new(parts) }
+        Self {
+            role: Role::Agent,
+            ..Self::new(parts)
+        }
     }
 
     pub(crate) fn weight(&self) -> usize {
@@ -98,7 +112,9 @@ impl Message {
         self.message_id.len()
             + self.parts.iter().map(Part::weight).sum::<usize>()
             + json::map_weight(&self.metadata)
-            + lists.map(|item| size_of::<String>() + item.len()).sum::<usize>()
+            + lists
+                .map(|item| size_of::<String>() + item.len())
+                .sum::<usize>()
     }
 }
 
@@ -119,25 +135,41 @@ pub struct Artifact {
     #[serde(alias = "artifact_id", deserialize_with = "json::or_default")]
     pub artifact_id: String,
     /// A name for people.
-    #[serde(deserialize_with = "json::non_empty", skip_serializing_if = "Option::is_none")]
+    #[serde(
+        deserialize_with = "json::non_empty",
+        skip_serializing_if = "Option::is_none"
+    )]
     pub name: Option<String>,
     /// A description for people.
-    #[serde(deserialize_with = "json::non_empty", skip_serializing_if = "Option::is_none")]
+    #[serde(
+        deserialize_with = "json::non_empty",
+        skip_serializing_if = "Option::is_none"
+    )]
     pub description: Option<String>,
     /// Its content.
     #[serde(deserialize_with = "json::or_default")]
     pub parts: Vec<Part>,
     /// Free-form fields.
-    #[serde(deserialize_with = "json::metadata", skip_serializing_if = "Metadata::is_empty")]
+    #[serde(
+        deserialize_with = "json::metadata",
+        skip_serializing_if = "Metadata::is_empty"
+    )]
     pub metadata: Metadata,
     /// The URIs of the extensions that it uses.
-    #[serde(deserialize_with = "json::or_default", skip_serializing_if = "Vec::is_empty")]
+    #[serde(
+        deserialize_with = "json::or_default",
+        skip_serializing_if = "Vec::is_empty"
+    )]
     pub extensions: Vec<String>,
 }
 
 impl Artifact {
     pub(crate) fn new(artifact_id: String, parts: Vec<Part>) -> Self {
-        Self { artifact_id, parts, ..Self::default() }
+        Self {
+            artifact_id,
+            parts,
+            ..Self::default()
+        }
     }
 
     /// Adds a part to the end, joining it to a plain text part before it.
@@ -145,9 +177,14 @@ impl Artifact {
     pub(crate) fn append(&mut self, part: &Part) {
         let plain = part.filename.is_none() && part.metadata.is_empty();
         match (self.parts.last_mut(), part.as_text()) {
-            (Some(Part { content: super::part::Content::Text(all), media_type, .. }), Some(more))
-                if plain && *media_type == part.media_type =>
-            {
+            (
+                Some(Part {
+                    content: super::part::Content::Text(all),
+                    media_type,
+                    ..
+                }),
+                Some(more),
+            ) if plain && *media_type == part.media_type => {
                 all.push_str(more);
             }
             _ => self.parts.push(part.clone()),

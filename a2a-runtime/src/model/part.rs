@@ -52,12 +52,20 @@ impl Part {
 
     /// The text of a text part.
     pub fn as_text(&self) -> Option<&str> {
-        if let Content::Text(text) = &self.content { Some(text) } else { None }
+        if let Content::Text(text) = &self.content {
+            Some(text)
+        } else {
+            None
+        }
     }
 
     /// The value of a data part.
     pub fn as_data(&self) -> Option<&Value> {
-        if let Content::Data(value) = &self.content { Some(value) } else { None }
+        if let Content::Data(value) = &self.content {
+            Some(value)
+        } else {
+            None
+        }
     }
 
     pub(crate) fn is_file(&self) -> bool {
@@ -79,7 +87,9 @@ impl Part {
         match &self.content {
             Content::Text(text) => Some(Cow::Borrowed(text)),
             Content::Data(value) => Some(Cow::Owned(value.to_string())),
-            Content::Raw(bytes) if media::admits("text/*", self.mode()) => Some(String::from_utf8_lossy(bytes)),
+            Content::Raw(bytes) if media::admits("text/*", self.mode()) => {
+                Some(String::from_utf8_lossy(bytes))
+            }
             _ => None,
         }
     }
@@ -90,7 +100,12 @@ impl Part {
             Content::Raw(bytes) => bytes.len(),
             Content::Data(value) => json::weight(value),
         };
-        let labels = self.media_type.iter().chain(&self.filename).map(String::len).sum::<usize>();
+        let labels = self
+            .media_type
+            .iter()
+            .chain(&self.filename)
+            .map(String::len)
+            .sum::<usize>();
         size_of::<Self>() + content + labels + json::map_weight(&self.metadata)
     }
 }
@@ -111,7 +126,12 @@ pub(crate) fn readable(parts: &[Part]) -> Option<Cow<'_, str>> {
 
 impl From<Content> for Part {
     fn from(content: Content) -> Self {
-        Self { content, media_type: None, filename: None, metadata: Metadata::new() }
+        Self {
+            content,
+            media_type: None,
+            filename: None,
+            metadata: Metadata::new(),
+        }
     }
 }
 
@@ -140,7 +160,8 @@ pub(crate) fn to_base64(bytes: &[u8]) -> String {
 fn from_base64(text: &str) -> Result<Bytes, String> {
     use base64::alphabet::{STANDARD, URL_SAFE};
     let url_safe = memchr::memchr2(b'-', b'_', text.as_bytes()).is_some();
-    let config = GeneralPurposeConfig::new().with_decode_padding_mode(DecodePaddingMode::Indifferent);
+    let config =
+        GeneralPurposeConfig::new().with_decode_padding_mode(DecodePaddingMode::Indifferent);
     GeneralPurpose::new(if url_safe { &URL_SAFE } else { &STANDARD }, config)
         .decode(text)
         .map(Bytes::from)
@@ -198,7 +219,12 @@ impl TryFrom<WirePart> for Part {
             (None, None, Some(url), None | Some(Value::Null)) => Content::Url(url),
             _ => return Err("a part needs exactly one of `text`, `raw`, `url` and `data`".into()),
         };
-        Ok(Self { content, media_type: wire.media_type, filename: wire.filename, metadata: wire.metadata })
+        Ok(Self {
+            content,
+            media_type: wire.media_type,
+            filename: wire.filename,
+            metadata: wire.metadata,
+        })
     }
 }
 
@@ -222,7 +248,8 @@ pub(super) struct WireFile {
 /// Takes in the forms of 0.3.
 fn upgrade_part(part: &mut WirePart) {
     if let Some(file) = part.file.take() {
-        (part.raw, part.url, part.filename, part.media_type) = (file.bytes, file.uri, file.name, file.mime_type);
+        (part.raw, part.url, part.filename, part.media_type) =
+            (file.bytes, file.uri, file.name, file.mime_type);
     }
     if part.metadata.get(WRAPPED) == Some(&Value::Bool(true))
         && let Some(value) = part.data.as_mut().and_then(|data| data.get_mut("value"))

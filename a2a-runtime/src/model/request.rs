@@ -30,7 +30,10 @@ pub(crate) struct SendOptions {
     pub(crate) return_immediately: bool,
     /// The 0.3 form of `return_immediately`, inverted.
     pub(crate) blocking: Option<bool>,
-    #[serde(alias = "task_push_notification_config", alias = "pushNotificationConfig")]
+    #[serde(
+        alias = "task_push_notification_config",
+        alias = "pushNotificationConfig"
+    )]
     pub(crate) task_push_notification_config: Option<Box<PushConfig>>,
 }
 
@@ -60,7 +63,10 @@ pub(crate) struct Target {
 #[serde(default, rename_all = "camelCase")]
 pub struct ListTasks {
     /// The tenant of the interface. A client fills it in from the card.
-    #[serde(deserialize_with = "json::non_empty", skip_serializing_if = "Option::is_none")]
+    #[serde(
+        deserialize_with = "json::non_empty",
+        skip_serializing_if = "Option::is_none"
+    )]
     pub tenant: Option<String>,
     /// Only this conversation.
     #[serde(alias = "context_id", deserialize_with = "json::non_empty")]
@@ -70,7 +76,10 @@ pub struct ListTasks {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub status: Option<TaskState>,
     /// Only tasks whose status is from this moment or later.
-    #[serde(alias = "status_timestamp_after", skip_serializing_if = "Option::is_none")]
+    #[serde(
+        alias = "status_timestamp_after",
+        skip_serializing_if = "Option::is_none"
+    )]
     pub status_timestamp_after: Option<Timestamp>,
     /// From 1 to 100; 50 when unset.
     #[serde(alias = "page_size", deserialize_with = "json::integer")]
@@ -112,10 +121,16 @@ pub struct TaskPage {
 #[serde(default, rename_all = "camelCase")]
 pub struct PushConfig {
     /// The tenant of the interface. A client fills it in from the card.
-    #[serde(deserialize_with = "json::non_empty", skip_serializing_if = "Option::is_none")]
+    #[serde(
+        deserialize_with = "json::non_empty",
+        skip_serializing_if = "Option::is_none"
+    )]
     pub tenant: Option<String>,
     /// Unique within the task. The server chooses one if it is unset.
-    #[serde(deserialize_with = "json::non_empty", skip_serializing_if = "Option::is_none")]
+    #[serde(
+        deserialize_with = "json::non_empty",
+        skip_serializing_if = "Option::is_none"
+    )]
     pub id: Option<String>,
     /// The task.
     #[serde(alias = "task_id", deserialize_with = "json::non_empty")]
@@ -125,7 +140,10 @@ pub struct PushConfig {
     #[serde(deserialize_with = "json::or_default")]
     pub url: String,
     /// Sent with each event, for the receiver to recognize.
-    #[serde(deserialize_with = "json::non_empty", skip_serializing_if = "Option::is_none")]
+    #[serde(
+        deserialize_with = "json::non_empty",
+        skip_serializing_if = "Option::is_none"
+    )]
     pub token: Option<String>,
     /// The `Authorization` header of each delivery.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -142,13 +160,18 @@ impl PushConfig {
 
     /// All that is kept once delivery has ended.
     pub(crate) fn without_secrets(self) -> Self {
-        Self { token: None, ..self.without_credentials() }
+        Self {
+            token: None,
+            ..self.without_credentials()
+        }
     }
 }
 
 impl fmt::Debug for PushConfig {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("PushConfig").field("id", &self.id).finish_non_exhaustive()
+        f.debug_struct("PushConfig")
+            .field("id", &self.id)
+            .finish_non_exhaustive()
     }
 }
 
@@ -165,7 +188,9 @@ pub struct PushAuthentication {
 
 impl fmt::Debug for PushAuthentication {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("PushAuthentication").field("scheme", &self.scheme).finish_non_exhaustive()
+        f.debug_struct("PushAuthentication")
+            .field("scheme", &self.scheme)
+            .finish_non_exhaustive()
     }
 }
 
@@ -182,7 +207,10 @@ struct WireAuthentication {
 impl From<WireAuthentication> for PushAuthentication {
     fn from(wire: WireAuthentication) -> Self {
         let scheme = wire.scheme.or_else(|| wire.schemes?.into_iter().next());
-        Self { scheme: scheme.unwrap_or_default(), credentials: wire.credentials }
+        Self {
+            scheme: scheme.unwrap_or_default(),
+            credentials: wire.credentials,
+        }
     }
 }
 
@@ -203,7 +231,10 @@ pub(crate) enum Version {
 impl Version {
     /// Reads `Major.Minor`, with or without a patch number. Later 1.x versions include 1.0.
     pub(crate) fn parse(text: &str) -> Option<Self> {
-        let mut numbers = text.trim().split('.').map(|number| number.parse::<u32>().ok());
+        let mut numbers = text
+            .trim()
+            .split('.')
+            .map(|number| number.parse::<u32>().ok());
         match (numbers.next()??, numbers.next().unwrap_or(Some(0))?) {
             (1, _) => Some(Self::Current),
             (0, 3) => Some(Self::Legacy),
@@ -239,21 +270,47 @@ impl Operation {
         (Self::Get, "GetTask", Some("tasks/get")),
         (Self::List, "ListTasks", None),
         (Self::Cancel, "CancelTask", Some("tasks/cancel")),
-        (Self::Subscribe, "SubscribeToTask", Some("tasks/resubscribe")),
-        (Self::SetPush, "CreateTaskPushNotificationConfig", Some("tasks/pushNotificationConfig/set")),
-        (Self::GetPush, "GetTaskPushNotificationConfig", Some("tasks/pushNotificationConfig/get")),
-        (Self::ListPush, "ListTaskPushNotificationConfigs", Some("tasks/pushNotificationConfig/list")),
-        (Self::DeletePush, "DeleteTaskPushNotificationConfig", Some("tasks/pushNotificationConfig/delete")),
-        (Self::ExtendedCard, "GetExtendedAgentCard", Some("agent/getAuthenticatedExtendedCard")),
+        (
+            Self::Subscribe,
+            "SubscribeToTask",
+            Some("tasks/resubscribe"),
+        ),
+        (
+            Self::SetPush,
+            "CreateTaskPushNotificationConfig",
+            Some("tasks/pushNotificationConfig/set"),
+        ),
+        (
+            Self::GetPush,
+            "GetTaskPushNotificationConfig",
+            Some("tasks/pushNotificationConfig/get"),
+        ),
+        (
+            Self::ListPush,
+            "ListTaskPushNotificationConfigs",
+            Some("tasks/pushNotificationConfig/list"),
+        ),
+        (
+            Self::DeletePush,
+            "DeleteTaskPushNotificationConfig",
+            Some("tasks/pushNotificationConfig/delete"),
+        ),
+        (
+            Self::ExtendedCard,
+            "GetExtendedAgentCard",
+            Some("agent/getAuthenticatedExtendedCard"),
+        ),
     ];
 
     /// The generations share no method name, so the name tells the version.
     pub(crate) fn named(method: &str) -> Option<(Self, Version)> {
-        Self::METHODS.iter().find_map(|&(operation, new, old)| match method {
-            _ if method == new => Some((operation, Version::Current)),
-            _ if Some(method) == old => Some((operation, Version::Legacy)),
-            _ => None,
-        })
+        Self::METHODS
+            .iter()
+            .find_map(|&(operation, new, old)| match method {
+                _ if method == new => Some((operation, Version::Current)),
+                _ if Some(method) == old => Some((operation, Version::Legacy)),
+                _ => None,
+            })
     }
 
     pub(crate) fn streams(self) -> bool {

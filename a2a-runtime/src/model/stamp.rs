@@ -16,9 +16,14 @@ impl Timestamp {
     /// Strictly increasing within the process, so that time orders turns however close they are.
     pub(crate) fn now() -> Self {
         static LAST: AtomicI64 = AtomicI64::new(0);
-        let wall = SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, micros);
+        let wall = SystemTime::now()
+            .duration_since(UNIX_EPOCH)
+            .map_or(0, micros);
         let next = |last: i64| wall.max(last + 1);
-        let (Ok(last) | Err(last)) = LAST.fetch_update(Ordering::Relaxed, Ordering::Relaxed, |last| Some(next(last)));
+        let (Ok(last) | Err(last)) =
+            LAST.fetch_update(Ordering::Relaxed, Ordering::Relaxed, |last| {
+                Some(next(last))
+            });
         Self(next(last))
     }
 
@@ -59,7 +64,9 @@ impl Serialize for Timestamp {
 impl<'de> Deserialize<'de> for Timestamp {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let parsed: Result<jiff::Timestamp, _> = String::deserialize(deserializer)?.parse();
-        parsed.map(|time| Self(time.as_microsecond())).map_err(de::Error::custom)
+        parsed
+            .map(|time| Self(time.as_microsecond()))
+            .map_err(de::Error::custom)
     }
 }
 
@@ -76,7 +83,9 @@ pub(crate) fn first_id_at(at: Timestamp) -> Uuid {
 }
 
 pub(crate) fn id_text(id: Uuid) -> String {
-    id.hyphenated().encode_lower(&mut Uuid::encode_buffer()).to_owned()
+    id.hyphenated()
+        .encode_lower(&mut Uuid::encode_buffer())
+        .to_owned()
 }
 
 pub(crate) fn fresh_id() -> String {

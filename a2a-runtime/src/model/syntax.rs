@@ -55,7 +55,10 @@ pub const fn tape_mode(value: &str) -> Fault {
 /// Checks an agent's id or a tenant, which stand in paths.
 pub const fn id(value: &str) -> Fault {
     let sound = is_word(value.as_bytes(), b"-_") && value.len() <= 100;
-    unless(sound, "an id has 1 to 100 ASCII letters, digits, `-` and `_`")
+    unless(
+        sound,
+        "an id has 1 to 100 ASCII letters, digits, `-` and `_`",
+    )
 }
 
 /// Checks a mount path.
@@ -83,13 +86,19 @@ pub const fn url(value: &str) -> Fault {
         sound = !matches!(host, [] | [b':', ..]) && !holds(host, b'@');
         sound &= span(text, b" \t\r\n\"<>\\") == text.len();
     }
-    unless(sound, "a URL is like \"https://example.com/path\", with no spaces and no password")
+    unless(
+        sound,
+        "a URL is like \"https://example.com/path\", with no spaces and no password",
+    )
 }
 
 /// Checks the address that callers send requests to.
 pub const fn public_url(value: &str) -> Fault {
     let sound = url(value).is_none() && span(value.as_bytes(), b"?#") == value.len();
-    unless(sound, "a public URL is like \"https://example.com/invoke\", with no spaces, password or query")
+    unless(
+        sound,
+        "a public URL is like \"https://example.com/invoke\", with no spaces, password or query",
+    )
 }
 
 /// Checks a media type.
@@ -99,7 +108,12 @@ pub const fn media_type(value: &str) -> Fault {
     let sound = match essence.split_at(span(essence, b"/")) {
         (b"*", b"/*") => true,
         (family, []) => family.eq_ignore_ascii_case(b"text"),
-        (family, [_, kind @ ..]) => is_word(family, b"-") && (matches!(kind, b"*") || is_word(kind, b"!#$&^_.+-")),
+        (family, [_, kind @ ..]) => {
+            is_word(family, b"-") && (matches!(kind, b"*") || is_word(kind, b"!#$&^_.+-"))
+        }
     };
-    unless(sound, "a media type is like \"text/plain\", \"image/*\" or \"*/*\"")
+    unless(
+        sound,
+        "a media type is like \"text/plain\", \"image/*\" or \"*/*\"",
+    )
 }

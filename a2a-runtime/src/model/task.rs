@@ -40,14 +40,25 @@ impl TaskState {
         (Self::Completed, "TASK_STATE_COMPLETED", "completed"),
         (Self::Failed, "TASK_STATE_FAILED", "failed"),
         (Self::Canceled, "TASK_STATE_CANCELED", "canceled"),
-        (Self::InputRequired, "TASK_STATE_INPUT_REQUIRED", "input-required"),
+        (
+            Self::InputRequired,
+            "TASK_STATE_INPUT_REQUIRED",
+            "input-required",
+        ),
         (Self::Rejected, "TASK_STATE_REJECTED", "rejected"),
-        (Self::AuthRequired, "TASK_STATE_AUTH_REQUIRED", "auth-required"),
+        (
+            Self::AuthRequired,
+            "TASK_STATE_AUTH_REQUIRED",
+            "auth-required",
+        ),
     ];
 
     /// Whether the task has ended for good.
     pub fn is_finished(self) -> bool {
-        matches!(self, Self::Completed | Self::Failed | Self::Canceled | Self::Rejected)
+        matches!(
+            self,
+            Self::Completed | Self::Failed | Self::Canceled | Self::Rejected
+        )
     }
 
     /// Whether the task waits for its caller.
@@ -93,7 +104,10 @@ pub struct TaskStatus {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub message: Option<Message>,
     /// When the state was reached.
-    #[serde(deserialize_with = "readable_time", skip_serializing_if = "Option::is_none")]
+    #[serde(
+        deserialize_with = "readable_time",
+        skip_serializing_if = "Option::is_none"
+    )]
     pub timestamp: Option<Timestamp>,
 }
 
@@ -114,13 +128,25 @@ pub struct Task {
     /// Where it stands.
     pub status: TaskStatus,
     /// Its results.
-    #[serde(default, deserialize_with = "json::or_default", skip_serializing_if = "Vec::is_empty")]
+    #[serde(
+        default,
+        deserialize_with = "json::or_default",
+        skip_serializing_if = "Vec::is_empty"
+    )]
     pub artifacts: Vec<Artifact>,
     /// The caller's messages and the questions that they answered, oldest first.
-    #[serde(default, deserialize_with = "json::or_default", skip_serializing_if = "Vec::is_empty")]
+    #[serde(
+        default,
+        deserialize_with = "json::or_default",
+        skip_serializing_if = "Vec::is_empty"
+    )]
     pub history: Vec<Message>,
     /// Free-form fields.
-    #[serde(default, deserialize_with = "json::metadata", skip_serializing_if = "Metadata::is_empty")]
+    #[serde(
+        default,
+        deserialize_with = "json::metadata",
+        skip_serializing_if = "Metadata::is_empty"
+    )]
     pub metadata: Metadata,
 }
 

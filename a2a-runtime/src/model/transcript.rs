@@ -48,7 +48,9 @@ impl Entry {
 
     /// The text of a message, a reply or an anchor.
     pub fn text(&self) -> Option<&str> {
-        self.joined.as_deref().or_else(|| self.parts.first()?.as_text())
+        self.joined
+            .as_deref()
+            .or_else(|| self.parts.first()?.as_text())
     }
 
     /// The value of a note, a tool call, a tool result or a usage, or else the first data part.
@@ -86,15 +88,23 @@ pub(crate) fn transcript(task: &Arc<TaskInfo>, entries: &[Arc<LogEntry>]) -> Vec
                 rerun = false;
                 (EntryKind::Caller, received.message.parts.clone())
             }
-            Fact::Status(status) if status.state.is_settled() && status.state != TaskState::Failed => {
-                let Some(message) = &status.message else { continue };
+            Fact::Status(status)
+                if status.state.is_settled() && status.state != TaskState::Failed =>
+            {
+                let Some(message) = &status.message else {
+                    continue;
+                };
                 (EntryKind::Agent, message.parts.clone())
             }
-            Fact::Chunk { artifact, text, append: true }
-                if outputs.last() == Some(&(artifact, tape.len().wrapping_sub(1))) =>
-            {
-                if let Some(Part { content: Content::Text(so_far), .. }) =
-                    tape.last_mut().and_then(|last| last.parts.last_mut())
+            Fact::Chunk {
+                artifact,
+                text,
+                append: true,
+            } if outputs.last() == Some(&(artifact, tape.len().wrapping_sub(1))) => {
+                if let Some(Part {
+                    content: Content::Text(so_far),
+                    ..
+                }) = tape.last_mut().and_then(|last| last.parts.last_mut())
                 {
                     so_far.push_str(text);
                 }
@@ -119,19 +129,40 @@ pub(crate) fn transcript(task: &Arc<TaskInfo>, entries: &[Arc<LogEntry>]) -> Vec
             }
             Fact::Anchor(summary) => (EntryKind::Anchor, vec![Part::text(summary)]),
             Fact::Note(value) => data(EntryKind::Note, value.clone()),
-            Fact::ToolCall { id, name, arguments } => {
-                data(EntryKind::ToolCall, json!({ "id": id, "name": name, "arguments": arguments }))
+            Fact::ToolCall {
+                id,
+                name,
+                arguments,
+            } => data(
+                EntryKind::ToolCall,
+                json!({ "id": id, "name": name, "arguments": arguments }),
+            ),
+            Fact::ToolResult { id, output } => {
+                data(EntryKind::ToolResult, json!({ "id": id, "output": output }))
             }
-            Fact::ToolResult { id, output } => data(EntryKind::ToolResult, json!({ "id": id, "output": output })),
-            Fact::Usage { input_tokens, output_tokens } => {
-                data(EntryKind::Usage, json!({ "input_tokens": input_tokens, "output_tokens": output_tokens }))
-            }
+            Fact::Usage {
+                input_tokens,
+                output_tokens,
+            } => data(
+                EntryKind::Usage,
+                json!({ "input_tokens": input_tokens, "output_tokens": output_tokens }),
+            ),
             _ => continue,
         };
         let spoken = matches!(kind, EntryKind::Caller | EntryKind::Agent);
         let plain = matches!(&parts[..], [only] if only.as_text().is_some());
-        let joined = if spoken && !plain { readable(&parts).map(Into::into) } else { None };
-        tape.push(Entry { kind, task: task.clone(), at: entry.at, parts, joined });
+        let joined = if spoken && !plain {
+            readable(&parts).map(Into::into)
+        } else {
+            None
+        };
+        tape.push(Entry {
+            kind,
+            task: task.clone(),
+            at: entry.at,
+            parts,
+            joined,
+        });
     }
     tape.retain(|entry| !entry.parts.is_empty());
     tape

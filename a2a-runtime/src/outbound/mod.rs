@@ -1,5 +1,8 @@
 //! Floor 4: what all our outgoing HTTP has in common.
-#![cfg_attr(not(all(feature = "client", feature = "llm", feature = "jwt")), allow(dead_code))]
+#![cfg_attr(
+    not(all(feature = "client", feature = "llm", feature = "jwt")),
+    allow(dead_code)
+)]
 
 #[cfg(any(feature = "client", feature = "llm"))]
 mod streams;
@@ -27,17 +30,35 @@ pub(crate) fn builder() -> ClientBuilder {
 
 /// A proxy from the environment is not used for this machine, which it could not reach.
 pub(crate) fn client(target: &Url) -> Result<reqwest::Client, Error> {
-    let builder = if is_loopback(target) { builder().no_proxy() } else { builder() };
-    builder.build().map_err(|error| Error::caused("cannot set up the HTTP client", error))
+    let builder = if is_loopback(target) {
+        builder().no_proxy()
+    } else {
+        builder()
+    };
+    builder
+        .build()
+        .map_err(|error| Error::caused("cannot set up the HTTP client", error))
 }
 
 pub(crate) fn parse_url(setting: &str, text: &str) -> Result<Url, Error> {
     let text = text.trim();
     let url = Url::parse(text).ok().filter(|url| {
-        matches!(url.scheme(), "http" | "https") && url.username().is_empty() && url.password().is_none()
+        matches!(url.scheme(), "http" | "https")
+            && url.username().is_empty()
+            && url.password().is_none()
     });
-    let shown = if text.contains('@') { "an address with a password" } else { text };
-    url.ok_or_else(|| Error::setting(setting, shown, "a URL is like \"https://example.com/path\", with no password"))
+    let shown = if text.contains('@') {
+        "an address with a password"
+    } else {
+        text
+    };
+    url.ok_or_else(|| {
+        Error::setting(
+            setting,
+            shown,
+            "a URL is like \"https://example.com/path\", with no password",
+        )
+    })
 }
 
 pub(crate) fn literal_address(url: &Url) -> Option<IpAddr> {
@@ -45,7 +66,8 @@ pub(crate) fn literal_address(url: &Url) -> Option<IpAddr> {
 }
 
 pub(crate) fn is_loopback(url: &Url) -> bool {
-    url.host_str() == Some("localhost") || literal_address(url).is_some_and(|address| address.is_loopback())
+    url.host_str() == Some("localhost")
+        || literal_address(url).is_some_and(|address| address.is_loopback())
 }
 
 /// An answer that is over its limit.
@@ -62,11 +84,17 @@ impl std::error::Error for TooLarge {}
 
 /// The next piece of a body, unless the other side is silent for `idle`.
 async fn next_chunk(response: &mut Response, idle: Duration) -> Result<Option<Bytes>, BoxError> {
-    let chunk = timeout(idle, response.chunk()).await.map_err(|_| format!("no data came for {idle:?}"))?;
+    let chunk = timeout(idle, response.chunk())
+        .await
+        .map_err(|_| format!("no data came for {idle:?}"))?;
     Ok(chunk.map_err(reqwest::Error::without_url)?)
 }
 
-pub(crate) async fn read_body(mut response: Response, limit: usize, idle: Duration) -> Result<Vec<u8>, BoxError> {
+pub(crate) async fn read_body(
+    mut response: Response,
+    limit: usize,
+    idle: Duration,
+) -> Result<Vec<u8>, BoxError> {
     let mut body = Vec::new();
     while let Some(chunk) = next_chunk(&mut response, idle).await? {
         if body.len() + chunk.len() > limit {

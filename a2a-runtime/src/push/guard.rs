@@ -9,7 +9,8 @@ use reqwest::dns::{Addrs, Name, Resolve, Resolving};
 
 use crate::outbound::literal_address;
 
-pub(super) const NOT_PUBLIC: &str = "is not a public address, and the server does not allow its host by name";
+pub(super) const NOT_PUBLIC: &str =
+    "is not a public address, and the server does not allow its host by name";
 
 #[derive(Clone)]
 pub(super) struct Guard {
@@ -19,7 +20,10 @@ pub(super) struct Guard {
 
 impl Guard {
     pub(super) fn new(allowed_hosts: Vec<String>) -> Self {
-        Self { acl: Arc::new(HttpAcl::builder().ip_acl_default(true).build()), allowed_hosts: allowed_hosts.into() }
+        Self {
+            acl: Arc::new(HttpAcl::builder().ip_acl_default(true).build()),
+            allowed_hosts: allowed_hosts.into(),
+        }
     }
 
     fn allows(&self, host: &str) -> bool {
@@ -29,7 +33,12 @@ impl Guard {
     fn is_public(&self, address: IpAddr) -> bool {
         let address = match address.to_canonical() {
             // NAT64, and the old IPv4-compatible form, lead to the address in their last bytes.
-            IpAddr::V6(long) if matches!(long.segments(), [0x64, 0xff9b, 0, 0, 0, 0, ..] | [0, 0, 0, 0, 0, 0, ..]) => {
+            IpAddr::V6(long)
+                if matches!(
+                    long.segments(),
+                    [0x64, 0xff9b, 0, 0, 0, 0, ..] | [0, 0, 0, 0, 0, 0, ..]
+                ) =>
+            {
                 Ipv4Addr::from_bits(long.to_bits() as u32).into()
             }
             address => address,
@@ -46,7 +55,10 @@ impl Guard {
     /// `None` if the name leads to an address that is not allowed.
     pub(super) async fn look_up(&self, host: &str) -> std::io::Result<Option<Vec<SocketAddr>>> {
         let found: Vec<_> = tokio::net::lookup_host((host, 0)).await?.collect();
-        Ok((self.allows(host) || found.iter().all(|address| self.is_public(address.ip()))).then_some(found))
+        Ok(
+            (self.allows(host) || found.iter().all(|address| self.is_public(address.ip())))
+                .then_some(found),
+        )
     }
 }
 
@@ -55,7 +67,10 @@ impl Resolve for Guard {
     fn resolve(&self, name: Name) -> Resolving {
         let guard = self.clone();
         Box::pin(async move {
-            let found = guard.look_up(name.as_str()).await?.ok_or_else(|| format!("the host {NOT_PUBLIC}"))?;
+            let found = guard
+                .look_up(name.as_str())
+                .await?
+                .ok_or_else(|| format!("the host {NOT_PUBLIC}"))?;
             Ok(Box::new(found.into_iter()) as Addrs)
         })
     }
@@ -81,7 +96,12 @@ mod tests {
 
     #[test]
     fn public_addresses_pass() {
-        for host in ["93.184.216.34", "172.32.0.1", "[2606:2800:220:1::1]", "[64:ff9b::5db8:d822]"] {
+        for host in [
+            "93.184.216.34",
+            "172.32.0.1",
+            "[2606:2800:220:1::1]",
+            "[64:ff9b::5db8:d822]",
+        ] {
             assert!(!refuses(host), "{host}");
         }
     }

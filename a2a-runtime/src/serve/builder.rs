@@ -13,13 +13,19 @@ use crate::store::StoreChoice;
 /// Serves an agent, or an `Arc` of one. End the builder with `.await`, [`bind`](Serve::bind) or
 /// [`mount`](Serve::mount).
 pub fn serve(agent: impl IntoAgent) -> Serve {
-    Serve { agents: vec![Candidate::new(&agent.into_agent())], ..Serve::empty() }
+    Serve {
+        agents: vec![Candidate::new(&agent.into_agent())],
+        ..Serve::empty()
+    }
 }
 
 /// Serves every agent that is marked `#[a2a_agent(register)]`, each under `/<id>/`, and lists
 /// them at `/`.
 pub fn serve_all() -> Serve {
-    Serve { with_registered: true, ..Serve::empty() }
+    Serve {
+        with_registered: true,
+        ..Serve::empty()
+    }
 }
 
 type CardEdit = Box<dyn Fn(&mut AgentCard) + Send + Sync>;
@@ -80,7 +86,8 @@ impl Serve {
         field: fn(&mut AgentCard) -> &mut T,
     ) -> Self {
         self.for_one_agent = Some(key);
-        self.card_edits.push(Box::new(move |card| field(card).clone_from(&value)));
+        self.card_edits
+            .push(Box::new(move |card| field(card).clone_from(&value)));
         self
     }
 
@@ -97,7 +104,9 @@ impl Serve {
 
     /// The description on the card.
     pub fn description(self, description: impl Into<String>) -> Self {
-        self.on_card("description", description.into(), |card| &mut card.description)
+        self.on_card("description", description.into(), |card| {
+            &mut card.description
+        })
     }
 
     /// The version on the card.
@@ -107,7 +116,9 @@ impl Serve {
 
     /// The address of the agent's documentation.
     pub fn documentation_url(self, url: impl Into<String>) -> Self {
-        self.on_card("documentation_url", Some(url.into()), |card| &mut card.documentation_url)
+        self.on_card("documentation_url", Some(url.into()), |card| {
+            &mut card.documentation_url
+        })
     }
 
     /// The address of the agent's icon.
@@ -117,24 +128,34 @@ impl Serve {
 
     /// The media types that the agent takes. `image/*` and `*/*` work.
     pub fn input_modes(self, modes: impl IntoIterator<Item = impl Into<String>>) -> Self {
-        self.on_card("input_modes", strings(modes), |card| &mut card.default_input_modes)
+        self.on_card("input_modes", strings(modes), |card| {
+            &mut card.default_input_modes
+        })
     }
 
     /// The media types that the agent returns.
     pub fn output_modes(self, modes: impl IntoIterator<Item = impl Into<String>>) -> Self {
-        self.on_card("output_modes", strings(modes), |card| &mut card.default_output_modes)
+        self.on_card("output_modes", strings(modes), |card| {
+            &mut card.default_output_modes
+        })
     }
 
     /// Who runs the agent.
     pub fn provider(mut self, organization: impl Into<String>, url: impl Into<String>) -> Self {
-        let provider = Provider { organization: organization.into(), url: url.into() };
-        self.card_edits.push(Box::new(move |card| card.provider = Some(provider.clone())));
+        let provider = Provider {
+            organization: organization.into(),
+            url: url.into(),
+        };
+        self.card_edits
+            .push(Box::new(move |card| card.provider = Some(provider.clone())));
         self
     }
 
     /// Declares a protocol extension. A required one is demanded of every request.
     pub fn extension(mut self, extension: Extension) -> Self {
-        self.card_edits.push(Box::new(move |card| card.capabilities.extensions.push(extension.clone())));
+        self.card_edits.push(Box::new(move |card| {
+            card.capabilities.extensions.push(extension.clone())
+        }));
         self
     }
 
@@ -172,45 +193,69 @@ impl Serve {
     /// Where to listen (`A2A_ADDR`): `127.0.0.1:8080`. `:8080` means all interfaces, and port 0
     /// any free one.
     pub fn addr(self, addr: impl ToString) -> Self {
-        Self { addr: Some(addr.to_string()), ..self }
+        Self {
+            addr: Some(addr.to_string()),
+            ..self
+        }
     }
 
     /// Where tasks are kept (`A2A_STORE`): `"memory"`, a SQLite path or a `postgres://` URL. The
     /// default is `.a2a/<id>.db`.
     pub fn store(self, store: impl Into<StoreChoice>) -> Self {
-        Self { store: Some(store.into()), ..self }
+        Self {
+            store: Some(store.into()),
+            ..self
+        }
     }
 
     /// How callers sign in (`A2A_BEARER_TOKEN` for a single token). By default they do not.
     pub fn auth(self, auth: impl Into<Auth>) -> Self {
-        Self { auth: Some(auth.into()), ..self }
+        Self {
+            auth: Some(auth.into()),
+            ..self
+        }
     }
 
     /// Offers push notifications.
     #[cfg(feature = "push")]
     pub fn push(self, push: crate::push::Push) -> Self {
-        Self { push: Some(push), ..self }
+        Self {
+            push: Some(push),
+            ..self
+        }
     }
 
     /// Deletes conversations that have been idle for this long. By default all are kept.
     pub fn retention(self, idle: Duration) -> Self {
-        Self { retention: Some(idle), ..self }
+        Self {
+            retention: Some(idle),
+            ..self
+        }
     }
 
     /// Fails a task whose handlers have run for this long in all. Waiting does not count.
     pub fn timeout(self, running: Duration) -> Self {
-        Self { timeout: Some(running), ..self }
+        Self {
+            timeout: Some(running),
+            ..self
+        }
     }
 
     /// A value for the card's interfaces that clients repeat in each request, for a gateway to
     /// route by. It proves nothing.
     pub fn tenant(self, tenant: impl Into<String>) -> Self {
-        Self { tenant: Some(tenant.into()), ..self }
+        Self {
+            tenant: Some(tenant.into()),
+            ..self
+        }
     }
 
     /// Lets pages from these origins, such as `https://app.example.com` or `*`, call the agent.
     pub fn cors(self, origins: impl IntoIterator<Item = impl Into<String>>) -> Self {
-        Self { cors: strings(origins), ..self }
+        Self {
+            cors: strings(origins),
+            ..self
+        }
     }
 
     /// Changes limits: `.limits(|limits| limits.request_bytes = 64 << 20)`.
@@ -223,6 +268,8 @@ impl Serve {
 impl fmt::Debug for Serve {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let agents: Vec<_> = self.agents.iter().map(|agent| &agent.catalog.id).collect();
-        f.debug_struct("Serve").field("agents", &agents).finish_non_exhaustive()
+        f.debug_struct("Serve")
+            .field("agents", &agents)
+            .finish_non_exhaustive()
     }
 }

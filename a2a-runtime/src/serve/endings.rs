@@ -54,7 +54,11 @@ impl Server {
                 pending::<()>().await;
             }
         };
-        Self { addr, stop, stopped: tokio::spawn(listener::run(listener, mounted, extra, stop_signal)) }
+        Self {
+            addr,
+            stop,
+            stopped: tokio::spawn(listener::run(listener, mounted, extra, stop_signal)),
+        }
     }
 }
 
@@ -79,15 +83,24 @@ impl Serve {
     }
 
     async fn listen(self) -> Result<((TcpListener, SocketAddr), Mounted), Error> {
-        let addr = self.addr.clone().map_or_else(|| variable("A2A_ADDR"), |addr| Ok(Some(addr)))?;
+        let addr = self
+            .addr
+            .clone()
+            .map_or_else(|| variable("A2A_ADDR"), |addr| Ok(Some(addr)))?;
         let listener = listener::bind(addr.as_deref().unwrap_or("127.0.0.1:8080")).await?;
-        let addr = listener.local_addr().map_err(|error| Error::caused("cannot listen", error))?;
-        Ok(((listener, addr), self.start(addr.ip().to_canonical().is_loopback()).await?))
+        let addr = listener
+            .local_addr()
+            .map_err(|error| Error::caused("cannot listen", error))?;
+        Ok((
+            (listener, addr),
+            self.start(addr.ip().to_canonical().is_loopback()).await?,
+        ))
     }
 
     async fn until_signal(self) -> Result<(), Error> {
         install_subscriber()?;
-        let mut signals = Signals::new().map_err(|error| Error::caused("cannot listen for signals", error))?;
+        let mut signals =
+            Signals::new().map_err(|error| Error::caused("cannot listen for signals", error))?;
         let (listener, mounted) = tokio::select! {
             started = self.listen() => started?,
             () = signals.next() => return Ok(()),
@@ -97,7 +110,9 @@ impl Serve {
         warn_of_shared_tapes(&mounted);
         let server = Server::spawn(listener, mounted, console);
         signals.next().await;
-        say("Shutting down once the running tasks have ended. Press Ctrl-C again to stop at once.\n");
+        say(
+            "Shutting down once the running tasks have ended. Press Ctrl-C again to stop at once.\n",
+        );
         tokio::select! {
             () = server.shutdown() => {}
             () = signals.next() => {}
@@ -129,7 +144,13 @@ impl<A: IntoAgent> Mount for A {}
 #[cfg_attr(not(feature = "console"), expect(unused_variables))]
 fn console(mounted: &Mounted, addr: SocketAddr) -> (Router, String) {
     #[cfg(feature = "console")]
-    if cfg!(debug_assertions) && mounted.0.endpoints.iter().all(|endpoint| endpoint.engine.rules.local) {
+    if cfg!(debug_assertions)
+        && mounted
+            .0
+            .endpoints
+            .iter()
+            .all(|endpoint| endpoint.engine.rules.local)
+    {
         let (router, path) = crate::console::router(mounted.0.endpoints.clone());
         return (router, format!("  console  {}{path}\n", base_url(addr)));
     }
@@ -147,12 +168,22 @@ fn banner(mounted: &Mounted, addr: SocketAddr) -> String {
             endpoint.engine.journals.store.describe(),
         )
     });
-    let reach = format!("  reach    this machine only; set A2A_ADDR=:{} to listen on all interfaces\n", addr.port());
-    agents.chain(addr.ip().is_loopback().then_some(reach)).collect()
+    let reach = format!(
+        "  reach    this machine only; set A2A_ADDR=:{} to listen on all interfaces\n",
+        addr.port()
+    );
+    agents
+        .chain(addr.ip().is_loopback().then_some(reach))
+        .collect()
 }
 
 fn warn_of_shared_tapes(mounted: &Mounted) {
-    for endpoint in mounted.0.endpoints.iter().filter(|endpoint| endpoint.auth.is_none()) {
+    for endpoint in mounted
+        .0
+        .endpoints
+        .iter()
+        .filter(|endpoint| endpoint.auth.is_none())
+    {
         if let Tapes::Fixed { name } = &endpoint.engine.rules.tapes {
             let agent = &endpoint.engine.catalog.id;
             say(&format!(
@@ -172,13 +203,23 @@ fn install_subscriber() -> Result<(), Error> {
         return Ok(());
     }
     // The span of each task costs a tenth of a small send, so it has to be asked for.
-    let usual = Targets::new().with_default(LevelFilter::INFO).with_target("a2a_runtime::task", LevelFilter::WARN);
+    let usual = Targets::new()
+        .with_default(LevelFilter::INFO)
+        .with_target("a2a_runtime::task", LevelFilter::WARN);
     let read = |given: String| {
-        given.parse().map_err(|_| Error::setting("RUST_LOG", &given, "a filter is like \"info,a2a_runtime=debug\""))
+        given.parse().map_err(|_| {
+            Error::setting(
+                "RUST_LOG",
+                &given,
+                "a filter is like \"info,a2a_runtime=debug\"",
+            )
+        })
     };
     let filter = variable("RUST_LOG")?.map_or(Ok(usual), read)?;
     let lines = tracing_subscriber::fmt::layer().with_writer(io::stderr);
-    let _ = tracing::subscriber::set_global_default(tracing_subscriber::registry().with(lines).with(filter));
+    let _ = tracing::subscriber::set_global_default(
+        tracing_subscriber::registry().with(lines).with(filter),
+    );
     Ok(())
 }
 
@@ -189,7 +230,10 @@ struct Signals([tokio::signal::unix::Signal; 2]);
 impl Signals {
     fn new() -> io::Result<Self> {
         use tokio::signal::unix::{SignalKind, signal};
-        Ok(Self([signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?]))
+        Ok(Self([
+            signal(SignalKind::interrupt())?,
+            signal(SignalKind::terminate())?,
+        ]))
     }
 
     async fn next(&mut self) {

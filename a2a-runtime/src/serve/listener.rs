@@ -40,20 +40,39 @@ const BUFFER_BYTES: usize = 128 << 10;
 pub(super) async fn bind(given: &str) -> Result<TcpListener, Error> {
     const NAME: &str = "the address (`addr`, A2A_ADDR)";
     let given = given.trim();
-    let host_and_port = if given.starts_with(':') { format!("0.0.0.0{given}") } else { given.into() };
-    let found =
-        tokio::net::lookup_host(host_and_port).await.ok().and_then(|found| found.min_by_key(SocketAddr::is_ipv6));
+    let host_and_port = if given.starts_with(':') {
+        format!("0.0.0.0{given}")
+    } else {
+        given.into()
+    };
+    let found = tokio::net::lookup_host(host_and_port)
+        .await
+        .ok()
+        .and_then(|found| found.min_by_key(SocketAddr::is_ipv6));
     let address = found.ok_or_else(|| {
-        Error::setting(NAME, given, "an address is like \"127.0.0.1:8080\", or \":8080\" for all interfaces")
+        Error::setting(
+            NAME,
+            given,
+            "an address is like \"127.0.0.1:8080\", or \":8080\" for all interfaces",
+        )
     })?;
     let listen = || -> io::Result<TcpListener> {
-        let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+        let socket = if address.is_ipv4() {
+            TcpSocket::new_v4()
+        } else {
+            TcpSocket::new_v6()
+        }?;
         // On Windows this would let two servers have one port.
         socket.set_reuseaddr(cfg!(unix))?;
         socket.bind(address)?;
         socket.listen(BACKLOG)
     };
-    listen().map_err(|error| Error::caused(format!("cannot listen on {address}, which is {NAME}"), error))
+    listen().map_err(|error| {
+        Error::caused(
+            format!("cannot listen on {address}, which is {NAME}"),
+            error,
+        )
+    })
 }
 
 struct App {
@@ -66,21 +85,50 @@ struct App {
 }
 
 /// Serves until `stop`, and then shuts down.
-pub(super) async fn run(listener: TcpListener, mounted: Mounted, extra: Router, stop: impl Future<Output = ()>) {
-    let (served, Some(first)) = (mounted.0.clone(), mounted.0.endpoints.first()) else { return };
+pub(super) async fn run(
+    listener: TcpListener,
+    mounted: Mounted,
+    extra: Router,
+    stop: impl Future<Output = ()>,
+) {
+    let (served, Some(first)) = (mounted.0.clone(), mounted.0.endpoints.first()) else {
+        return;
+    };
     let (local, limits) = (first.engine.rules.local, first.engine.rules.limits.clone());
-    let shortcuts = served.endpoints.iter().filter(|_| served.cors.is_none()).map(|endpoint| endpoint.path()).collect();
+    let shortcuts = served
+        .endpoints
+        .iter()
+        .filter(|_| served.cors.is_none())
+        .map(|endpoint| endpoint.path())
+        .collect();
     let mut router = mounted.router().merge(extra);
-    if served.endpoints.iter().all(|endpoint| !["", "/health"].contains(&&*endpoint.path())) {
-        router = router.route("/health", get(|| async move { health(&served.endpoints).await }));
+    if served
+        .endpoints
+        .iter()
+        .all(|endpoint| !["", "/health"].contains(&&*endpoint.path()))
+    {
+        router = router.route(
+            "/health",
+            get(|| async move { health(&served.endpoints).await }),
+        );
     }
-    let app = Arc::new(App { mounted, router, shortcuts, local, limits });
+    let app = Arc::new(App {
+        mounted,
+        router,
+        shortcuts,
+        local,
+        limits,
+    });
 
     let closing = watch::Sender::new(());
     let accept = async {
         loop {
             match listener.accept().await {
-                Ok((stream, _)) => drop(tokio::spawn(connection(app.clone(), stream, closing.subscribe()))),
+                Ok((stream, _)) => drop(tokio::spawn(connection(
+                    app.clone(),
+                    stream,
+                    closing.subscribe(),
+                ))),
                 Err(error) if error.kind() == io::ErrorKind::ConnectionAborted => {}
                 // Most likely out of file descriptors, which only time can mend.
                 Err(error) => {
@@ -108,8 +156,9 @@ async fn connection(app: Arc<App>, stream: TcpStream, mut closing: watch::Receiv
         .timer(TokioTimer::new())
         .header_read_timeout(app.limits.read_timeout.min(FOR_EVER))
         .max_buf_size(BUFFER_BYTES);
-    let service =
-        hyper::service::service_fn(|request: Request<_>| app.answer(request.map(Body::new)).map(Ok::<_, Infallible>));
+    let service = hyper::service::service_fn(|request: Request<_>| {
+        app.answer(request.map(Body::new)).map(Ok::<_, Infallible>)
+    });
     let mut connection = pin!(builder.serve_connection(TokioIo::new(Box::pin(stream)), service));
     tokio::select! {
         biased;
@@ -121,17 +170,32 @@ async fn connection(app: Arc<App>, stream: TcpStream, mut closing: watch::Receiv
 
 impl App {
     fn answer(&self, request: Request) -> BoxFuture<'static, Response> {
-        if self.local && !request.headers().get_all(HOST).iter().all(|host| host.to_str().is_ok_and(is_this_machine)) {
+        if self.local
+            && !request
+                .headers()
+                .get_all(HOST)
+                .iter()
+                .all(|host| host.to_str().is_ok_and(is_this_machine))
+        {
             const REFUSAL: &str = "This server is local, and the request's Host is not. To serve it under another name, \
                                    such as behind a proxy, set A2A_PUBLIC_INVOKE_URL.\n";
             return Box::pin(async { (StatusCode::FORBIDDEN, REFUSAL).into_response() });
         }
         let endpoints = &self.mounted.0.endpoints;
         // Going round the router saves a tenth of what a small send costs.
-        let shortcut = self.shortcuts.iter().zip(endpoints).find(|(path, _)| *path == request.uri().path());
+        let shortcut = self
+            .shortcuts
+            .iter()
+            .zip(endpoints)
+            .find(|(path, _)| *path == request.uri().path());
         match shortcut.filter(|_| request.method() == Method::POST) {
             Some((_, endpoint)) => Box::pin(endpoint.clone().json_rpc(request)),
-            None => Box::pin(self.router.clone().call(request).map(IntoResponse::into_response)),
+            None => Box::pin(
+                self.router
+                    .clone()
+                    .call(request)
+                    .map(IntoResponse::into_response),
+            ),
         }
     }
 }
@@ -143,5 +207,7 @@ fn is_this_machine(host: &str) -> bool {
         .filter(|(_, port)| port.bytes().all(|digit| digit.is_ascii_digit()))
         .map_or(host, |(name, _)| name);
     let address = name.trim_matches(['[', ']']).parse::<IpAddr>();
-    address.map_or(name.eq_ignore_ascii_case("localhost"), |address| address.to_canonical().is_loopback())
+    address.map_or(name.eq_ignore_ascii_case("localhost"), |address| {
+        address.to_canonical().is_loopback()
+    })
 }

@@ -34,12 +34,24 @@ impl Mounted {
     /// Only the card, and the list of several agents. Unless `public_url` is set, the card takes
     /// the endpoint to be nested where the card itself is.
     pub fn card_router<S: Clone + Send + Sync + 'static>(&self) -> Router<S> {
-        let mut router = self.0.endpoints.iter().map(Endpoint::card_router).fold(Router::new(), Router::merge);
-        if self.0.endpoints.iter().any(|endpoint| !endpoint.prefix.is_empty()) {
+        let mut router = self
+            .0
+            .endpoints
+            .iter()
+            .map(Endpoint::card_router)
+            .fold(Router::new(), Router::merge);
+        if self
+            .0
+            .endpoints
+            .iter()
+            .any(|endpoint| !endpoint.prefix.is_empty())
+        {
             let served = self.0.clone();
             router = router.route(
                 "/",
-                get(|request: Request| async move { directory(&served.endpoints, &request.into_parts().0) }),
+                get(|request: Request| async move {
+                    directory(&served.endpoints, &request.into_parts().0)
+                }),
             );
         }
         self.with_cors(router)
@@ -47,23 +59,46 @@ impl Mounted {
 
     /// Only the endpoint: JSON-RPC at the mount path, and REST and `health` below it.
     pub fn invoke_router<S: Clone + Send + Sync + 'static>(&self) -> Router<S> {
-        self.with_cors(self.0.endpoints.iter().map(Endpoint::invoke_router).fold(Router::new(), Router::merge))
+        self.with_cors(
+            self.0
+                .endpoints
+                .iter()
+                .map(Endpoint::invoke_router)
+                .fold(Router::new(), Router::merge),
+        )
     }
 
     fn with_cors<S: Clone + Send + Sync + 'static>(&self, router: Router<S>) -> Router<S> {
-        self.0.cors.iter().cloned().fold(router, Router::route_layer)
+        self.0
+            .cors
+            .iter()
+            .cloned()
+            .fold(router, Router::route_layer)
     }
 
     /// Takes no more messages, gives running tasks their grace, settles the rest, closes the
     /// streams and then the store. An open stream would hang axum's graceful shutdown without it.
     pub async fn shutdown(&self) {
-        join_all(self.0.endpoints.iter().map(|endpoint| endpoint.engine.stop())).await;
+        join_all(
+            self.0
+                .endpoints
+                .iter()
+                .map(|endpoint| endpoint.engine.stop()),
+        )
+        .await;
         join_all(self.0.stores.iter().map(|store| store.close())).await;
     }
 }
 
 impl fmt::Debug for Mounted {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_list().entries(self.0.endpoints.iter().map(|endpoint| &endpoint.engine.catalog.id)).finish()
+        f.debug_list()
+            .entries(
+                self.0
+                    .endpoints
+                    .iter()
+                    .map(|endpoint| &endpoint.engine.catalog.id),
+            )
+            .finish()
     }
 }

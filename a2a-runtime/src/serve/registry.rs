@@ -20,7 +20,10 @@ pub struct SkillBlock {
 impl SkillBlock {
     /// `skills` returns a boxed `Vec<Skill<A>>`.
     pub const fn new<A: Agent>(skills: fn() -> Box<dyn Any>) -> Self {
-        Self { agent: TypeId::of::<A>(), skills }
+        Self {
+            agent: TypeId::of::<A>(),
+            skills,
+        }
     }
 }
 
@@ -29,7 +32,10 @@ inventory::collect!(SkillBlock);
 /// The skills of all `#[a2a_skills]` blocks of a type, in no particular order.
 pub fn collected<A: 'static>() -> Vec<Skill<A>> {
     let blocks = inventory::iter::<SkillBlock>().filter(|block| block.agent == TypeId::of::<A>());
-    blocks.filter_map(|block| (block.skills)().downcast::<Vec<Skill<A>>>().ok()).flat_map(|skills| *skills).collect()
+    blocks
+        .filter_map(|block| (block.skills)().downcast::<Vec<Skill<A>>>().ok())
+        .flat_map(|skills| *skills)
+        .collect()
 }
 
 /// An agent that asked to be in `serve_all`.
@@ -47,8 +53,11 @@ pub(super) async fn registered() -> Result<Vec<Candidate>, Error> {
     all.sort_by_key(|registration| registration.name);
     let mut candidates = Vec::new();
     for Registration { name, build } in all {
-        candidates
-            .push(build().await.map_err(|error| Error::caused(format!("cannot create the agent `{name}`"), error))?);
+        candidates.push(
+            build().await.map_err(|error| {
+                Error::caused(format!("cannot create the agent `{name}`"), error)
+            })?,
+        );
     }
     Ok(candidates)
 }

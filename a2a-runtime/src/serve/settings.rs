@@ -18,7 +18,10 @@ pub struct Candidate {
 
 impl Candidate {
     pub(crate) fn new<A: Agent>(agent: &Arc<A>) -> Self {
-        Self { catalog: Catalog::new(agent), settings: agent.settings() }
+        Self {
+            catalog: Catalog::new(agent),
+            settings: agent.settings(),
+        }
     }
 }
 
@@ -58,23 +61,41 @@ pub(crate) fn checked<'a>(
     check: fn(&str) -> Option<&'static str>,
 ) -> Result<&'a str, Error> {
     // What stands before an `@` may be a password.
-    let shown = value.rsplit_once('@').map_or(value.into(), |(_, rest)| format!("…@{rest}"));
-    check(value).map_or(Ok(value), |allowed| Err(Error::setting(name, &shown, allowed)))
+    let shown = value
+        .rsplit_once('@')
+        .map_or(value.into(), |(_, rest)| format!("…@{rest}"));
+    check(value).map_or(Ok(value), |allowed| {
+        Err(Error::setting(name, &shown, allowed))
+    })
 }
 
 /// With a leading slash and no trailing one, so the root is empty.
 pub(super) fn mount_path(settings: &Settings) -> Result<String, Error> {
-    let path = checked("`mount_path`", settings.mount_path.as_deref().unwrap_or("/invoke"), syntax::mount_path)?;
-    Ok(format!("/{}", path.trim_matches('/')).trim_end_matches('/').into())
+    let path = checked(
+        "`mount_path`",
+        settings.mount_path.as_deref().unwrap_or("/invoke"),
+        syntax::mount_path,
+    )?;
+    Ok(format!("/{}", path.trim_matches('/'))
+        .trim_end_matches('/')
+        .into())
 }
 
 /// Among several agents, `prefix` goes ahead of the mount path here too.
-pub(super) fn public_url(settings: &Settings, prefix: &str, mount_path: &str) -> Result<Option<String>, Error> {
+pub(super) fn public_url(
+    settings: &Settings,
+    prefix: &str,
+    mount_path: &str,
+) -> Result<Option<String>, Error> {
     const NAME: &str = "the public URL (`public_url`, A2A_PUBLIC_INVOKE_URL)";
-    let Some(url) = &settings.public_url else { return Ok(None) };
+    let Some(url) = &settings.public_url else {
+        return Ok(None);
+    };
     checked(NAME, url, syntax::public_url)?;
     if url.trim_end_matches('/').matches('/').count() == 2 && !mount_path.is_empty() {
-        let allowed = format!("it is the whole address of the endpoint, so it needs a path, such as {mount_path:?}");
+        let allowed = format!(
+            "it is the whole address of the endpoint, so it needs a path, such as {mount_path:?}"
+        );
         return Err(Error::setting(NAME, url, &allowed));
     }
     if prefix.is_empty() {
@@ -83,21 +104,39 @@ pub(super) fn public_url(settings: &Settings, prefix: &str, mount_path: &str) ->
     let allowed = format!(
         "for several agents it must end in the mount path {mount_path:?}, so that each one's id can go before that"
     );
-    let base = url.trim_end_matches('/').strip_suffix(mount_path).filter(|base| !base.ends_with('/'));
-    Ok(Some(format!("{}{prefix}{mount_path}", base.ok_or_else(|| Error::setting(NAME, url, &allowed))?)))
+    let base = url
+        .trim_end_matches('/')
+        .strip_suffix(mount_path)
+        .filter(|base| !base.ends_with('/'));
+    Ok(Some(format!(
+        "{}{prefix}{mount_path}",
+        base.ok_or_else(|| Error::setting(NAME, url, &allowed))?
+    )))
 }
 
 pub(crate) fn rules(settings: &Settings, limits: Limits, local: bool) -> Result<Rules, Error> {
     let mode = settings.tape_mode.as_deref().unwrap_or("auto");
-    let tapes = match checked("the tape mode (`tape_mode`, A2A_TAPE_MODE)", mode, syntax::tape_mode)?
-        .eq_ignore_ascii_case("auto")
+    let tapes = match checked(
+        "the tape mode (`tape_mode`, A2A_TAPE_MODE)",
+        mode,
+        syntax::tape_mode,
+    )?
+    .eq_ignore_ascii_case("auto")
     {
-        true => Tapes::Auto { prefix: tape_segment(settings.tape_prefix.as_deref().unwrap_or("a2a")) },
-        false => Tapes::Fixed { name: tape_segment(settings.tape_name.as_deref().unwrap_or("default")) },
+        true => Tapes::Auto {
+            prefix: tape_segment(settings.tape_prefix.as_deref().unwrap_or("a2a")),
+        },
+        false => Tapes::Fixed {
+            name: tape_segment(settings.tape_name.as_deref().unwrap_or("default")),
+        },
     };
     if !(8..=MAX_JSON_DEPTH).contains(&limits.json_depth) {
         let allowed = format!("it must be from 8 to {MAX_JSON_DEPTH}");
-        return Err(Error::setting("the limit `json_depth`", &limits.json_depth.to_string(), &allowed));
+        return Err(Error::setting(
+            "the limit `json_depth`",
+            &limits.json_depth.to_string(),
+            &allowed,
+        ));
     }
     let amounts = [
         ("request_bytes", limits.request_bytes == 0),
@@ -108,9 +147,19 @@ pub(crate) fn rules(settings: &Settings, limits: Limits, local: bool) -> Result<
         ("write_timeout", limits.write_timeout.is_zero()),
     ];
     if let Some((name, _)) = amounts.iter().find(|(_, is_zero)| *is_zero) {
-        return Err(Error::setting(&format!("the limit `{name}`"), "0", "nothing could be served with that"));
+        return Err(Error::setting(
+            &format!("the limit `{name}`"),
+            "0",
+            "nothing could be served with that",
+        ));
     }
-    Ok(Rules { tapes, limits, timeout: None, retention: None, local })
+    Ok(Rules {
+        tapes,
+        limits,
+        timeout: None,
+        retention: None,
+        local,
+    })
 }
 
 /// One flat, safe segment, as dmr-devkit names its tapes.
@@ -119,7 +168,16 @@ fn tape_segment(name: &str) -> String {
     let safe: String = name
         .chars()
         .take(200)
-        .map(|it| if it.is_ascii_alphanumeric() || MARKS.contains(&it) { it } else { '_' })
+        .map(|it| {
+            if it.is_ascii_alphanumeric() || MARKS.contains(&it) {
+                it
+            } else {
+                '_'
+            }
+        })
         .collect();
-    Some(safe.trim_matches(MARKS)).filter(|name| !name.is_empty()).unwrap_or("tape").into()
+    Some(safe.trim_matches(MARKS))
+        .filter(|name| !name.is_empty())
+        .unwrap_or("tape")
+        .into()
 }

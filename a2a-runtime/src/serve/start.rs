@@ -40,27 +40,50 @@ impl Serve {
             self.store = variable("A2A_STORE")?.map(StoreChoice::from);
         }
         self.auth.as_ref().map_or(Ok(()), Auth::validate)?;
-        self.tenant.as_deref().map(|tenant| checked("`tenant`", tenant, tenant_syntax)).transpose()?;
+        self.tenant
+            .as_deref()
+            .map(|tenant| checked("`tenant`", tenant, tenant_syntax))
+            .transpose()?;
         let cors = cors(&self.cors)?;
         #[cfg(feature = "push")]
-        let push = self.push.as_ref().map(crate::push::Sender::new).transpose()?;
+        let push = self
+            .push
+            .as_ref()
+            .map(crate::push::Sender::new)
+            .transpose()?;
         let plans = self.plans(on_loopback).await?;
 
-        let (mut stores, mut endpoints): (Vec<Arc<dyn Store>>, Vec<Arc<Endpoint>>) = Default::default();
+        let (mut stores, mut endpoints): (Vec<Arc<dyn Store>>, Vec<Arc<Endpoint>>) =
+            Default::default();
         let started = HeaderValue::try_from(httpdate::fmt_http_date(SystemTime::now()));
         let started = started.map_err(|error| Error::caused("cannot read the clock", error))?;
-        let (uploads, downloads) = (Room::new(self.limits.upload_bytes), Room::new(self.limits.download_bytes));
-        for Plan { catalog, rules, prefix, mount_path, public_url } in plans {
+        let (uploads, downloads) = (
+            Room::new(self.limits.upload_bytes),
+            Room::new(self.limits.download_bytes),
+        );
+        for Plan {
+            catalog,
+            rules,
+            prefix,
+            mount_path,
+            public_url,
+        } in plans
+        {
             let store = match (&self.store, stores.first()) {
                 (Some(_), Some(shared)) => shared.clone(),
                 (choice, _) => {
                     let own = || PathBuf::from(format!(".a2a/{}.db", catalog.id)).into();
-                    stores.push_mut(store::open(choice.clone().unwrap_or_else(own), &self.limits).await?).clone()
+                    stores
+                        .push_mut(
+                            store::open(choice.clone().unwrap_or_else(own), &self.limits).await?,
+                        )
+                        .clone()
                 }
             };
             let engine = Engine::launch(catalog, store, rules).await?;
             #[cfg(feature = "push")]
-            push.iter().for_each(|sender| drop(tokio::spawn(sender.clone().run(Arc::downgrade(&engine)))));
+            push.iter()
+                .for_each(|sender| drop(tokio::spawn(sender.clone().run(Arc::downgrade(&engine)))));
             endpoints.push(Arc::new(Endpoint {
                 engine,
                 auth: self.auth.clone(),
@@ -75,7 +98,11 @@ impl Serve {
                 downloads: downloads.clone(),
             }));
         }
-        Ok(Mounted(Arc::new(Served { endpoints, stores, cors })))
+        Ok(Mounted(Arc::new(Served {
+            endpoints,
+            stores,
+            cors,
+        })))
     }
 
     async fn plans(&mut self, on_loopback: bool) -> Result<Vec<Plan>, Error> {
@@ -86,9 +113,13 @@ impl Serve {
         agents.sort_by_key(|agent| agent.catalog.id.to_ascii_lowercase());
         let several = self.with_registered || agents.len() > 1;
         if agents.is_empty() {
-            return Err(Error::new("there is no agent to serve; mark each one `#[a2a_agent(register)]`"));
+            return Err(Error::new(
+                "there is no agent to serve; mark each one `#[a2a_agent(register)]`",
+            ));
         }
-        if let Some(pair) = agents.windows(2).find(|pair| pair[0].catalog.id.eq_ignore_ascii_case(&pair[1].catalog.id))
+        if let Some(pair) = agents
+            .windows(2)
+            .find(|pair| pair[0].catalog.id.eq_ignore_ascii_case(&pair[1].catalog.id))
         {
             let id = &pair[0].catalog.id;
             return Err(Error::new(format!(
@@ -104,17 +135,31 @@ impl Serve {
             .iter()
             .find(|(_, span)| *span == Some(Duration::ZERO))
         {
-            return Err(Error::setting(key, "0s", "it must be longer; leave it unset for no limit"));
+            return Err(Error::setting(
+                key,
+                "0s",
+                "it must be longer; leave it unset for no limit",
+            ));
         }
         let chosen = layered(&self.settings, &settings::from_environment()?);
-        let local = on_loopback && agents.iter().all(|agent| layered(&chosen, &agent.settings).public_url.is_none());
-        let plan = |Candidate { mut catalog, settings }| {
-            self.card_edits.iter().for_each(|edit| edit(&mut catalog.about));
+        let local = on_loopback
+            && agents
+                .iter()
+                .all(|agent| layered(&chosen, &agent.settings).public_url.is_none());
+        let plan = |Candidate {
+                        mut catalog,
+                        settings,
+                    }| {
+            self.card_edits
+                .iter()
+                .for_each(|edit| edit(&mut catalog.about));
             catalog.resolve();
             catalog.validate()?;
             if self.auth.is_none()
-                && let Some(skill) =
-                    catalog.skills.iter().find(|it| it.declared.private || !it.declared.scopes.is_empty())
+                && let Some(skill) = catalog
+                    .skills
+                    .iter()
+                    .find(|it| it.declared.private || !it.declared.scopes.is_empty())
             {
                 let id = &skill.id;
                 return Err(Error::new(format!(
@@ -122,7 +167,11 @@ impl Serve {
                 )));
             }
             let settings = layered(&chosen, &settings);
-            let prefix = if several { format!("/{}", catalog.id) } else { String::new() };
+            let prefix = if several {
+                format!("/{}", catalog.id)
+            } else {
+                String::new()
+            };
             let mount_path = settings::mount_path(&settings)?;
             let public_url = settings::public_url(&settings, &prefix, &mount_path)?;
             let rules = Rules {
@@ -130,21 +179,30 @@ impl Serve {
                 retention: self.retention,
                 ..settings::rules(&settings, self.limits.clone(), local)?
             };
-            Ok(Plan { catalog, rules, prefix, mount_path, public_url })
+            Ok(Plan {
+                catalog,
+                rules,
+                prefix,
+                mount_path,
+                public_url,
+            })
         };
         agents.into_iter().map(plan).collect()
     }
 }
 
 fn tenant_syntax(tenant: &str) -> Option<&'static str> {
-    syntax::id(tenant).or((tenant == "tasks").then_some("that word already stands in the REST paths"))
+    syntax::id(tenant)
+        .or((tenant == "tasks").then_some("that word already stands in the REST paths"))
 }
 
 fn cors(origins: &[String]) -> Result<Option<CorsLayer>, Error> {
     let origin = |given: &String| {
         let origin = given.trim().trim_end_matches('/').to_ascii_lowercase();
         let sound = origin == "*"
-            || (syntax::public_url(&origin).is_none() && origin.matches('/').count() == 2 && !origin.contains('*'));
+            || (syntax::public_url(&origin).is_none()
+                && origin.matches('/').count() == 2
+                && !origin.contains('*'));
         let allowed = "an origin is like \"https://app.example.com\", with no path, or \"*\"";
         HeaderValue::try_from(origin)
             .ok()

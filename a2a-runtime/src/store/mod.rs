@@ -61,7 +61,12 @@ pub trait Store: Send + Sync + 'static {
 
     /// Deletes one small batch of the conversations that have been idle since before `cutoff`, and
     /// returns where the next batch starts. A fixed tape goes task by task.
-    fn expire<'a>(&'a self, agent: &'a str, cutoff: Timestamp, from: TaskId) -> Pending<'a, Option<TaskId>>;
+    fn expire<'a>(
+        &'a self,
+        agent: &'a str,
+        cutoff: Timestamp,
+        from: TaskId,
+    ) -> Pending<'a, Option<TaskId>>;
 
     /// Adds or replaces a webhook. False if the task is missing, or has `cap` others.
     fn put_webhook(&self, webhook: Webhook, cap: usize) -> Pending<'_, bool>;
@@ -70,24 +75,37 @@ pub trait Store: Send + Sync + 'static {
     fn webhooks<'a>(&'a self, scope: &'a Scope, task: TaskId) -> Pending<'a, Vec<PushConfig>>;
 
     /// Removes a webhook, if it exists.
-    fn delete_webhook<'a>(&'a self, scope: &'a Scope, task: TaskId, id: &'a str) -> Pending<'a, ()>;
+    fn delete_webhook<'a>(&'a self, scope: &'a Scope, task: TaskId, id: &'a str)
+    -> Pending<'a, ()>;
 
     /// Takes webhooks that have entries to deliver. No one else gets them for the time of `lease`.
-    fn claim_webhooks<'a>(&'a self, agent: &'a str, limit: usize, lease: Duration) -> Pending<'a, Vec<Claim>>;
+    fn claim_webhooks<'a>(
+        &'a self,
+        agent: &'a str,
+        limit: usize,
+        lease: Duration,
+    ) -> Pending<'a, Vec<Claim>>;
 
     /// Saves how far a claim has come, and keeps others off it for the time of `hold`. With
     /// `ended` its secrets are erased. False if the claim has been lost.
-    fn save_claim<'a>(&'a self, claim: &'a Claim, hold: Duration, ended: bool) -> Pending<'a, bool>;
+    fn save_claim<'a>(&'a self, claim: &'a Claim, hold: Duration, ended: bool)
+    -> Pending<'a, bool>;
 
     /// The retry keys of an agent's first messages since a moment, latest first. A store that
     /// answers with [`StoreError::Duplicate`], or keeps nothing across restarts, has none to give.
-    fn retry_keys<'a>(&'a self, _agent: &'a str, _since: Timestamp, _limit: usize) -> Pending<'a, Vec<(u128, TaskId)>> {
+    fn retry_keys<'a>(
+        &'a self,
+        _agent: &'a str,
+        _since: Timestamp,
+        _limit: usize,
+    ) -> Pending<'a, Vec<(u128, TaskId)>> {
         Box::pin(ready(Ok(Vec::new())))
     }
 
     /// The working tasks whose process is gone, each with the length of its log. With `own`, also
     /// those of this process. A store that one process has to itself counts all as its own.
-    fn abandoned<'a>(&'a self, agent: &'a str, own: bool) -> Pending<'a, Vec<(Scope, TaskId, u64)>>;
+    fn abandoned<'a>(&'a self, agent: &'a str, own: bool)
+    -> Pending<'a, Vec<(Scope, TaskId, u64)>>;
 
     /// For a store that replicas share: the tasks that the others append to. Some may be missed.
     fn changes(&self) -> Option<broadcast::Receiver<TaskId>> {

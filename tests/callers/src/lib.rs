@@ -1,8 +1,20 @@
 //! Agents in surroundings that generated code has to put up with.
 
 #![forbid(unsafe_code, rust_2018_idioms, unused_qualifications, unused_results)]
-#![forbid(missing_docs, missing_debug_implementations, unreachable_pub, trivial_casts)]
-#![deny(unused, nonstandard_style, clippy::pedantic, clippy::nursery, clippy::unwrap_used, clippy::panic)]
+#![forbid(
+    missing_docs,
+    missing_debug_implementations,
+    unreachable_pub,
+    trivial_casts
+)]
+#![deny(
+    unused,
+    nonstandard_style,
+    clippy::pedantic,
+    clippy::nursery,
+    clippy::unwrap_used,
+    clippy::panic
+)]
 // These are about the methods below, not about generated code.
 #![allow(
     clippy::future_not_send,
@@ -139,18 +151,36 @@ mod tests {
     #[tokio::test]
     async fn they_all_work() -> Result<()> {
         let mut shadowed = TestAgent::new(shadowed::Shadowed).await?;
-        assert_eq!(shadowed.call("match", r#"{"type": "a", "agent": "b"}"#).await?.text(), "a Some(\"b\")");
+        assert_eq!(
+            shadowed
+                .call("match", r#"{"type": "a", "agent": "b"}"#)
+                .await?
+                .text(),
+            "a Some(\"b\")"
+        );
         assert_eq!(shadowed.call("card", "").await?.text(), "mine");
 
         assert_eq!(Generic::<_, 2>(&1).card().description, "From a file.");
         let mut generic = TestAgent::new(Generic::<_, 2>(&1)).await?;
         assert_eq!(generic.send("x").await?.text(), "1 2 x");
-        assert_eq!(generic.call("platform", r#"{"count": 1}"#).await?.data::<u8>()?, 2);
+        assert_eq!(
+            generic
+                .call("platform", r#"{"count": 1}"#)
+                .await?
+                .data::<u8>()?,
+            2
+        );
 
-        assert_eq!(TestAgent::new(Holder(1u8)).await?.send("").await?.text(), "u8");
+        assert_eq!(
+            TestAgent::new(Holder(1u8)).await?.send("").await?.text(),
+            "u8"
+        );
 
         let mut written = TestAgent::new(Written).await?;
-        assert_eq!(written.send("x").await?.text() + &written.call("hello", "").await?.text(), "xhello");
+        assert_eq!(
+            written.send("x").await?.text() + &written.call("hello", "").await?.text(),
+            "xhello"
+        );
         Ok(())
     }
 }

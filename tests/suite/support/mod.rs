@@ -52,17 +52,29 @@ pub struct Place {
 
 impl Place {
     pub fn memory() -> Self {
-        Self { name: "memory".into(), folder: None, database: None }
+        Self {
+            name: "memory".into(),
+            folder: None,
+            database: None,
+        }
     }
 
     pub fn sqlite() -> Self {
         let folder = TempDir::new().unwrap();
-        Self { name: folder.path().join("store.db").display().to_string(), folder: Some(folder), database: None }
+        Self {
+            name: folder.path().join("store.db").display().to_string(),
+            folder: Some(folder),
+            database: None,
+        }
     }
 
     pub fn postgres() -> Self {
         let database = Postgres::start();
-        Self { name: database.url(), folder: None, database: Some(database) }
+        Self {
+            name: database.url(),
+            folder: None,
+            database: Some(database),
+        }
     }
 
     pub async fn probe(&self) -> Running {
@@ -71,7 +83,10 @@ impl Place {
 
     pub async fn probe_with(&self, configure: impl FnOnce(Serve) -> Serve) -> Running {
         let probe = Arc::new(Probe::default());
-        Running { probe: probe.clone(), ..start(configure(a2a_runtime::serve(probe).store(&self.name))).await }
+        Running {
+            probe: probe.clone(),
+            ..start(configure(a2a_runtime::serve(probe).store(&self.name))).await
+        }
     }
 }
 
@@ -97,7 +112,11 @@ impl Running {
 
 pub async fn start(server: Serve) -> Running {
     let server = server.addr("127.0.0.1:0").bind().await.unwrap();
-    Running { wire: Wire::new(&server.url()), server, probe: Arc::default() }
+    Running {
+        wire: Wire::new(&server.url()),
+        server,
+        probe: Arc::default(),
+    }
 }
 
 pub async fn probe() -> Running {
@@ -136,22 +155,35 @@ pub async fn eventually<T>(what: &str, mut look: impl AsyncFnMut() -> Option<T>)
         if let Some(found) = look().await {
             return found;
         }
-        assert!(started.elapsed() < Duration::from_secs(60), "never happened: {what}");
+        assert!(
+            started.elapsed() < Duration::from_secs(60),
+            "never happened: {what}"
+        );
         pause(15).await;
     }
 }
 
 /// Fault runs have their full size with `FULL_FAULT_RUNS=1`, and else a tenth of it.
 pub fn scaled(full: usize) -> usize {
-    if std::env::var_os("FULL_FAULT_RUNS").is_some() { full } else { full / 10 }
+    if std::env::var_os("FULL_FAULT_RUNS").is_some() {
+        full
+    } else {
+        full / 10
+    }
 }
 
 #[track_caller]
 pub fn assert_has(text: impl std::fmt::Display, part: &str) {
-    assert!(text.to_string().contains(part), "expected {part:?} in: {text}");
+    assert!(
+        text.to_string().contains(part),
+        "expected {part:?} in: {text}"
+    );
 }
 
 #[track_caller]
 pub fn assert_lacks(text: impl std::fmt::Display, part: &str) {
-    assert!(!text.to_string().contains(part), "did not expect {part:?} in: {text}");
+    assert!(
+        !text.to_string().contains(part),
+        "did not expect {part:?} in: {text}"
+    );
 }

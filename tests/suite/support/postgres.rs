@@ -13,8 +13,14 @@ pub struct Postgres {
 }
 
 fn run(command: &mut Command) -> String {
-    let output = command.output().unwrap_or_else(|error| panic!("cannot run {command:?}: {error}"));
-    assert!(output.status.success(), "{command:?}: {}", String::from_utf8_lossy(&output.stderr));
+    let output = command
+        .output()
+        .unwrap_or_else(|error| panic!("cannot run {command:?}: {error}"));
+    assert!(
+        output.status.success(),
+        "{command:?}: {}",
+        String::from_utf8_lossy(&output.stderr)
+    );
     String::from_utf8(output.stdout).unwrap().trim().into()
 }
 
@@ -46,7 +52,9 @@ impl Postgres {
     fn program(&self, name: &str) -> Command {
         let mut command = Command::new(if self.is_root { "runuser" } else { "env" });
         command.args(["-u", "postgres", "--"].iter().filter(|_| self.is_root));
-        command.arg(self.programs.join(name)).current_dir(self.folder.path());
+        command
+            .arg(self.programs.join(name))
+            .current_dir(self.folder.path());
         command
     }
 
@@ -61,13 +69,21 @@ impl Postgres {
     }
 
     pub fn resume(&self) {
-        let options = format!("-p {} -c listen_addresses=127.0.0.1 -c unix_socket_directories=", self.port);
-        run(self.program("pg_ctl").args(["-D", "data", "-l", "log", "-w", "-o", &options, "start"]));
+        let options = format!(
+            "-p {} -c listen_addresses=127.0.0.1 -c unix_socket_directories=",
+            self.port
+        );
+        run(self
+            .program("pg_ctl")
+            .args(["-D", "data", "-l", "log", "-w", "-o", &options, "start"]));
     }
 
     /// As abruptly as a crash.
     pub fn stop(&self) {
-        let _ = self.program("pg_ctl").args(["-D", "data", "-w", "-m", "immediate", "stop"]).output();
+        let _ = self
+            .program("pg_ctl")
+            .args(["-D", "data", "-w", "-m", "immediate", "stop"])
+            .output();
     }
 
     pub fn psql(&self, arguments: &[&str]) -> String {
@@ -101,6 +117,8 @@ impl Drop for Postgres {
 pub fn certificate(folder: &Path) -> (PathBuf, PathBuf) {
     let arguments = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 1 -subj /CN=localhost \
         -addext subjectAltName=DNS:localhost -addext basicConstraints=CA:FALSE -out cert.pem -keyout key.pem";
-    run(Command::new("openssl").args(arguments.split_whitespace()).current_dir(folder));
+    run(Command::new("openssl")
+        .args(arguments.split_whitespace())
+        .current_dir(folder));
     (folder.join("cert.pem"), folder.join("key.pem"))
 }

@@ -15,18 +15,31 @@ pub struct Process {
 
 /// `cargo test` builds the examples, unless it is told to build only some tests.
 pub fn example(name: &str) -> PathBuf {
-    let path = Path::new(env!("CARGO_BIN_EXE_probe")).with_file_name("examples").join(name);
-    assert!(path.exists(), "run `cargo build --examples --all-features` first");
+    let path = Path::new(env!("CARGO_BIN_EXE_probe"))
+        .with_file_name("examples")
+        .join(name);
+    assert!(
+        path.exists(),
+        "run `cargo build --examples --all-features` first"
+    );
     path
 }
 
 pub fn free_port() -> u16 {
-    std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
+    std::net::TcpListener::bind("127.0.0.1:0")
+        .unwrap()
+        .local_addr()
+        .unwrap()
+        .port()
 }
 
 pub fn signal(pid: impl ToString, name: &str) {
     assert!(
-        Command::new("sh").args(["-c", "kill -s \"$0\" \"$1\"", name, &pid.to_string()]).status().unwrap().success()
+        Command::new("sh")
+            .args(["-c", "kill -s \"$0\" \"$1\"", name, &pid.to_string()])
+            .status()
+            .unwrap()
+            .success()
     );
 }
 
@@ -36,27 +49,47 @@ impl Process {
     }
 
     pub fn try_probe(store: &str, variables: &[(&str, &str)]) -> Result<Self, String> {
-        Self::start(Command::new(env!("CARGO_BIN_EXE_probe")).env("A2A_STORE", store), variables)
+        Self::start(
+            Command::new(env!("CARGO_BIN_EXE_probe")).env("A2A_STORE", store),
+            variables,
+        )
     }
 
     /// Fails with all that the process printed, if it ends without listening.
     pub fn start(command: &mut Command, variables: &[(&str, &str)]) -> Result<Self, String> {
-        command.env("A2A_ADDR", "127.0.0.1:0").env_remove("RUST_LOG").envs(variables.iter().copied());
-        let mut child = command.stdout(Stdio::null()).stderr(Stdio::piped()).spawn().unwrap();
-        let (mut stderr, mut printed) = (BufReader::new(child.stderr.take().unwrap()), String::new());
+        command
+            .env("A2A_ADDR", "127.0.0.1:0")
+            .env_remove("RUST_LOG")
+            .envs(variables.iter().copied());
+        let mut child = command
+            .stdout(Stdio::null())
+            .stderr(Stdio::piped())
+            .spawn()
+            .unwrap();
+        let (mut stderr, mut printed) =
+            (BufReader::new(child.stderr.take().unwrap()), String::new());
         while !printed.contains("  store ") {
             if stderr.read_line(&mut printed).unwrap() == 0 {
                 assert!(!child.wait().unwrap().success());
                 return Err(printed);
             }
         }
-        let base = printed.split_once("  card     ").unwrap().1.split_once("/.well-known").unwrap().0;
+        let base = printed
+            .split_once("  card     ")
+            .unwrap()
+            .1
+            .split_once("/.well-known")
+            .unwrap()
+            .0;
         let (wire, log) = (Wire::new(base), Arc::new(Mutex::new(printed.clone())));
         let written = log.clone();
         std::thread::spawn(move || {
             let mut bytes = [0; 4096];
             while let Ok(length @ 1..) = stderr.read(&mut bytes) {
-                written.lock().unwrap().push_str(&String::from_utf8_lossy(&bytes[..length]));
+                written
+                    .lock()
+                    .unwrap()
+                    .push_str(&String::from_utf8_lossy(&bytes[..length]));
             }
         });
         Ok(Self { child, log, wire })

@@ -28,7 +28,13 @@ pub enum Ending {
 
 impl Canned {
     pub fn text(status: u16, body: impl ToString) -> Self {
-        Self { status, headers: Vec::new(), body: body.to_string(), piece: usize::MAX, ending: Ending::Clean }
+        Self {
+            status,
+            headers: Vec::new(),
+            body: body.to_string(),
+            piece: usize::MAX,
+            ending: Ending::Clean,
+        }
     }
 
     pub fn json(body: Value) -> Self {
@@ -40,7 +46,12 @@ impl Canned {
     }
 
     pub fn events(events: impl IntoIterator<Item = impl std::fmt::Display>) -> Self {
-        Self::sse(events.into_iter().map(|event| format!("data: {event}\n\n")).collect::<String>())
+        Self::sse(
+            events
+                .into_iter()
+                .map(|event| format!("data: {event}\n\n"))
+                .collect::<String>(),
+        )
     }
 
     pub fn header(mut self, name: &'static str, value: &str) -> Self {
@@ -57,8 +68,12 @@ impl Canned {
     }
 
     fn into_response(self) -> Response {
-        let pieces: Vec<_> =
-            self.body.as_bytes().chunks(self.piece).map(|piece| Ok(Bytes::copy_from_slice(piece))).collect();
+        let pieces: Vec<_> = self
+            .body
+            .as_bytes()
+            .chunks(self.piece)
+            .map(|piece| Ok(Bytes::copy_from_slice(piece)))
+            .collect();
         let ending = match self.ending {
             Ending::Clean => stream::empty().boxed(),
             Ending::Broken => stream::iter([Err(std::io::Error::other("scripted"))]).boxed(),
@@ -69,10 +84,10 @@ impl Canned {
             super::pause(if piece.is_ok() { 0 } else { 50 }).await;
             piece
         });
-        let response = self
-            .headers
-            .into_iter()
-            .fold(Response::builder().status(self.status), |response, (name, value)| response.header(name, value));
+        let response = self.headers.into_iter().fold(
+            Response::builder().status(self.status),
+            |response, (name, value)| response.header(name, value),
+        );
         response.body(Body::from_stream(paced)).unwrap()
     }
 }
@@ -97,11 +112,23 @@ impl Script {
         script.add(replies);
         let own = script.clone();
         let answer = async move |method: Method, uri: Uri, headers: HeaderMap, body: String| {
-            let seen = Seen { path: uri.to_string(), headers, body: serde_json::from_str(&body).unwrap_or_default() };
+            let seen = Seen {
+                path: uri.to_string(),
+                headers,
+                body: serde_json::from_str(&body).unwrap_or_default(),
+            };
             own.seen.lock().unwrap().push((method, seen));
-            own.replies.lock().unwrap().pop_front().unwrap_or(Canned::text(418, "the script is over")).into_response()
+            own.replies
+                .lock()
+                .unwrap()
+                .pop_front()
+                .unwrap_or(Canned::text(418, "the script is over"))
+                .into_response()
         };
-        Self { url: super::host(axum::Router::new().fallback(answer)).await, ..script }
+        Self {
+            url: super::host(axum::Router::new().fallback(answer)).await,
+            ..script
+        }
     }
 
     pub fn add(&self, replies: impl IntoIterator<Item = Canned>) {
@@ -109,7 +136,12 @@ impl Script {
     }
 
     pub fn requests(&self) -> Vec<Seen> {
-        self.seen.lock().unwrap().iter().map(|(_, seen)| seen.clone()).collect()
+        self.seen
+            .lock()
+            .unwrap()
+            .iter()
+            .map(|(_, seen)| seen.clone())
+            .collect()
     }
 
     pub fn posts(&self) -> Vec<Value> {

@@ -32,7 +32,11 @@ pub fn with(mut object: Value, key: &str, value: impl Into<Value>) -> Value {
 }
 
 pub fn for_skill(skill: &str, data: Value) -> Value {
-    with(with_parts(json!([{ "data": data }])), "metadata", json!({ "skillId": skill }))
+    with(
+        with_parts(json!([{ "data": data }])),
+        "metadata",
+        json!({ "skillId": skill }),
+    )
 }
 
 pub fn answering(task: &Value, text: &str) -> Value {
@@ -45,7 +49,10 @@ pub fn following(task: &Value, text: &str) -> Value {
 
 /// Without the prefix, as in `COMPLETED`.
 pub fn state(task: &Value) -> &str {
-    task["status"]["state"].as_str().unwrap_or_else(|| panic!("no task: {task}")).trim_start_matches("TASK_STATE_")
+    task["status"]["state"]
+        .as_str()
+        .unwrap_or_else(|| panic!("no task: {task}"))
+        .trim_start_matches("TASK_STATE_")
 }
 
 pub fn items(list: &Value) -> &[Value] {
@@ -53,7 +60,10 @@ pub fn items(list: &Value) -> &[Value] {
 }
 
 pub fn text_of(holder: &Value) -> String {
-    items(&holder["parts"]).iter().filter_map(|part| part["text"].as_str()).collect()
+    items(&holder["parts"])
+        .iter()
+        .filter_map(|part| part["text"].as_str())
+        .collect()
 }
 
 pub fn output(task: &Value) -> String {
@@ -70,11 +80,13 @@ pub fn counted(chunks: usize) -> String {
 
 /// The text that a client has after these events of one artifact.
 pub fn assembled(events: &[Value]) -> String {
-    events.iter().fold(String::new(), |text, event| match (event.get("task"), event.get("artifactUpdate")) {
-        (Some(task), _) => output(task),
-        (_, Some(update)) if update["append"] == true => text + &text_of(&update["artifact"]),
-        (_, Some(update)) => text_of(&update["artifact"]),
-        _ => text,
+    events.iter().fold(String::new(), |text, event| {
+        match (event.get("task"), event.get("artifactUpdate")) {
+            (Some(task), _) => output(task),
+            (_, Some(update)) if update["append"] == true => text + &text_of(&update["artifact"]),
+            (_, Some(update)) => text_of(&update["artifact"]),
+            _ => text,
+        }
     })
 }
 
@@ -88,8 +100,17 @@ impl Wire {
     }
 
     pub fn trusting(base: &str, roots: &[reqwest::Certificate]) -> Self {
-        let http = reqwest::Client::builder().no_proxy().tls_certs_only(roots.to_vec()).build().unwrap();
-        Self { base: base.into(), invoke: format!("{base}/invoke"), http, headers: HeaderMap::new() }
+        let http = reqwest::Client::builder()
+            .no_proxy()
+            .tls_certs_only(roots.to_vec())
+            .build()
+            .unwrap();
+        Self {
+            base: base.into(),
+            invoke: format!("{base}/invoke"),
+            http,
+            headers: HeaderMap::new(),
+        }
     }
 
     pub fn header(&self, name: &'static str, value: &str) -> Self {
@@ -103,7 +124,9 @@ impl Wire {
     }
 
     pub fn request(&self, method: Method, path: &str) -> RequestBuilder {
-        self.http.request(method, format!("{}{path}", self.base)).headers(self.headers.clone())
+        self.http
+            .request(method, format!("{}{path}", self.base))
+            .headers(self.headers.clone())
     }
 
     pub async fn fetch(&self, path: &str) -> Response {
@@ -111,12 +134,24 @@ impl Wire {
     }
 
     pub async fn card(&self) -> Value {
-        self.header("a2a-version", "1.0").fetch("/.well-known/agent-card.json").await.json().await.unwrap()
+        self.header("a2a-version", "1.0")
+            .fetch("/.well-known/agent-card.json")
+            .await
+            .json()
+            .await
+            .unwrap()
     }
 
     pub async fn try_post(&self, body: impl Into<reqwest::Body>) -> reqwest::Result<Response> {
-        let request = self.http.post(&self.invoke).header("content-type", "application/json");
-        request.headers(self.headers.clone()).body(body).send().await
+        let request = self
+            .http
+            .post(&self.invoke)
+            .header("content-type", "application/json");
+        request
+            .headers(self.headers.clone())
+            .body(body)
+            .send()
+            .await
     }
 
     pub async fn post(&self, body: impl Into<reqwest::Body>) -> Value {
@@ -124,12 +159,20 @@ impl Wire {
     }
 
     pub async fn try_call(&self, method: &str, params: Value) -> reqwest::Result<Response> {
-        self.try_post(json!({ "jsonrpc": "2.0", "id": 1, "method": method, "params": params }).to_string()).await
+        self.try_post(
+            json!({ "jsonrpc": "2.0", "id": 1, "method": method, "params": params }).to_string(),
+        )
+        .await
     }
 
     /// The whole JSON-RPC response.
     pub async fn rpc(&self, method: &str, params: Value) -> Value {
-        self.try_call(method, params).await.unwrap().json().await.unwrap()
+        self.try_call(method, params)
+            .await
+            .unwrap()
+            .json()
+            .await
+            .unwrap()
     }
 
     pub async fn call(&self, method: &str, params: Value) -> Value {
@@ -143,7 +186,9 @@ impl Wire {
     }
 
     pub async fn send(&self, message: Value) -> Value {
-        self.call("SendMessage", json!({ "message": message })).await["task"].take()
+        self.call("SendMessage", json!({ "message": message }))
+            .await["task"]
+            .take()
     }
 
     pub async fn say(&self, text: &str) -> Value {
@@ -170,16 +215,26 @@ impl Wire {
     }
 
     pub async fn settled(&self, task: &Value) -> Value {
-        eventually("the task settles", async || Some(self.get(task).await).filter(|task| state(task) != "WORKING"))
-            .await
+        eventually("the task settles", async || {
+            Some(self.get(task).await).filter(|task| state(task) != "WORKING")
+        })
+        .await
     }
 
     pub async fn stream(&self, message: Value) -> Sse {
-        Sse::new(self.try_call("SendStreamingMessage", json!({ "message": message })).await.unwrap())
+        Sse::new(
+            self.try_call("SendStreamingMessage", json!({ "message": message }))
+                .await
+                .unwrap(),
+        )
     }
 
     pub async fn subscribe(&self, task: &Value) -> Sse {
-        Sse::new(self.try_call("SubscribeToTask", json!({ "id": task["id"] })).await.unwrap())
+        Sse::new(
+            self.try_call("SubscribeToTask", json!({ "id": task["id"] }))
+                .await
+                .unwrap(),
+        )
     }
 }
 
@@ -194,19 +249,29 @@ pub struct Sse {
 impl Sse {
     pub fn new(response: Response) -> Self {
         let is_stream = response.headers()["content-type"] == "text/event-stream";
-        Self { response, buffer: Vec::new(), is_stream, comments: 0, largest: 0 }
+        Self {
+            response,
+            buffer: Vec::new(),
+            is_stream,
+            comments: 0,
+            largest: 0,
+        }
     }
 
     /// The next event's result, or all of it if it has none. A broken stream simply ends.
     pub async fn next(&mut self) -> Option<Value> {
         let mut searched = 0;
         loop {
-            let Some(end) = self.buffer[searched..].windows(2).position(|pair| pair == b"\n\n") else {
+            let Some(end) = self.buffer[searched..]
+                .windows(2)
+                .position(|pair| pair == b"\n\n")
+            else {
                 searched = self.buffer.len().saturating_sub(1);
                 self.buffer.extend(self.response.chunk().await.ok()??);
                 continue;
             };
-            let event = String::from_utf8(self.buffer.drain(..searched + end + 2).collect()).unwrap();
+            let event =
+                String::from_utf8(self.buffer.drain(..searched + end + 2).collect()).unwrap();
             searched = 0;
             self.largest = self.largest.max(event.len());
             match event.split_once("data: ") {

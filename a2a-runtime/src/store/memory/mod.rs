@@ -9,7 +9,8 @@ use std::time::Duration;
 
 use self::tasks::{Shelf, Tasks};
 use super::{
-    Append, Claim, ListQuery, Pending, Position, Scope, Store, StoreError, TaskId, TaskInfo, TaskLog, Webhook,
+    Append, Claim, ListQuery, Pending, Position, Scope, Store, StoreError, TaskId, TaskInfo,
+    TaskLog, Webhook,
 };
 use crate::model::lock;
 use crate::model::request::PushConfig;
@@ -23,7 +24,10 @@ pub(super) struct Memory {
 
 impl Memory {
     pub(super) fn new(capacity: usize) -> Self {
-        Self { tasks: Mutex::default(), capacity }
+        Self {
+            tasks: Mutex::default(),
+            capacity,
+        }
     }
 
     fn with<'a, T: Send + 'a>(&self, work: impl FnOnce(&mut Tasks) -> T) -> Pending<'a, T> {
@@ -37,10 +41,15 @@ impl Store for Memory {
     }
 
     fn append(&self, append: Append) -> Pending<'_, ()> {
-        let weight = append.entries.iter().map(|entry| entry.record.weight()).sum();
+        let weight = append
+            .entries
+            .iter()
+            .map(|entry| entry.record.weight())
+            .sum();
         // Freed after the lock is released.
         let mut evicted = Vec::new();
-        let outcome: Result<(), StoreError> = lock(&self.tasks).append(append, weight, self.capacity, &mut evicted);
+        let outcome: Result<(), StoreError> =
+            lock(&self.tasks).append(append, weight, self.capacity, &mut evicted);
         Box::pin(ready(outcome))
     }
 
@@ -50,17 +59,39 @@ impl Store for Memory {
 
     fn list<'a>(&'a self, query: &'a ListQuery) -> Pending<'a, (Vec<TaskLog>, u64)> {
         self.with(|tasks| {
-            let shelf = query.context_id.clone().map_or(Shelf::Owner, Shelf::Context);
-            let Some(group) = tasks.group(&query.scope, shelf) else { return (Vec::new(), 0) };
+            let shelf = query
+                .context_id
+                .clone()
+                .map_or(Shelf::Owner, Shelf::Context);
+            let Some(group) = tasks.group(&query.scope, shelf) else {
+                return (Vec::new(), 0);
+            };
             let all = &group.by_status;
-            let start = query.since.map_or(0, |since| all.partition_point(|(at, _)| *at < since));
-            let end = query.before.map_or(all.len(), |before| all.partition_point(|place| *place < before));
+            let start = query
+                .since
+                .map_or(0, |since| all.partition_point(|(at, _)| *at < since));
+            let end = query.before.map_or(all.len(), |before| {
+                all.partition_point(|place| *place < before)
+            });
             let matching = |end: usize| {
-                let found = all.range(start..end.max(start)).rev().filter_map(|(_, id)| tasks.all.get(id));
+                let found = all
+                    .range(start..end.max(start))
+                    .rev()
+                    .filter_map(|(_, id)| tasks.all.get(id));
                 found.filter(|task| query.state.is_none_or(|state| task.state == state))
             };
-            let total = if query.state.is_some() { matching(all.len()).count() } else { all.len() - start };
-            (matching(end).take(query.limit).map(|task| task.log(0)).collect(), total as u64)
+            let total = if query.state.is_some() {
+                matching(all.len()).count()
+            } else {
+                all.len() - start
+            };
+            (
+                matching(end)
+                    .take(query.limit)
+                    .map(|task| task.log(0))
+                    .collect(),
+                total as u64,
+            )
         })
     }
 
@@ -72,17 +103,31 @@ impl Store for Memory {
         limit: usize,
     ) -> Pending<'a, Vec<TaskLog>> {
         self.with(|tasks| {
-            let Some(group) = tasks.group(&task.scope, Shelf::of_conversation(task)) else { return Vec::new() };
+            let Some(group) = tasks.group(&task.scope, Shelf::of_conversation(task)) else {
+                return Vec::new();
+            };
             if let Some(since) = since {
-                let changed = group.by_status.iter().rev().take_while(|(at, _)| *at >= since);
+                let changed = group
+                    .by_status
+                    .iter()
+                    .rev()
+                    .take_while(|(at, _)| *at >= since);
                 let mut found: Vec<_> = changed.filter_map(|(_, id)| tasks.all.get(id)).collect();
-                found.retain(|task| before.is_none_or(|before| (task.info.created, task.info.id) < before));
+                found.retain(|task| {
+                    before.is_none_or(|before| (task.info.created, task.info.id) < before)
+                });
                 found.sort_unstable_by_key(|task| std::cmp::Reverse(task.info.created));
                 return found.iter().take(limit).map(|task| task.log(0)).collect();
             }
             let all = &group.by_start;
-            let end = before.map_or(all.len(), |before| all.partition_point(|place| *place < before));
-            all.range(..end).rev().take(limit).filter_map(|(_, id)| Some(tasks.all.get(id)?.log(0))).collect()
+            let end = before.map_or(all.len(), |before| {
+                all.partition_point(|place| *place < before)
+            });
+            all.range(..end)
+                .rev()
+                .take(limit)
+                .filter_map(|(_, id)| Some(tasks.all.get(id)?.log(0)))
+                .collect()
         })
     }
 
@@ -94,14 +139,34 @@ impl Store for Memory {
         })
     }
 
-    fn expire<'a>(&'a self, agent: &'a str, cutoff: Timestamp, from: TaskId) -> Pending<'a, Option<TaskId>> {
+    fn expire<'a>(
+        &'a self,
+        agent: &'a str,
+        cutoff: Timestamp,
+        from: TaskId,
+    ) -> Pending<'a, Option<TaskId>> {
         self.with(|tasks| tasks.expire(agent, cutoff).then_some(from))
     }
 
-    fn abandoned<'a>(&'a self, agent: &'a str, own: bool) -> Pending<'a, Vec<(Scope, TaskId, u64)>> {
+    fn abandoned<'a>(
+        &'a self,
+        agent: &'a str,
+        own: bool,
+    ) -> Pending<'a, Vec<(Scope, TaskId, u64)>> {
         self.with(|tasks| {
-            let working = tasks.of_agent(agent).take_while(|_| own).filter(|task| task.state == TaskState::Working);
-            working.map(|task| (task.info.scope.clone(), task.info.id, task.entries.len() as u64)).collect()
+            let working = tasks
+                .of_agent(agent)
+                .take_while(|_| own)
+                .filter(|task| task.state == TaskState::Working);
+            working
+                .map(|task| {
+                    (
+                        task.info.scope.clone(),
+                        task.info.id,
+                        task.entries.len() as u64,
+                    )
+                })
+                .collect()
         })
     }
 
@@ -110,25 +175,49 @@ impl Store for Memory {
     }
 
     fn put_webhook(&self, webhook: Webhook, cap: usize) -> Pending<'_, bool> {
-        Box::pin(ready(lock(&self.tasks).put_webhook(webhook, cap, self.capacity)))
+        Box::pin(ready(lock(&self.tasks).put_webhook(
+            webhook,
+            cap,
+            self.capacity,
+        )))
     }
 
     fn webhooks<'a>(&'a self, scope: &'a Scope, task: TaskId) -> Pending<'a, Vec<PushConfig>> {
         self.with(|tasks| {
-            let hooks = tasks.get(scope, task).into_iter().flat_map(|task| &task.hooks);
-            hooks.map(|hook| hook.claim.webhook.config.clone()).collect()
+            let hooks = tasks
+                .get(scope, task)
+                .into_iter()
+                .flat_map(|task| &task.hooks);
+            hooks
+                .map(|hook| hook.claim.webhook.config.clone())
+                .collect()
         })
     }
 
-    fn delete_webhook<'a>(&'a self, scope: &'a Scope, task: TaskId, id: &'a str) -> Pending<'a, ()> {
+    fn delete_webhook<'a>(
+        &'a self,
+        scope: &'a Scope,
+        task: TaskId,
+        id: &'a str,
+    ) -> Pending<'a, ()> {
         self.with(|tasks| tasks.delete_webhook(scope, task, id))
     }
 
-    fn claim_webhooks<'a>(&'a self, agent: &'a str, limit: usize, lease: Duration) -> Pending<'a, Vec<Claim>> {
+    fn claim_webhooks<'a>(
+        &'a self,
+        agent: &'a str,
+        limit: usize,
+        lease: Duration,
+    ) -> Pending<'a, Vec<Claim>> {
         self.with(|tasks| tasks.claim_webhooks(agent, limit, lease))
     }
 
-    fn save_claim<'a>(&'a self, claim: &'a Claim, hold: Duration, ended: bool) -> Pending<'a, bool> {
+    fn save_claim<'a>(
+        &'a self,
+        claim: &'a Claim,
+        hold: Duration,
+        ended: bool,
+    ) -> Pending<'a, bool> {
         self.with(|tasks| tasks.save_claim(claim, hold, ended))
     }
 }

@@ -7,7 +7,9 @@ use std::sync::Arc;
 use crate::model::log::last_status;
 use crate::model::stamp::Timestamp;
 use crate::model::task::TaskState;
-use crate::store::{Append, Claim, LogEntry, Position, Scope, StoreError, TaskId, TaskInfo, TaskLog};
+use crate::store::{
+    Append, Claim, LogEntry, Position, Scope, StoreError, TaskId, TaskInfo, TaskLog,
+};
 
 /// What a task costs beside its entries: its description and its places in the orderings.
 const TASK_WEIGHT: usize = 900;
@@ -40,7 +42,10 @@ pub(super) struct Stored {
 
 impl Stored {
     pub(super) fn log(&self, from: usize) -> TaskLog {
-        TaskLog { info: self.info.clone(), entries: self.entries.get(from..).unwrap_or_default().to_vec() }
+        TaskLog {
+            info: self.info.clone(),
+            entries: self.entries.get(from..).unwrap_or_default().to_vec(),
+        }
     }
 }
 
@@ -62,18 +67,28 @@ pub(super) enum Shelf {
 impl Shelf {
     /// The number in front settles most comparisons without following a pointer.
     fn key(self, scope: &Scope) -> (u128, Scope, Self) {
-        let id = if let Self::Context(id) = &self { TaskId::try_parse(id).ok() } else { None };
+        let id = if let Self::Context(id) = &self {
+            TaskId::try_parse(id).ok()
+        } else {
+            None
+        };
         (id.unwrap_or_default().as_u128(), scope.clone(), self)
     }
 
     pub(super) fn of_conversation(task: &TaskInfo) -> Self {
-        if task.fixed_tape { Self::Tape(task.tape.clone()) } else { Self::Context(task.context_id.clone()) }
+        if task.fixed_tape {
+            Self::Tape(task.tape.clone())
+        } else {
+            Self::Context(task.context_id.clone())
+        }
     }
 
     fn all_of(task: &TaskInfo) -> impl Iterator<Item = Self> {
         let tape = task.fixed_tape.then(|| Self::Tape(task.tape.clone()));
         let owner = task.scope.owner.is_some().then_some(Self::Owner);
-        [Some(Self::Context(task.context_id.clone())), tape, owner].into_iter().flatten()
+        [Some(Self::Context(task.context_id.clone())), tape, owner]
+            .into_iter()
+            .flatten()
     }
 }
 
@@ -102,10 +117,13 @@ impl Group {
         }
         let status = |standing: Standing| standing.map(|(_, at)| (at, task.id));
         replace(&mut self.by_status, status(old), status(new));
-        let is = |standing: Standing, test: fn(TaskState) -> bool| usize::from(standing.is_some_and(|it| test(it.0)));
+        let is = |standing: Standing, test: fn(TaskState) -> bool| {
+            usize::from(standing.is_some_and(|it| test(it.0)))
+        };
         let working = |state| state == TaskState::Working;
         self.working = self.working + is(new, working) - is(old, working);
-        self.waiting = self.waiting + is(new, TaskState::is_waiting) - is(old, TaskState::is_waiting);
+        self.waiting =
+            self.waiting + is(new, TaskState::is_waiting) - is(old, TaskState::is_waiting);
     }
 }
 
@@ -123,7 +141,10 @@ fn replace(sorted: &mut VecDeque<Position>, old: Option<Position>, new: Option<P
 
 impl Tasks {
     pub(super) fn get(&mut self, scope: &Scope, id: TaskId) -> Option<&mut Stored> {
-        self.all.get_mut(&id).map(|task| &mut **task).filter(|task| task.info.scope == *scope)
+        self.all
+            .get_mut(&id)
+            .map(|task| &mut **task)
+            .filter(|task| task.info.scope == *scope)
     }
 
     pub(super) fn group(&self, scope: &Scope, shelf: Shelf) -> Option<&Group> {
@@ -131,7 +152,10 @@ impl Tasks {
     }
 
     pub(super) fn of_agent(&self, agent: &str) -> impl Iterator<Item = &Stored> {
-        self.all.values().map(|task| &**task).filter(move |task| *task.info.scope.agent == *agent)
+        self.all
+            .values()
+            .map(|task| &**task)
+            .filter(move |task| *task.info.scope.agent == *agent)
     }
 
     pub(super) fn is_full(&self, capacity: usize) -> bool {
@@ -140,7 +164,11 @@ impl Tasks {
 
     pub(super) fn append(
         &mut self,
-        Append { task: info, first, entries }: Append,
+        Append {
+            task: info,
+            first,
+            entries,
+        }: Append,
         mut weight: usize,
         capacity: usize,
         evicted: &mut Vec<Stored>,
@@ -157,17 +185,32 @@ impl Tasks {
             }
             _ => return Err(StoreError::Conflict),
         };
-        weight += if old.is_none() { TASK_WEIGHT + info.context_id.len() } else { 0 };
+        weight += if old.is_none() {
+            TASK_WEIGHT + info.context_id.len()
+        } else {
+            0
+        };
         // Without this exception a full store could never end the tasks that fill it.
-        let only_ends = entries.len() == 1 && weight < 4096 && status.is_some_and(|it| it.0.is_finished());
-        if self.bytes + weight > capacity && !self.make_room(&info, weight, capacity, evicted) && !only_ends {
+        let only_ends =
+            entries.len() == 1 && weight < 4096 && status.is_some_and(|it| it.0.is_finished());
+        if self.bytes + weight > capacity
+            && !self.make_room(&info, weight, capacity, evicted)
+            && !only_ends
+        {
             return Err(StoreError::Full);
         }
 
         let pushed = entries.iter().any(|entry| entry.record.is_pushed());
         let (state, updated) = status.or(old).unwrap_or_default();
         let task = self.all.entry(info.id).or_insert_with(|| {
-            Box::new(Stored { info: info.clone(), entries: Vec::new(), state, hooks: Vec::new(), updated, bytes: 0 })
+            Box::new(Stored {
+                info: info.clone(),
+                entries: Vec::new(),
+                state,
+                hooks: Vec::new(),
+                updated,
+                bytes: 0,
+            })
         });
         if task.entries.is_empty() {
             task.entries = entries;
@@ -178,8 +221,11 @@ impl Tasks {
         task.bytes += weight;
         self.bytes += weight;
         if pushed && !task.hooks.is_empty() {
-            task.hooks.iter_mut().for_each(|hook| hook.target = task.entries.len() as u64);
-            self.due.insert((info.scope.agent.clone(), Timestamp(0), info.id));
+            task.hooks
+                .iter_mut()
+                .for_each(|hook| hook.target = task.entries.len() as u64);
+            self.due
+                .insert((info.scope.agent.clone(), Timestamp(0), info.id));
         }
         if old != Some((state, updated)) {
             self.reorder(&info, old, Some((state, updated)));
@@ -205,9 +251,18 @@ impl Tasks {
                 self.remove_conversation(victim.info.clone(), evicted);
                 continue;
             }
-            let own = self.group(&writer.scope, Shelf::of_conversation(writer)).map(|group| &group.by_status);
-            let is_finished = |id: &TaskId| self.all.get(id).is_some_and(|task| task.state.is_finished());
-            let Some(oldest) = own.and_then(|own| own.iter().map(|(_, id)| *id).find(is_finished)) else { break };
+            let own = self
+                .group(&writer.scope, Shelf::of_conversation(writer))
+                .map(|group| &group.by_status);
+            let is_finished = |id: &TaskId| {
+                self.all
+                    .get(id)
+                    .is_some_and(|task| task.state.is_finished())
+            };
+            let Some(oldest) = own.and_then(|own| own.iter().map(|(_, id)| *id).find(is_finished))
+            else {
+                break;
+            };
             self.remove(oldest, evicted);
         }
         self.bytes + weight <= capacity
@@ -216,25 +271,44 @@ impl Tasks {
     /// Returns whether there may be more to delete.
     pub(super) fn expire(&mut self, agent: &str, cutoff: Timestamp) -> bool {
         let old = |waiting| {
-            self.idle.range((waiting, (Timestamp(i64::MIN), TaskId::nil()))..(waiting, (cutoff, TaskId::nil())))
+            self.idle.range(
+                (waiting, (Timestamp(i64::MIN), TaskId::nil()))..(waiting, (cutoff, TaskId::nil())),
+            )
         };
-        let latest = old(false).chain(old(true)).filter_map(|(_, (_, id))| Some(self.all.get(id)?.info.clone()));
-        let batch: Vec<_> = latest.filter(|task| *task.scope.agent == *agent).take(EXPIRY_BATCH).collect();
+        let latest = old(false)
+            .chain(old(true))
+            .filter_map(|(_, (_, id))| Some(self.all.get(id)?.info.clone()));
+        let batch: Vec<_> = latest
+            .filter(|task| *task.scope.agent == *agent)
+            .take(EXPIRY_BATCH)
+            .collect();
         let more = batch.len() == EXPIRY_BATCH;
-        batch.into_iter().for_each(|task| self.remove_conversation(task, &mut Vec::new()));
+        batch
+            .into_iter()
+            .for_each(|task| self.remove_conversation(task, &mut Vec::new()));
         more
     }
 
     fn remove_conversation(&mut self, latest: Arc<TaskInfo>, removed: &mut Vec<Stored>) {
-        let context = self.group(&latest.scope, Shelf::of_conversation(&latest)).filter(|_| !latest.fixed_tape);
-        match context.map(|group| &group.by_start).filter(|tasks| tasks.len() > 1).cloned() {
-            Some(tasks) => tasks.into_iter().for_each(|(_, id)| self.remove(id, removed)),
+        let context = self
+            .group(&latest.scope, Shelf::of_conversation(&latest))
+            .filter(|_| !latest.fixed_tape);
+        match context
+            .map(|group| &group.by_start)
+            .filter(|tasks| tasks.len() > 1)
+            .cloned()
+        {
+            Some(tasks) => tasks
+                .into_iter()
+                .for_each(|(_, id)| self.remove(id, removed)),
             None => self.remove(latest.id, removed),
         }
     }
 
     fn remove(&mut self, id: TaskId, removed: &mut Vec<Stored>) {
-        let Some(task) = self.all.remove(&id) else { return };
+        let Some(task) = self.all.remove(&id) else {
+            return;
+        };
         self.bytes -= task.bytes + task.hooks.iter().map(|hook| hook.weight).sum::<usize>();
         self.reorder(&task.info, Some((task.state, task.updated)), None);
         removed.push(*task);
@@ -243,7 +317,9 @@ impl Tasks {
     fn reorder(&mut self, task: &TaskInfo, old: Standing, new: Standing) {
         // A fixed tape is evicted task by task, anything else by context.
         let rank = |standing: Standing| {
-            standing.filter(|(state, _)| state.is_settled()).map(|(state, at)| (state.is_waiting(), (at, task.id)))
+            standing
+                .filter(|(state, _)| state.is_settled())
+                .map(|(state, at)| (state.is_waiting(), (at, task.id)))
         };
         let mut ranks = (rank(old), rank(new));
         for shelf in Shelf::all_of(task) {

@@ -31,7 +31,11 @@ pub(super) struct Link {
 
 impl Link {
     pub(super) fn new() -> Self {
-        Self { replica: fresh_id(), changes: broadcast::Sender::new(4096), renewals: Mutex::new(None) }
+        Self {
+            replica: fresh_id(),
+            changes: broadcast::Sender::new(4096),
+            renewals: Mutex::new(None),
+        }
     }
 
     fn unbroken(&self) -> Option<(Instant, Instant)> {
@@ -44,7 +48,8 @@ impl Link {
 
     /// Whether a lapsed lease can be taken to mean that its replica is dead.
     pub(super) fn may_judge_others(&self) -> bool {
-        self.unbroken().is_some_and(|(first, _)| first.elapsed() >= GRACE)
+        self.unbroken()
+            .is_some_and(|(first, _)| first.elapsed() >= GRACE)
     }
 
     pub(super) async fn renew(&self, client: &Client) -> Result<(), tokio_postgres::Error> {
@@ -52,8 +57,12 @@ impl Link {
             WITH tidied AS (DELETE FROM a2a_replicas WHERE id <> $1 AND expires < a2a_now() - 3600000000)
             INSERT INTO a2a_replicas VALUES ($1, a2a_now() + $2) ON CONFLICT (id) DO UPDATE SET expires = excluded.expires";
         let asked = Instant::now();
-        client.execute(RENEW, &[&self.replica, &micros(LEASE)]).await?;
-        let first = self.unbroken().map_or_else(Instant::now, |(first, _)| first);
+        client
+            .execute(RENEW, &[&self.replica, &micros(LEASE)])
+            .await?;
+        let first = self
+            .unbroken()
+            .map_or_else(Instant::now, |(first, _)| first);
         *lock(&self.renewals) = Some((first, asked));
         Ok(())
     }
@@ -63,7 +72,10 @@ impl Link {
             if let Err(error) = self.session(&config, tls.clone()).await
                 && lock(&self.renewals).take().is_some()
             {
-                tracing::warn!(cause = describe(&*error), "lost the connection to PostgreSQL");
+                tracing::warn!(
+                    cause = describe(&*error),
+                    "lost the connection to PostgreSQL"
+                );
             }
             sleep(RECONNECT).await;
         }
@@ -73,10 +85,14 @@ impl Link {
         let (client, mut connection) = timeout(GAP, config.connect(tls)).await??;
         let listen = async {
             while let Some(message) = poll_fn(|context| connection.poll_message(context)).await {
-                let AsyncMessage::Notification(note) = message? else { continue };
+                let AsyncMessage::Notification(note) = message? else {
+                    continue;
+                };
                 let mut words = note.payload().split(' ');
                 if words.next() != Some(&self.replica) {
-                    words.filter_map(|id| id.parse().ok()).for_each(|id| drop(self.changes.send(id)));
+                    words
+                        .filter_map(|id| id.parse().ok())
+                        .for_each(|id| drop(self.changes.send(id)));
                 }
             }
             Err("the server closed it".into())

@@ -16,9 +16,17 @@ use crate::model::error::BoxError;
 /// Reads what follows `postgres://`. tokio-postgres knows neither `verify-full` nor `sslrootcert`.
 pub(super) fn configure(address: &str) -> Result<(Config, MakeRustlsConnect), BoxError> {
     let host = address.find('@').unwrap_or(0);
-    let (base, query) = address.split_at(address[host..].find('?').map_or(address.len(), |at| host + at));
+    let (base, query) = address.split_at(
+        address[host..]
+            .find('?')
+            .map_or(address.len(), |at| host + at),
+    );
     let (mut mode, mut root_file, mut others) = (String::from("prefer"), None, Vec::new());
-    for pair in query.trim_start_matches('?').split('&').filter(|pair| !pair.is_empty()) {
+    for pair in query
+        .trim_start_matches('?')
+        .split('&')
+        .filter(|pair| !pair.is_empty())
+    {
         match form_urlencoded::parse(pair.as_bytes()).next() {
             Some((key, value)) if key == "sslmode" => mode = value.to_ascii_lowercase(),
             Some((key, value)) if key == "sslrootcert" => root_file = Some(value.into_owned()),
@@ -31,17 +39,27 @@ pub(super) fn configure(address: &str) -> Result<(Config, MakeRustlsConnect), Bo
         "disable" => SslMode::Disable,
         "allow" | "prefer" if !verify => SslMode::Prefer,
         "allow" | "prefer" | "require" | "verify-ca" | "verify-full" => SslMode::Require,
-        _ => return Err("sslmode is one of disable, prefer, require, verify-ca and verify-full".into()),
+        _ => {
+            return Err(
+                "sslmode is one of disable, prefer, require, verify-ca and verify-full".into(),
+            );
+        }
     });
 
     let provider = Arc::new(crypto::aws_lc_rs::default_provider());
     let algorithms = provider.signature_verification_algorithms;
-    let builder = ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions()?;
+    let builder =
+        ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions()?;
     let builder = match verify {
         true => builder.with_root_certificates(roots(root_file.as_deref())?),
-        false => builder.dangerous().with_custom_certificate_verifier(Arc::new(AnyCertificate(algorithms))),
+        false => builder
+            .dangerous()
+            .with_custom_certificate_verifier(Arc::new(AnyCertificate(algorithms))),
     };
-    Ok((config, MakeRustlsConnect::new(builder.with_no_client_auth())))
+    Ok((
+        config,
+        MakeRustlsConnect::new(builder.with_no_client_auth()),
+    ))
 }
 
 fn roots(file: Option<&str>) -> Result<RootCertStore, BoxError> {

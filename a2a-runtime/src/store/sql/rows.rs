@@ -92,7 +92,10 @@ impl Row {
 
     pub(super) fn scope(&self, agent: &str, owner_column: usize) -> Result<Scope, StoreError> {
         let owner = Some(self.text(owner_column)?).filter(|owner| !owner.is_empty());
-        Ok(Scope { agent: agent.into(), owner: owner.map(Into::into) })
+        Ok(Scope {
+            agent: agent.into(),
+            owner: owner.map(Into::into),
+        })
     }
 }
 
@@ -122,11 +125,17 @@ pub(super) fn logs(agent: &str, mut rows: Vec<Row>) -> Result<Vec<TaskLog>, Stor
                     skill: row.text(5)?.into(),
                     created: Timestamp(row.int(6)?),
                 };
-                slot.insert(TaskLog { info: Arc::new(info), entries: Vec::new() })
+                slot.insert(TaskLog {
+                    info: Arc::new(info),
+                    entries: Vec::new(),
+                })
             }
         };
         if let Ok(at) = row.int(8) {
-            log.entries.push(Arc::new(LogEntry { at: Timestamp(at), record: row.json(9)? }));
+            log.entries.push(Arc::new(LogEntry {
+                at: Timestamp(at),
+                record: row.json(9)?,
+            }));
         }
     }
     Ok(logs.into_values().collect())
@@ -151,7 +160,13 @@ pub(super) struct EntryRow {
 }
 
 impl From<Append> for AppendRows {
-    fn from(Append { task, first, entries }: Append) -> Self {
+    fn from(
+        Append {
+            task,
+            first,
+            entries,
+        }: Append,
+    ) -> Self {
         let status = last_status(&entries);
         let opening = entries.first().filter(|_| first == Some(0));
         let row = |entry: &Arc<LogEntry>| EntryRow {
@@ -163,7 +178,9 @@ impl From<Append> for AppendRows {
             id: id_text(task.id),
             task,
             first: first.map(u64::cast_signed),
-            retry_key: opening.and_then(|entry| entry.record.retry_key()).map(|key| format!("{key:032x}")),
+            retry_key: opening
+                .and_then(|entry| entry.record.retry_key())
+                .map(|key| format!("{key:032x}")),
             state: status.map(|(state, _)| state.word()),
             updated: status.map(|(_, at)| at.0),
             pushed: entries.iter().any(|entry| entry.record.is_pushed()),

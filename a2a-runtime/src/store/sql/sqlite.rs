@@ -44,11 +44,21 @@ struct Threads {
 pub(in crate::store) async fn open(path: PathBuf) -> Result<Arc<dyn Store>, Error> {
     let opening = tokio::task::spawn_blocking(move || {
         let opened = sqlite_file::open(&path, READERS)?;
-        let description = format!("SQLite, {}{}", path.display(), if opened.is_new { " (new)" } else { "" });
-        let threads = start(opened).map_err(|error| Error::caused("cannot start the store's threads", error))?;
-        Ok(Arc::new(SqlStore(Sqlite { description, threads: Mutex::new(Some(threads)) })) as Arc<dyn Store>)
+        let description = format!(
+            "SQLite, {}{}",
+            path.display(),
+            if opened.is_new { " (new)" } else { "" }
+        );
+        let threads = start(opened)
+            .map_err(|error| Error::caused("cannot start the store's threads", error))?;
+        Ok(Arc::new(SqlStore(Sqlite {
+            description,
+            threads: Mutex::new(Some(threads)),
+        })) as Arc<dyn Store>)
     });
-    opening.await.map_err(|error| Error::caused("cannot open the store", error))?
+    opening
+        .await
+        .map_err(|error| Error::caused("cannot open the store", error))?
 }
 
 fn start(opened: sqlite_file::Opened) -> std::io::Result<Threads> {
@@ -68,7 +78,11 @@ fn start(opened: sqlite_file::Opened) -> std::io::Result<Threads> {
         drop(opened.writer);
         drop(opened.lock);
     })?;
-    Ok(Threads { writes, reads, writer })
+    Ok(Threads {
+        writes,
+        reads,
+        writer,
+    })
 }
 
 fn failed(error: impl std::fmt::Display) -> StoreError {
@@ -84,8 +98,13 @@ fn read_all(connection: &Connection, queue: &Mutex<Receiver<Job>>) {
 
 fn write_all(connection: &Connection, queue: &Receiver<Job>) {
     while let Ok(first) = queue.recv() {
-        let (group, replies): (Vec<_>, Vec<_>) = [first].into_iter().chain(queue.try_iter().take(GROUP)).unzip();
-        let mut outcomes = commit(connection, &group).map(Vec::into_iter).map_err(failed);
+        let (group, replies): (Vec<_>, Vec<_>) = [first]
+            .into_iter()
+            .chain(queue.try_iter().take(GROUP))
+            .unzip();
+        let mut outcomes = commit(connection, &group)
+            .map(Vec::into_iter)
+            .map_err(failed);
         if !connection.is_autocommit() {
             let _ = connection.execute_batch("ROLLBACK");
         }
@@ -100,7 +119,10 @@ fn write_all(connection: &Connection, queue: &Receiver<Job>) {
 
 fn commit(connection: &Connection, group: &[Work]) -> rusqlite::Result<Vec<Outcome>> {
     connection.prepare_cached("BEGIN IMMEDIATE")?.execute([])?;
-    let outcomes = group.iter().map(|work| run(connection, work)).collect::<Result<_, _>>()?;
+    let outcomes = group
+        .iter()
+        .map(|work| run(connection, work))
+        .collect::<Result<_, _>>()?;
     connection.prepare_cached("COMMIT")?.execute([])?;
     Ok(outcomes)
 }
@@ -109,7 +131,11 @@ fn commit(connection: &Connection, group: &[Work]) -> rusqlite::Result<Vec<Outco
 fn run(connection: &Connection, work: &Work) -> rusqlite::Result<Outcome> {
     let (sql, values) = match work {
         Work::Append(rows) => {
-            return Ok(if append(connection, rows)? { Ok(Vec::new()) } else { Err(StoreError::Conflict) });
+            return Ok(if append(connection, rows)? {
+                Ok(Vec::new())
+            } else {
+                Err(StoreError::Conflict)
+            });
         }
         Work::Statement(sql, values) => (sql, values),
     };
@@ -129,24 +155,38 @@ fn run(connection: &Connection, work: &Work) -> rusqlite::Result<Outcome> {
 }
 
 fn append(connection: &Connection, rows: &AppendRows) -> rusqlite::Result<bool> {
-    const CREATE: &str = "INSERT OR IGNORE INTO a2a_tasks VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, NULL)";
-    const COUNT: &str =
-        "INSERT OR FAIL INTO a2a_counts VALUES (?, ?, ?, 1) ON CONFLICT DO UPDATE SET tasks = tasks + 1";
+    const CREATE: &str =
+        "INSERT OR IGNORE INTO a2a_tasks VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, NULL)";
+    const COUNT: &str = "INSERT OR FAIL INTO a2a_counts VALUES (?, ?, ?, 1) ON CONFLICT DO UPDATE SET tasks = tasks + 1";
     const LENGTH: &str = "SELECT length FROM a2a_tasks WHERE id = ? AND agent = ? AND owner = ?
                           AND state IN ('working', 'input-required', 'auth-required')";
     const GROW: &str = "UPDATE OR FAIL a2a_tasks SET length = ?2 WHERE id = ?1";
-    const MOVE: &str = "UPDATE OR FAIL a2a_tasks SET length = ?2, state = ?3, updated = ?4 WHERE id = ?1";
+    const MOVE: &str =
+        "UPDATE OR FAIL a2a_tasks SET length = ?2, state = ?3, updated = ?4 WHERE id = ?1";
     const PUSH: &str = "UPDATE a2a_webhooks SET target = ?2 WHERE task_id = ?1";
     // OR FAIL spares SQLite a journal for each statement; an error rolls the group back anyway.
     const WRITE: &str = "INSERT OR FAIL INTO a2a_entries VALUES (?, ?, ?, ?, ?, ?, ?)";
 
-    let AppendRows { task, id, first, retry_key, state, updated, pushed, entries } = rows;
+    let AppendRows {
+        task,
+        id,
+        first,
+        retry_key,
+        state,
+        updated,
+        pushed,
+        entries,
+    } = rows;
     let (agent, owner, context) = (&*task.scope.agent, owner(&task.scope), &*task.context_id);
     let execute = |sql, values: &[&dyn ToSql]| connection.prepare_cached(sql)?.execute(values);
     let count = entries.len() as i64;
     let start = if *first == Some(0) {
-        let (tape, fixed, skill, created) = (&task.tape, task.fixed_tape, &*task.skill, task.created.0);
-        let row = params![id, agent, owner, context, tape, fixed, skill, created, retry_key, state, updated, count];
+        let (tape, fixed, skill, created) =
+            (&task.tape, task.fixed_tape, &*task.skill, task.created.0);
+        let row = params![
+            id, agent, owner, context, tape, fixed, skill, created, retry_key, state, updated,
+            count
+        ];
         if execute(CREATE, row)? == 0 {
             return Ok(false);
         }
@@ -156,9 +196,13 @@ fn append(connection: &Connection, rows: &AppendRows) -> rusqlite::Result<bool> 
         }
         0
     } else {
-        let found = connection.prepare_cached(LENGTH)?.query_row(params![id, agent, owner], |row| row.get(0));
+        let found = connection
+            .prepare_cached(LENGTH)?
+            .query_row(params![id, agent, owner], |row| row.get(0));
         let length: Option<i64> = found.optional()?;
-        let Some(start) = length.filter(|length| first.is_none_or(|first| first == *length)) else { return Ok(false) };
+        let Some(start) = length.filter(|length| first.is_none_or(|first| first == *length)) else {
+            return Ok(false);
+        };
         match state {
             Some(state) => execute(MOVE, params![id, start + count, state, updated])?,
             None => execute(GROW, params![id, start + count])?,
@@ -170,7 +214,9 @@ fn append(connection: &Connection, rows: &AppendRows) -> rusqlite::Result<bool> 
     };
     let mut write = connection.prepare_cached(WRITE)?;
     for (seq, entry) in (start..).zip(entries) {
-        write.execute(params![id, seq, agent, owner, entry.at, entry.kind, entry.body])?;
+        write.execute(params![
+            id, seq, agent, owner, entry.at, entry.kind, entry.body
+        ])?;
     }
     Ok(true)
 }
@@ -184,7 +230,11 @@ fn bound(cell: &Cell) -> &dyn ToSql {
 }
 
 impl Sqlite {
-    fn submit(&self, queue: fn(&Threads) -> &Sender<Job>, work: Work) -> impl Future<Output = Outcome> + use<> {
+    fn submit(
+        &self,
+        queue: fn(&Threads) -> &Sender<Job>,
+        work: Work,
+    ) -> impl Future<Output = Outcome> + use<> {
         let (reply, outcome) = oneshot::channel();
         if let Some(threads) = &*lock(&self.threads) {
             let _ = queue(threads).send((work, reply));

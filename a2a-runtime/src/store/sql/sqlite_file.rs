@@ -28,12 +28,18 @@ pub(super) struct Opened {
 pub(super) fn open(path: &Path, readers: usize) -> Result<Opened, Error> {
     try_open(path, readers).map_err(|error| match error.downcast::<Error>() {
         Ok(ours) => *ours,
-        Err(other) => Error::caused(format!("cannot open the store {path:?} (`store`, A2A_STORE)"), other),
+        Err(other) => Error::caused(
+            format!("cannot open the store {path:?} (`store`, A2A_STORE)"),
+            other,
+        ),
     })
 }
 
 fn try_open(given: &Path, readers: usize) -> Result<Opened, BoxError> {
-    if let Some(folder) = given.parent().filter(|folder| !folder.as_os_str().is_empty() && !folder.exists()) {
+    if let Some(folder) = given
+        .parent()
+        .filter(|folder| !folder.as_os_str().is_empty() && !folder.exists())
+    {
         create_folder(folder)?;
     }
     // Not opened if it exists: closing a file drops the process's SQLite locks on it.
@@ -53,22 +59,38 @@ fn try_open(given: &Path, readers: usize) -> Result<Opened, BoxError> {
         return Err("its file system does not support SQLite's WAL mode".into());
     }
     // `fullfsync` is what makes a sync reach the disk on macOS.
-    for (name, value) in [("synchronous", "FULL"), ("fullfsync", "ON"), ("secure_delete", "FAST")] {
+    for (name, value) in [
+        ("synchronous", "FULL"),
+        ("fullfsync", "ON"),
+        ("secure_delete", "FAST"),
+    ] {
         writer.pragma_update(None, name, value)?;
     }
     writer.pragma_update(None, "journal_size_limit", 64 << 20)?;
     let migration = writer.transaction_with_behavior(rusqlite::TransactionBehavior::Immediate)?;
     for (done, scripts) in MIGRATIONS.iter().enumerate().skip(version) {
-        scripts.iter().try_for_each(|script| migration.execute_batch(script))?;
+        scripts
+            .iter()
+            .try_for_each(|script| migration.execute_batch(script))?;
         migration.pragma_update(None, "application_id", APPLICATION_ID)?;
         migration.pragma_update(None, "user_version", done as i64 + 1)?;
     }
     // The senders that held these are gone.
-    migration.execute("UPDATE a2a_webhooks SET not_before = 0 WHERE cursor < target", [])?;
+    migration.execute(
+        "UPDATE a2a_webhooks SET not_before = 0 WHERE cursor < target",
+        [],
+    )?;
     migration.commit()?;
 
-    let readers = (0..readers).map(|_| connect(&path, OpenFlags::SQLITE_OPEN_READ_ONLY)).collect::<Result<_, _>>()?;
-    Ok(Opened { writer, readers, lock, is_new: version == 0 })
+    let readers = (0..readers)
+        .map(|_| connect(&path, OpenFlags::SQLITE_OPEN_READ_ONLY))
+        .collect::<Result<_, _>>()?;
+    Ok(Opened {
+        writer,
+        readers,
+        lock,
+        is_new: version == 0,
+    })
 }
 
 fn connect(path: &Path, mode: OpenFlags) -> rusqlite::Result<Connection> {
@@ -76,7 +98,10 @@ fn connect(path: &Path, mode: OpenFlags) -> rusqlite::Result<Connection> {
     connection.busy_timeout(BUSY_TIMEOUT)?;
     connection.set_prepared_statement_cache_capacity(32);
     // Otherwise a bound LIMIT makes SQLite plan its statement again at each run.
-    connection.set_db_config(rusqlite::config::DbConfig::SQLITE_DBCONFIG_ENABLE_QPSG, true)?;
+    connection.set_db_config(
+        rusqlite::config::DbConfig::SQLITE_DBCONFIG_ENABLE_QPSG,
+        true,
+    )?;
     Ok(connection)
 }
 
@@ -89,7 +114,9 @@ fn format_version(connection: &Connection, shown: &Path) -> Result<usize, BoxErr
         return Err("it is the database of some other program".into());
     }
     let version = number("PRAGMA user_version")?;
-    let known = usize::try_from(version).ok().filter(|version| *version <= MIGRATIONS.len());
+    let known = usize::try_from(version)
+        .ok()
+        .filter(|version| *version <= MIGRATIONS.len());
     Ok(known.ok_or_else(|| too_new(&format!("{shown:?}"), version, MIGRATIONS.len()))?)
 }
 
@@ -99,9 +126,10 @@ fn lock(path: &Path) -> Result<File, BoxError> {
     let file = private_file(&PathBuf::from(name))?;
     match file.try_lock() {
         Ok(()) => Ok(file),
-        Err(TryLockError::WouldBlock) => {
-            Err("another server is using it; give each its own file, or use PostgreSQL for replicas".into())
-        }
+        Err(TryLockError::WouldBlock) => Err(
+            "another server is using it; give each its own file, or use PostgreSQL for replicas"
+                .into(),
+        ),
         Err(TryLockError::Error(error)) => Err(error.into()),
     }
 }

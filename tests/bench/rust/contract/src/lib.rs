@@ -67,5 +67,9 @@ pub fn open_streams() -> Option<usize> {
 
 fn number(name: &str) -> Option<usize> {
     let value = env::var(name).ok()?;
-    Some(value.parse().unwrap_or_else(|_| panic!("{name} must be a number, not {value:?}")))
+    Some(
+        value
+            .parse()
+            .unwrap_or_else(|_| panic!("{name} must be a number, not {value:?}")),
+    )
 }

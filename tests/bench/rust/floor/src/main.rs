@@ -19,8 +19,12 @@ use serde::Serialize;
 use uuid::Uuid;
 use wire::{Artifact, Event, Message, Method, Part, Request, Status, Task};
 
-const WORKING: Status = Status { state: "TASK_STATE_WORKING" };
-const COMPLETED: Status = Status { state: "TASK_STATE_COMPLETED" };
+const WORKING: Status = Status {
+    state: "TASK_STATE_WORKING",
+};
+const COMPLETED: Status = Status {
+    state: "TASK_STATE_COMPLETED",
+};
 
 #[derive(Default)]
 struct Store {
@@ -43,12 +47,20 @@ impl Store {
     }
 }
 
-async fn invoke(State(store): State<Arc<Mutex<Store>>>, body: Bytes) -> Result<Response, StatusCode> {
-    let Request { id, method, params } = serde_json::from_slice(&body).map_err(|_| StatusCode::BAD_REQUEST)?;
+async fn invoke(
+    State(store): State<Arc<Mutex<Store>>>,
+    body: Bytes,
+) -> Result<Response, StatusCode> {
+    let Request { id, method, params } =
+        serde_json::from_slice(&body).map_err(|_| StatusCode::BAD_REQUEST)?;
     match (method, params.message, params.id) {
         (Method::SendMessage, Some(message), _) => {
             let artifacts = Some([artifact(message.parts[0].text.clone())]);
-            let task = Arc::new(Task { status: COMPLETED, artifacts, ..working(message) });
+            let task = Arc::new(Task {
+                status: COMPLETED,
+                artifacts,
+                ..working(message)
+            });
             store.lock().unwrap().keep(task.clone());
             Ok(json(id, Event::Task(&task), 2 * body.len()))
         }
@@ -66,18 +78,36 @@ async fn invoke(State(store): State<Arc<Mutex<Store>>>, body: Bytes) -> Result<R
 }
 
 fn working(message: Message) -> Task {
-    Task { id: Uuid::new_v4(), context_id: Uuid::new_v4(), status: WORKING, artifacts: None, history: [message] }
+    Task {
+        id: Uuid::new_v4(),
+        context_id: Uuid::new_v4(),
+        status: WORKING,
+        artifacts: None,
+        history: [message],
+    }
 }
 
 fn artifact(text: Arc<str>) -> Artifact {
-    Artifact { artifact_id: "answer", parts: [Part { text }] }
+    Artifact {
+        artifact_id: "answer",
+        parts: [Part { text }],
+    }
 }
 
 fn events(id: u64, task: &Task) -> Response {
     let (task_id, context_id) = (task.id, task.context_id);
     let text = task.history[0].parts[0].text.clone();
     let chunk = move |text, append, last_chunk| {
-        sse(id, Event::ArtifactUpdate { task_id, context_id, artifact: artifact(text), append, last_chunk })
+        sse(
+            id,
+            Event::ArtifactUpdate {
+                task_id,
+                context_id,
+                artifact: artifact(text),
+                append,
+                last_chunk,
+            },
+        )
     };
     let middle = match Command::parse(&text) {
         Command::Echo => stream::iter([chunk(text, false, true)]).boxed(),
@@ -87,7 +117,16 @@ fn events(id: u64, task: &Task) -> Response {
             .boxed(),
     };
     let first = stream::iter([sse(id, Event::Task(task))]);
-    let last = stream::once(async move { sse(id, Event::StatusUpdate { task_id, context_id, status: COMPLETED }) });
+    let last = stream::once(async move {
+        sse(
+            id,
+            Event::StatusUpdate {
+                task_id,
+                context_id,
+                status: COMPLETED,
+            },
+        )
+    });
     let body = Body::from_stream(first.chain(middle).chain(last).map(Ok::<_, Infallible>));
     ([(CONTENT_TYPE, "text/event-stream")], body).into_response()
 }
@@ -107,7 +146,15 @@ fn sse(id: u64, event: Event) -> Vec<u8> {
 }
 
 fn encode(out: &mut Vec<u8>, id: u64, result: impl Serialize) {
-    serde_json::to_writer(out, &wire::Response { jsonrpc: "2.0", id, result }).expect("wire types are plain JSON");
+    serde_json::to_writer(
+        out,
+        &wire::Response {
+            jsonrpc: "2.0",
+            id,
+            result,
+        },
+    )
+    .expect("wire types are plain JSON");
 }
 
 async fn card() -> axum::Json<serde_json::Value> {
@@ -125,11 +172,18 @@ async fn card() -> axum::Json<serde_json::Value> {
 
 #[tokio::main]
 async fn main() -> std::io::Result<()> {
-    let store = Store { capacity: contract::task_capacity(), ..Store::default() };
+    let store = Store {
+        capacity: contract::task_capacity(),
+        ..Store::default()
+    };
     let app = Router::new()
         .route(contract::PATH, post(invoke))
         .route("/.well-known/agent-card.json", get(card))
         .with_state(Arc::new(Mutex::new(store)));
     let listener = tokio::net::TcpListener::bind(contract::addr()).await?;
-    axum::serve(listener.tap_io(|socket| drop(socket.set_nodelay(true))), app).await
+    axum::serve(
+        listener.tap_io(|socket| drop(socket.set_nodelay(true))),
+        app,
+    )
+    .await
 }

@@ -72,6 +72,16 @@ pub struct Artifact {
 #[serde(rename_all = "camelCase", rename_all_fields = "camelCase")]
 pub enum Event<'a> {
     Task(&'a Task),
-    StatusUpdate { task_id: Uuid, context_id: Uuid, status: Status },
-    ArtifactUpdate { task_id: Uuid, context_id: Uuid, artifact: Artifact, append: bool, last_chunk: bool },
+    StatusUpdate {
+        task_id: Uuid,
+        context_id: Uuid,
+        status: Status,
+    },
+    ArtifactUpdate {
+        task_id: Uuid,
+        context_id: Uuid,
+        artifact: Artifact,
+        append: bool,
+        last_chunk: bool,
+    },
 }

@@ -9,7 +9,9 @@ use a2a::{
 };
 use a2a_server::agent_card::agent_card_router;
 use a2a_server::jsonrpc::jsonrpc_router;
-use a2a_server::{AgentExecutor, DefaultRequestHandler, ExecutorContext, InMemoryTaskStore, StaticAgentCard};
+use a2a_server::{
+    AgentExecutor, DefaultRequestHandler, ExecutorContext, InMemoryTaskStore, StaticAgentCard,
+};
 use axum::serve::ListenerExt;
 use contract::Command;
 use futures_util::stream::{self, BoxStream, StreamExt};
@@ -20,17 +22,26 @@ struct Echo;
 
 impl AgentExecutor for Echo {
     fn execute(&self, ctx: ExecutorContext) -> Events {
-        let text = ctx.message.as_ref().and_then(|message| message.text()).unwrap_or_default();
+        let text = ctx
+            .message
+            .as_ref()
+            .and_then(|message| message.text())
+            .unwrap_or_default();
         match Command::parse(text) {
             // One event with the finished task is this SDK's cheapest answer.
             Command::Echo => {
                 let artifacts = vec![artifact(text.to_owned())];
                 once(task(ctx, TaskState::Completed, Some(artifacts))).boxed()
             }
-            Command::Idle => once(task(ctx, TaskState::Working, None)).chain(stream::pending()).boxed(),
+            Command::Idle => once(task(ctx, TaskState::Working, None))
+                .chain(stream::pending())
+                .boxed(),
             Command::Stream(count) => {
                 let (chunks, end) = (chunks(&ctx, count), update(&ctx, TaskState::Completed));
-                once(task(ctx, TaskState::Working, None)).chain(chunks).chain(once(end)).boxed()
+                once(task(ctx, TaskState::Working, None))
+                    .chain(chunks)
+                    .chain(once(end))
+                    .boxed()
             }
         }
     }
@@ -64,7 +75,11 @@ fn chunks(ctx: &ExecutorContext, count: usize) -> Events {
     stream::iter(0..count).map(chunk).then(paced).boxed()
 }
 
-fn task(ctx: ExecutorContext, state: TaskState, artifacts: Option<Vec<Artifact>>) -> StreamResponse {
+fn task(
+    ctx: ExecutorContext,
+    state: TaskState,
+    artifacts: Option<Vec<Artifact>>,
+) -> StreamResponse {
     StreamResponse::Task(Task {
         id: ctx.task_id,
         context_id: ctx.context_id,
@@ -77,11 +92,20 @@ fn task(ctx: ExecutorContext, state: TaskState, artifacts: Option<Vec<Artifact>>
 
 fn update(ctx: &ExecutorContext, state: TaskState) -> StreamResponse {
     let (task_id, context_id) = ctx.task_info();
-    StreamResponse::StatusUpdate(TaskStatusUpdateEvent { task_id, context_id, status: status(state), metadata: None })
+    StreamResponse::StatusUpdate(TaskStatusUpdateEvent {
+        task_id,
+        context_id,
+        status: status(state),
+        metadata: None,
+    })
 }
 
 fn status(state: TaskState) -> TaskStatus {
-    TaskStatus { state, message: None, timestamp: None }
+    TaskStatus {
+        state,
+        message: None,
+        timestamp: None,
+    }
 }
 
 fn artifact(text: String) -> Artifact {
@@ -101,7 +125,10 @@ fn card() -> AgentCard {
         description: "Repeats what it hears".into(),
         version: "1.0.0".into(),
         supported_interfaces: vec![AgentInterface::new(contract::url(), "JSONRPC")],
-        capabilities: AgentCapabilities { streaming: Some(true), ..Default::default() },
+        capabilities: AgentCapabilities {
+            streaming: Some(true),
+            ..Default::default()
+        },
         default_input_modes: vec!["text/plain".into()],
         default_output_modes: vec!["text/plain".into()],
         skills: Vec::new(),
@@ -121,10 +148,15 @@ async fn main() -> std::io::Result<()> {
         None => InMemoryTaskStore::new(),
     };
     let card = card();
-    let handler = DefaultRequestHandler::new(Echo, store).with_capabilities(card.capabilities.clone());
+    let handler =
+        DefaultRequestHandler::new(Echo, store).with_capabilities(card.capabilities.clone());
     let app = axum::Router::new()
         .nest(contract::PATH, jsonrpc_router(Arc::new(handler)))
         .merge(agent_card_router(Arc::new(StaticAgentCard::new(card))));
     let listener = tokio::net::TcpListener::bind(contract::addr()).await?;
-    axum::serve(listener.tap_io(|socket| drop(socket.set_nodelay(true))), app).await
+    axum::serve(
+        listener.tap_io(|socket| drop(socket.set_nodelay(true))),
+        app,
+    )
+    .await
 }

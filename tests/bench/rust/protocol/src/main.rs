@@ -5,9 +5,12 @@ use std::future::pending;
 use std::sync::Arc;
 
 use a2a_protocol_server::{
-    EventEmitter, HandlerLimits, JsonRpcDispatcher, RequestHandlerBuilder, Server, TaskStoreConfig, agent_executor,
+    EventEmitter, HandlerLimits, JsonRpcDispatcher, RequestHandlerBuilder, Server, TaskStoreConfig,
+    agent_executor,
 };
-use a2a_protocol_types::{AgentCapabilities, AgentCard, AgentInterface, AgentSkill, Part, TaskState};
+use a2a_protocol_types::{
+    AgentCapabilities, AgentCard, AgentInterface, AgentSkill, Part, TaskState,
+};
 use contract::Command;
 
 struct Echo;
@@ -16,7 +19,10 @@ agent_executor!(Echo, |ctx, queue| async {
     let emit = EventEmitter::new(ctx, queue);
     let text = ctx.message.text().unwrap_or_default();
     match Command::parse(text) {
-        Command::Echo => emit.artifact("answer", vec![Part::text(text)], None, Some(true)).await?,
+        Command::Echo => {
+            emit.artifact("answer", vec![Part::text(text)], None, Some(true))
+                .await?
+        }
         Command::Idle => {
             emit.status(TaskState::Working).await?;
             pending::<()>().await;
@@ -25,7 +31,8 @@ agent_executor!(Echo, |ctx, queue| async {
             emit.status(TaskState::Working).await?;
             for index in 0..count {
                 let parts = vec![Part::text(contract::chunk(index))];
-                emit.artifact("answer", parts, Some(index > 0), Some(index + 1 == count)).await?;
+                emit.artifact("answer", parts, Some(index > 0), Some(index + 1 == count))
+                    .await?;
             }
         }
     }
@@ -53,20 +60,23 @@ fn with_limits(mut builder: RequestHandlerBuilder) -> RequestHandlerBuilder {
     builder
 }
 
-async fn with_store(builder: RequestHandlerBuilder) -> Result<RequestHandlerBuilder, Box<dyn Error>> {
+async fn with_store(
+    builder: RequestHandlerBuilder,
+) -> Result<RequestHandlerBuilder, Box<dyn Error>> {
     Ok(match contract::store().as_str() {
         "memory" => match contract::task_capacity() {
-            Some(tasks) => builder.with_task_store_config(TaskStoreConfig::default().with_max_capacity(Some(tasks))),
+            Some(tasks) => builder
+                .with_task_store_config(TaskStoreConfig::default().with_max_capacity(Some(tasks))),
             None => builder,
         },
         #[cfg(feature = "postgres")]
-        url if url.starts_with("postgres://") => {
-            builder.with_task_store(a2a_protocol_server::PostgresTaskStore::with_migrations(url).await?)
-        }
+        url if url.starts_with("postgres://") => builder
+            .with_task_store(a2a_protocol_server::PostgresTaskStore::with_migrations(url).await?),
         #[cfg(feature = "sqlite")]
         path if !path.contains("://") => {
             let url = format!("sqlite:{path}");
-            builder.with_task_store(a2a_protocol_server::SqliteTaskStore::with_migrations(&url).await?)
+            builder
+                .with_task_store(a2a_protocol_server::SqliteTaskStore::with_migrations(&url).await?)
         }
         other => return Err(format!("this build cannot open the store {other}").into()),
     })
@@ -76,6 +86,9 @@ async fn with_store(builder: RequestHandlerBuilder) -> Result<RequestHandlerBuil
 async fn main() -> Result<(), Box<dyn Error>> {
     let builder = with_limits(RequestHandlerBuilder::new(Echo).with_agent_card(card()));
     let dispatcher = JsonRpcDispatcher::new(Arc::new(with_store(builder).await?.build()?));
-    let _report = Server::bind(contract::addr()).await?.serve_with_shutdown(dispatcher, pending()).await;
+    let _report = Server::bind(contract::addr())
+        .await?
+        .serve_with_shutdown(dispatcher, pending())
+        .await;
     Ok(())
 }

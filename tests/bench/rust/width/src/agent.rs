@@ -18,7 +18,10 @@ impl Wide {
 
     /// Returns nested rows.
     #[skill]
-    async fn rows(&self, rows: Vec<BTreeMap<String, Vec<u32>>>) -> Json<Vec<BTreeMap<String, Vec<u32>>>> {
+    async fn rows(
+        &self,
+        rows: Vec<BTreeMap<String, Vec<u32>>>,
+    ) -> Json<Vec<BTreeMap<String, Vec<u32>>>> {
         Json(rows)
     }
 
@@ -45,7 +48,8 @@ impl Wide {
                 0 => tokio::task::yield_now().await,
                 _ => tokio::time::sleep(Duration::from_millis(pause_ms)).await,
             }
-            turn.write(format!("{} ", EPOCH.elapsed().as_micros())).await?;
+            turn.write(format!("{} ", EPOCH.elapsed().as_micros()))
+                .await?;
         }
         Ok(Reply::default())
     }

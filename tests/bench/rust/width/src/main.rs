@@ -21,7 +21,13 @@ async fn host(router: axum::Router) -> Result<String> {
     use axum::serve::ListenerExt;
     let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await?;
     let url = format!("http://{}", listener.local_addr()?);
-    tokio::spawn(axum::serve(listener.tap_io(|socket| drop(socket.set_nodelay(true))), router).into_future());
+    tokio::spawn(
+        axum::serve(
+            listener.tap_io(|socket| drop(socket.set_nodelay(true))),
+            router,
+        )
+        .into_future(),
+    );
     Ok(url)
 }
 
@@ -46,10 +52,20 @@ fn millis(time: Duration) -> String {
     format!("{millis:.*}", if millis < 1.0 { 3 } else { 1 })
 }
 
-async fn row(title: &str, sizes: [usize; 2], mut measure: impl AsyncFnMut(usize) -> Result<Duration>) -> Result<()> {
+async fn row(
+    title: &str,
+    sizes: [usize; 2],
+    mut measure: impl AsyncFnMut(usize) -> Result<Duration>,
+) -> Result<()> {
     let (small, large) = (measure(sizes[0]).await?, measure(sizes[1]).await?);
     let growth = large.as_secs_f64() / small.as_secs_f64();
-    println!("| {title} | {} / {} | {} | {} | {growth:.1}x |", sizes[0], sizes[1], millis(small), millis(large));
+    println!(
+        "| {title} | {} / {} | {} | {} | {growth:.1}x |",
+        sizes[0],
+        sizes[1],
+        millis(small),
+        millis(large)
+    );
     Ok(())
 }
 
