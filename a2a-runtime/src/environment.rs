@@ -2,7 +2,7 @@
 
 use std::env::{self, VarError};
 
-use crate::model::error::Error;
+use crate::error::Error;
 
 /// An empty variable is an unset one.
 pub(crate) fn variable(name: &str) -> Result<Option<String>, Error> {

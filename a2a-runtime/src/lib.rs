@@ -46,55 +46,63 @@ mod client;
 mod console;
 mod engine;
 mod environment;
+mod error;
+mod handler;
 mod http;
+mod limits;
 #[cfg(feature = "llm")]
 mod llm;
-mod model;
+mod log;
 #[cfg(any(feature = "client", feature = "llm", feature = "push", feature = "jwt"))]
 mod outbound;
+mod protocol;
 #[cfg(feature = "push")]
 mod push;
 mod serve;
 pub mod store;
+mod sync;
+mod syntax;
+mod task;
 #[cfg(feature = "testing")]
 pub mod testing;
 
 pub use a2a_macros::{a2a_agent, a2a_skills, skill, tool};
 pub use schemars;
 
-pub use crate::agent::caller::Caller;
 pub use crate::agent::definition::{Agent, IntoAgent, Settings};
-pub use crate::agent::file::File;
-pub use crate::agent::flow::Flow;
-pub use crate::agent::reply::{Json, Rejected, Reply};
 pub use crate::agent::returns::IntoReply;
 pub use crate::agent::skill::Skill;
-pub use crate::agent::tape::{Entries, Tape};
-pub use crate::agent::turn::Turn;
 pub use crate::auth::{Auth, Authenticator, Scheme};
 #[cfg(feature = "client")]
 pub use crate::client::{
     Client, ClientBuilder, ClientError, Conversation, Events, Remote, Remotes,
 };
+pub use crate::error::{BoxError, Error, Result};
+pub use crate::handler::caller::Caller;
+pub use crate::handler::file::File;
+pub use crate::handler::flow::Flow;
+pub use crate::handler::reply::{Json, Rejected, Reply};
+pub use crate::handler::tape::{Entries, Tape};
+pub use crate::handler::turn::Turn;
+pub use crate::limits::Limits;
 #[cfg(feature = "llm")]
 pub use crate::llm::{
     Chat, Completion, Llm, LlmBuilder, Model, Prompt, PromptMessage, Tokens, ToolCall, ToolSpec,
     Tools,
 };
+pub use crate::log::transcript::{Entry, EntryKind};
 #[cfg(any(feature = "client", feature = "testing"))]
-pub use crate::model::answer::Answer;
-pub use crate::model::card::{
+pub use crate::protocol::answer::Answer;
+pub use crate::protocol::card::{
     AgentCard, Capabilities, Extension, Interface, Provider, SkillCard, WELL_KNOWN_AGENT_CARD_PATH,
 };
-pub use crate::model::error::{BoxError, Error, ErrorKind, ProtocolError, Result};
-pub use crate::model::json::Metadata;
-pub use crate::model::limits::Limits;
-pub use crate::model::message::{Artifact, Message, Role};
-pub use crate::model::part::{Content, Part};
-pub use crate::model::request::{ListTasks, PushAuthentication, PushConfig, TaskPage};
-pub use crate::model::stamp::Timestamp;
-pub use crate::model::task::{ArtifactUpdate, Event, StatusUpdate, Task, TaskState, TaskStatus};
-pub use crate::model::transcript::{Entry, EntryKind};
+pub use crate::protocol::error::{ErrorKind, ProtocolError};
+pub use crate::protocol::json::Metadata;
+pub use crate::protocol::message::{Artifact, Message, Role};
+pub use crate::protocol::part::{Content, Part};
+pub use crate::protocol::request::{ListTasks, PushAuthentication, PushConfig, TaskPage};
+pub use crate::protocol::task::{ArtifactUpdate, Event, StatusUpdate, Task, TaskState, TaskStatus};
+pub use crate::protocol::timestamp::Timestamp;
 #[cfg(feature = "push")]
 pub use crate::push::Push;
 pub use crate::serve::builder::{Serve, serve, serve_all};

@@ -11,21 +11,22 @@ use serde::Serialize;
 
 use crate::agent::catalog::Catalog;
 use crate::agent::definition::{Agent, Settings};
-pub use crate::agent::flow::Replayed;
 pub use crate::agent::params::{Args, ByValue, Param, Params};
-use crate::agent::reply::{Json, Reply, panicked};
 use crate::agent::returns::{HandlerError, Kind, Output};
 pub use crate::agent::returns::{Returns, boxed, finish, replayable};
 use crate::agent::schema::prose;
 use crate::agent::skill::{Call, Declared, Skill};
-pub use crate::agent::turn::Context;
-use crate::agent::turn::Turn;
 #[cfg(feature = "client")]
 pub use crate::client::typed::{Argument, Arguments, Returned};
-use crate::model::card::{AgentCard, Provider, SkillCard};
-use crate::model::error::{ProtocolError, Result};
-pub use crate::model::syntax::{id, media_type, mount_path, public_url, tape_mode, url};
+use crate::error::Result;
+pub use crate::handler::flow::Replayed;
+use crate::handler::reply::{Json, Reply, panicked};
+pub use crate::handler::turn::Context;
+use crate::handler::turn::Turn;
+use crate::protocol::card::{AgentCard, Provider, SkillCard};
+use crate::protocol::error::ProtocolError;
 pub use crate::serve::registry::{Registration, SkillBlock, candidate, collected};
+pub use crate::syntax::{id, media_type, mount_path, public_url, tape_mode, url};
 
 /// The keys of an attribute, each with its values. Doc comments come as the key `doc`.
 pub type Keys = &'static [(&'static str, &'static [&'static str])];

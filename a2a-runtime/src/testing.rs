@@ -23,19 +23,20 @@
 use std::fmt;
 use std::sync::Arc;
 
-use crate::agent::caller::Caller;
 use crate::agent::definition::IntoAgent;
 use crate::engine::Engine;
 use crate::engine::Origin;
 use crate::engine::follow::Accepted;
-use crate::model::answer::{Answer, Assembly, Thread};
-use crate::model::error::{Error, ProtocolError};
-use crate::model::limits::Limits;
-use crate::model::log::{Fact, TaskLog};
-use crate::model::message::Message;
-use crate::model::request::SendRequest;
-use crate::model::task::{Event, TaskState};
-use crate::model::transcript::{Entry, transcript};
+use crate::error::Error;
+use crate::handler::caller::Caller;
+use crate::limits::Limits;
+use crate::log::entry::{Fact, TaskLog};
+use crate::log::transcript::{Entry, transcript};
+use crate::protocol::answer::{Answer, Assembly, Thread};
+use crate::protocol::error::ProtocolError;
+use crate::protocol::message::Message;
+use crate::protocol::request::SendRequest;
+use crate::protocol::task::{Event, TaskState};
 use crate::serve::settings::{Candidate, rules};
 use crate::store;
 

@@ -7,12 +7,14 @@ use serde_json::{Value, json};
 
 use super::definition::{Agent, id_of, type_name};
 use super::params::{Args, Signature};
-use super::question::STRUCTURED_INPUT;
 use super::returns::Output;
 use super::skill::{Call, Declared, Skill};
-use crate::model::card::{AgentCard, Extension, SkillCard};
-use crate::model::error::{Error, ProtocolError};
-use crate::model::{media, syntax};
+use crate::error::Error;
+use crate::handler::question::STRUCTURED_INPUT;
+use crate::protocol::card::{AgentCard, Extension, SkillCard};
+use crate::protocol::error::ProtocolError;
+use crate::protocol::media;
+use crate::syntax;
 
 const SCHEMAS: &str = "https://a2a-protocol.org/extensions/media-type-schemas/v1";
 const USUAL_MODES: [&str; 2] = [media::TEXT, media::JSON];

@@ -10,8 +10,8 @@ use regex_lite::Regex;
 use serde::de::DeserializeOwned;
 use serde_json::{Number, Value};
 
-use crate::model::error::excerpt;
-use crate::model::json::{EXACT, restore_integers};
+use crate::protocol::error::excerpt;
+use crate::protocol::json::{EXACT, restore_integers};
 
 #[derive(Clone, Debug)]
 pub(crate) enum Step {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::skill::Skill;
-use crate::model::card::AgentCard;
+use crate::protocol::card::AgentCard;
 
 /// An agent. [`#[a2a_agent]`](crate::a2a_agent) implements this, and so can you:
 ///

@@ -8,12 +8,12 @@ use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
 use super::check::Checker;
-use super::file::File;
 use super::schema;
-use crate::model::error::{ErrorKind, ProtocolError};
-use crate::model::json;
-use crate::model::message::Message;
-use crate::model::part::{Part, join, readable};
+use crate::handler::file::File;
+use crate::protocol::error::{ErrorKind, ProtocolError};
+use crate::protocol::json;
+use crate::protocol::message::Message;
+use crate::protocol::part::{Part, join, readable};
 
 /// What a handler can take by value. `Kind` is inferred, and keeps the two impls apart.
 #[diagnostic::on_unimplemented(

@@ -10,12 +10,12 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::Value;
 
-use super::file::File;
-use super::reply::{Json, Reply};
 use super::schema;
-use super::turn::Turn;
-use crate::model::error::{BoxError, Result};
-use crate::model::media;
+use crate::error::{BoxError, Result};
+use crate::handler::file::File;
+use crate::handler::reply::{Json, Reply};
+use crate::handler::turn::Turn;
+use crate::protocol::media;
 
 /// A reply, at once or when a stream has been drained.
 pub type Finish<'a> = Either<Ready<Result<Reply>>, BoxFuture<'a, Result<Reply>>>;

@@ -6,11 +6,12 @@ use std::sync::Arc;
 use futures_util::future::BoxFuture;
 
 use super::params::{Args, Params, Signature};
-use super::reply::Reply;
 use super::returns::{IntoReply, Kind, Output};
-use super::turn::Turn;
-use crate::model::card::SkillCard;
-use crate::model::error::{ProtocolError, Result};
+use crate::error::Result;
+use crate::handler::reply::Reply;
+use crate::handler::turn::Turn;
+use crate::protocol::card::SkillCard;
+use crate::protocol::error::ProtocolError;
 
 /// A handler whose arguments have been decoded.
 pub type Call = Box<dyn FnOnce(Turn) -> BoxFuture<'static, Result<Reply>> + Send>;

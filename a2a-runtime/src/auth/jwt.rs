@@ -11,10 +11,10 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::{Auth, Authenticator, Scheme, Secret};
-use crate::agent::caller::Caller;
-use crate::model::error::{Result, describe};
-use crate::model::lock;
+use crate::error::{Result, describe};
+use crate::handler::caller::Caller;
 use crate::outbound;
+use crate::sync::lock;
 
 /// Never a shared secret: a public key must not be usable as one.
 const ALGORITHMS: [Algorithm; 9] = {

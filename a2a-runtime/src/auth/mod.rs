@@ -15,11 +15,12 @@ use futures_util::future::BoxFuture;
 use serde_json::{Value, json};
 use subtle::ConstantTimeEq;
 
-use crate::agent::caller::Caller;
-use crate::agent::journal::report;
-use crate::model::card::AgentCard;
-use crate::model::error::{Error, ErrorKind, ProtocolError, Result, describe};
-use crate::model::limits::MAX_KEY_BYTES;
+use crate::error::{Error, Result, describe};
+use crate::handler::caller::Caller;
+use crate::limits::MAX_KEY_BYTES;
+use crate::protocol::card::AgentCard;
+use crate::protocol::error::{ErrorKind, ProtocolError};
+use crate::task::journal::report;
 
 /// Your own way to tell who is calling. It runs before the body is read.
 ///

@@ -12,12 +12,12 @@ use serde_json::Value;
 use super::error::ClientError;
 use super::rpc::{Client, Link};
 use crate::http::VERSION;
-use crate::model::card::{
+use crate::outbound;
+use crate::protocol::card::{
     AgentCard, Interface, JSON_RPC, OLD_CARD_PATH, WELL_KNOWN_AGENT_CARD_PATH,
 };
-use crate::model::json;
-use crate::model::request::Version;
-use crate::outbound;
+use crate::protocol::json;
+use crate::protocol::request::Version;
 
 const CARD_BYTES: usize = 4 << 20;
 const CARD_TIMEOUT: Duration = Duration::from_secs(20);

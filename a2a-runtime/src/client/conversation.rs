@@ -3,8 +3,8 @@
 use super::error::ClientError;
 use super::events::Events;
 use super::rpc::Client;
-use crate::model::answer::{Answer, Thread};
-use crate::model::message::Message;
+use crate::protocol::answer::{Answer, Thread};
+use crate::protocol::message::Message;
 
 /// A conversation with an agent. It keeps the context's id, and the task's id while that task
 /// waits for an answer.

@@ -2,10 +2,13 @@
 
 use std::fmt;
 
-use crate::model::answer::Answer;
-use crate::model::error::ErrorKind::{Internal, TaskNotFound, Unavailable, UnsupportedOperation};
-use crate::model::error::{BoxError, ProtocolError, chain, describe};
+use crate::error::{BoxError, chain, describe};
 use crate::outbound::TooLarge;
+use crate::protocol::answer::Answer;
+use crate::protocol::error::ErrorKind::{
+    Internal, TaskNotFound, Unavailable, UnsupportedOperation,
+};
+use crate::protocol::error::ProtocolError;
 
 /// Why a call to another agent failed.
 #[derive(Debug)]

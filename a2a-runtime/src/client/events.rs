@@ -9,11 +9,11 @@ use tokio::time::sleep;
 
 use super::error::ClientError;
 use super::rpc::{Client, Source};
-use crate::model::answer::{Answer, Assembly, Thread};
-use crate::model::message::Message;
-use crate::model::part::Part;
-use crate::model::request::Operation;
-use crate::model::task::{Event, Task};
+use crate::protocol::answer::{Answer, Assembly, Thread};
+use crate::protocol::message::Message;
+use crate::protocol::part::Part;
+use crate::protocol::request::Operation;
+use crate::protocol::task::{Event, Task};
 
 const FIRST_POLL: Duration = Duration::from_millis(50);
 const SLOWEST_POLL: Duration = Duration::from_secs(2);

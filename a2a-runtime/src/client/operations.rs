@@ -5,12 +5,12 @@ use serde_json::{Value, json};
 use super::connect::read_card;
 use super::error::ClientError;
 use super::rpc::{Client, read_event};
-use crate::model::answer::{Answer, Assembly};
-use crate::model::card::AgentCard;
-use crate::model::legacy::{NestedPushConfig, Old};
-use crate::model::message::Message;
-use crate::model::request::{ListTasks, Operation, PushConfig, PushPage, TaskPage};
-use crate::model::task::{Event, Task};
+use crate::protocol::answer::{Answer, Assembly};
+use crate::protocol::card::AgentCard;
+use crate::protocol::legacy::{NestedPushConfig, Old};
+use crate::protocol::message::Message;
+use crate::protocol::request::{ListTasks, Operation, PushConfig, PushPage, TaskPage};
+use crate::protocol::task::{Event, Task};
 
 /// Bounds the pages that one listing of webhooks follows.
 const PAGES: usize = 100;

@@ -13,13 +13,13 @@ use super::connect::ClientBuilder;
 use super::error::ClientError;
 use super::events::Events;
 use super::rpc::Client;
-use crate::agent::turn::Turn;
-use crate::model::answer::{Answer, Thread};
-use crate::model::error::Error;
-use crate::model::log::{Fact, state_of};
-use crate::model::message::Message;
-use crate::model::task::{Task, TaskState};
+use crate::error::Error;
+use crate::handler::turn::Turn;
+use crate::log::entry::{Fact, state_of};
 use crate::outbound;
+use crate::protocol::answer::{Answer, Thread};
+use crate::protocol::message::Message;
+use crate::protocol::task::{Task, TaskState};
 
 const FIRST_CONTACT: Duration = Duration::from_secs(3);
 /// Model providers allow 64 characters for `a2a_<name>`.
@@ -54,7 +54,7 @@ impl Remote {
     /// Why it cannot stand beside these others.
     pub(super) fn check(&self, others: &[Self]) -> Result<(), Error> {
         let name = &self.name;
-        if crate::model::syntax::id(name).is_some() || name.len() > LONGEST_NAME {
+        if crate::syntax::id(name).is_some() || name.len() > LONGEST_NAME {
             let allowed = format!(
                 "it becomes a tool's name, so it has 1 to {LONGEST_NAME} ASCII letters, digits, `-` and `_`"
             );
@@ -79,7 +79,7 @@ impl Remote {
 
     /// Its card, once it has been reached.
     #[cfg(feature = "llm")]
-    pub(crate) fn card(&self) -> Option<&crate::model::card::AgentCard> {
+    pub(crate) fn card(&self) -> Option<&crate::protocol::card::AgentCard> {
         self.client.get().map(Client::card)
     }
 }

@@ -8,7 +8,7 @@ use toml::de::{DeTable, DeValue};
 use super::remotes::{Remote, Remotes};
 use super::rpc::Client;
 use crate::environment::variable;
-use crate::model::error::Error;
+use crate::error::Error;
 
 type Node<'a> = Spanned<DeValue<'a>>;
 /// A mistake, with its offset in the file.

@@ -14,12 +14,13 @@ use serde_json::{Value, json};
 use tokio::time::{sleep, timeout};
 
 use super::error::ClientError;
-use crate::model::card::AgentCard;
-use crate::model::error::{CODES, ErrorKind, ProtocolError, excerpt_of};
-use crate::model::request::{Operation, Version};
-use crate::model::task::Event;
-use crate::model::{json, media};
 use crate::outbound;
+use crate::protocol::card::AgentCard;
+use crate::protocol::error::{CODES, ErrorKind, ProtocolError, excerpt_of};
+use crate::protocol::json;
+use crate::protocol::media;
+use crate::protocol::request::{Operation, Version};
+use crate::protocol::task::Event;
 
 const RETRIES: usize = 3;
 

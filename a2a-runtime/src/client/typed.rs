@@ -6,13 +6,13 @@ use serde_json::{Map, Value};
 
 use super::error::ClientError;
 use super::rpc::Client;
-use crate::agent::file::File;
 use crate::agent::params::{Data, Files};
-use crate::agent::reply::{Json, Reply};
-use crate::model::answer::Answer;
-use crate::model::message::Message;
-use crate::model::part::Part;
-use crate::model::task::TaskState;
+use crate::handler::file::File;
+use crate::handler::reply::{Json, Reply};
+use crate::protocol::answer::Answer;
+use crate::protocol::message::Message;
+use crate::protocol::part::Part;
+use crate::protocol::task::TaskState;
 
 /// The arguments of one typed call.
 pub struct Arguments {

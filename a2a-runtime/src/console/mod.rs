@@ -16,10 +16,10 @@ use serde_json::{Value, json};
 
 use crate::auth::Secret;
 use crate::http::{Endpoint, json_response};
-use crate::model::card::WELL_KNOWN_AGENT_CARD_PATH;
-use crate::model::error::excerpt;
-use crate::model::json;
-use crate::model::log::{Scope, TaskLog, last_status};
+use crate::log::entry::{Scope, TaskLog, last_status};
+use crate::protocol::card::WELL_KNOWN_AGENT_CARD_PATH;
+use crate::protocol::error::excerpt;
+use crate::protocol::json;
 
 const BASE: &str = "/_console";
 const RECENT: usize = 50;

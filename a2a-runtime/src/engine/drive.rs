@@ -11,13 +11,13 @@ use tracing::Instrument;
 
 use super::{Engine, Origin, Outcome, measure};
 use crate::agent::catalog::Handler;
-use crate::agent::journal::{Journal, Log};
-use crate::agent::reply::panicked;
-use crate::agent::run::{Run, Start};
 use crate::agent::skill::Call;
-use crate::agent::turn::Turn;
-use crate::model::error::ErrorKind;
-use crate::model::log::{Fact, LogEntry};
+use crate::handler::reply::panicked;
+use crate::handler::run::{Run, Start};
+use crate::handler::turn::Turn;
+use crate::log::entry::{Fact, LogEntry};
+use crate::protocol::error::ErrorKind;
+use crate::task::journal::{Journal, Log};
 
 /// A place among the running tasks.
 pub(super) struct Slot(Arc<Engine>);

@@ -4,12 +4,12 @@ use std::iter;
 use std::sync::Arc;
 
 use super::{Outcome, interrupted};
-use crate::agent::journal::{Journal, Log};
-use crate::model::events::{Events, events, snapshot};
-use crate::model::fold::{View, direct_answer, fold};
-use crate::model::log::{LogEntry, state_of};
-use crate::model::task::Event;
+use crate::log::entry::{LogEntry, state_of};
+use crate::log::events::{Events, events, snapshot};
+use crate::log::fold::{View, direct_answer, fold};
+use crate::protocol::task::Event;
 use crate::store::StoreError;
+use crate::task::journal::{Journal, Log};
 
 /// Waits for something in a task's log, going on with a new journal if another replica's write
 /// ended this one.

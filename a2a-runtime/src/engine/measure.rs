@@ -1,6 +1,6 @@
 //! Counters and histograms, which cost nothing without the `metrics` feature.
 
-use crate::agent::run::Run;
+use crate::handler::run::Run;
 
 #[cfg(not(feature = "metrics"))]
 pub(super) fn turn(_: &Run) -> impl Sized {}

@@ -17,13 +17,13 @@ use std::time::Duration;
 use tokio::sync::Notify;
 
 use self::retries::Retries;
-use crate::agent::caller::Caller;
 use crate::agent::catalog::Catalog;
-use crate::agent::journal::{Journal, Journals};
-use crate::model::error::{ErrorKind, ProtocolError};
-use crate::model::limits::Limits;
-use crate::model::stamp::id_text;
+use crate::handler::caller::Caller;
+use crate::limits::Limits;
+use crate::protocol::error::{ErrorKind, ProtocolError};
+use crate::protocol::timestamp::id_text;
 use crate::store::{Scope, StoreError, TaskId};
+use crate::task::journal::{Journal, Journals};
 
 pub(crate) struct Engine {
     pub(crate) catalog: Arc<Catalog>,

@@ -2,13 +2,13 @@
 
 use super::follow::Follower;
 use super::{Engine, Outcome, history_length, page_size, task_id};
-use crate::agent::caller::Caller;
-use crate::model::error::{ErrorKind, ProtocolError};
-use crate::model::fold::{View, fold};
-use crate::model::log::{Fact, LogEntry, Status, TaskLog, last_status, state_of};
-use crate::model::request::{ListTasks, TaskPage};
-use crate::model::stamp::Timestamp;
-use crate::model::task::{Task, TaskState};
+use crate::handler::caller::Caller;
+use crate::log::entry::{Fact, LogEntry, Status, TaskLog, last_status, state_of};
+use crate::log::fold::{View, fold};
+use crate::protocol::error::{ErrorKind, ProtocolError};
+use crate::protocol::request::{ListTasks, TaskPage};
+use crate::protocol::task::{Task, TaskState};
+use crate::protocol::timestamp::Timestamp;
 use crate::store::{Append, ListQuery, Position, StoreError};
 
 impl Engine {

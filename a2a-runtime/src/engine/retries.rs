@@ -6,10 +6,10 @@ use std::time::Duration;
 use foldhash::HashMap;
 use xxhash_rust::xxh3::Xxh3Default;
 
-use crate::model::json::Metadata;
-use crate::model::message::Message;
-use crate::model::part::Content;
-use crate::model::stamp::{Timestamp, first_id_at};
+use crate::protocol::json::Metadata;
+use crate::protocol::message::Message;
+use crate::protocol::part::Content;
+use crate::protocol::timestamp::{Timestamp, first_id_at};
 use crate::store::{Scope, TaskId};
 
 pub(super) const WINDOW: Duration = Duration::from_secs(600);

@@ -3,13 +3,13 @@
 use serde_json::Value;
 
 use super::Outcome;
-use crate::agent::caller::Caller;
 use crate::agent::catalog::{Catalog, Handler};
-use crate::model::error::{ErrorKind, ProtocolError, excerpt};
-use crate::model::log::Received;
-use crate::model::media;
-use crate::model::message::{Message, SKILL_KEY};
-use crate::model::part::Part;
+use crate::handler::caller::Caller;
+use crate::log::entry::Received;
+use crate::protocol::error::{ErrorKind, ProtocolError, excerpt};
+use crate::protocol::media;
+use crate::protocol::message::{Message, SKILL_KEY};
+use crate::protocol::part::Part;
 
 /// To an anonymous caller a private skill does not exist.
 pub(super) fn choose<'a>(

@@ -5,16 +5,16 @@ use std::sync::atomic::Ordering;
 
 use super::follow::Accepted;
 use super::{Engine, Origin, Outcome, Tapes, history_length, retries, route};
-use crate::agent::caller::Caller;
-use crate::agent::journal::Journal;
-use crate::model::error::{ErrorKind, ProtocolError};
-use crate::model::limits::MAX_KEY_BYTES;
-use crate::model::lock;
-use crate::model::log::{Fact, LogEntry, Received, TaskInfo};
-use crate::model::message::{Message, Role};
-use crate::model::request::SendRequest;
-use crate::model::stamp::{Timestamp, new_id};
+use crate::handler::caller::Caller;
+use crate::limits::MAX_KEY_BYTES;
+use crate::log::entry::{Fact, LogEntry, Received, TaskInfo};
+use crate::protocol::error::{ErrorKind, ProtocolError};
+use crate::protocol::message::{Message, Role};
+use crate::protocol::request::SendRequest;
+use crate::protocol::timestamp::{Timestamp, new_id};
 use crate::store::{Scope, StoreError, TaskId};
+use crate::sync::lock;
+use crate::task::journal::Journal;
 
 /// How often a send starts over when another replica wrote to its task first.
 const ATTEMPTS: usize = 8;

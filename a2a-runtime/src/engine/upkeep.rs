@@ -14,17 +14,17 @@ use tokio::time::{sleep, timeout};
 
 use super::retries::{self, Retries};
 use super::{Engine, Origin, Rules};
-use crate::agent::caller::Caller;
 use crate::agent::catalog::{Catalog, Handler};
-use crate::agent::journal::{Journal, Journals, Log, report};
 use crate::agent::skill::Call;
-use crate::model::error::Error;
-use crate::model::lock;
-use crate::model::log::{Fact, LogEntry, Received, Status, turn_start};
-use crate::model::message::Message;
-use crate::model::stamp::Timestamp;
-use crate::model::task::TaskState;
+use crate::error::Error;
+use crate::handler::caller::Caller;
+use crate::log::entry::{Fact, LogEntry, Received, Status, turn_start};
+use crate::protocol::message::Message;
+use crate::protocol::task::TaskState;
+use crate::protocol::timestamp::Timestamp;
 use crate::store::{Append, Scope, Store, StoreError, TaskId};
+use crate::sync::lock;
+use crate::task::journal::{Journal, Journals, Log, report};
 
 const TICK: Duration = Duration::from_millis(500);
 /// A commit that we gave up on may still land in a shared store, for about this long.

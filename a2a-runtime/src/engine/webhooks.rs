@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use super::follow::Accepted;
 use super::{Engine, Origin, Outcome, page_size};
-use crate::agent::caller::Caller;
-use crate::model::error::{ErrorKind, ProtocolError, excerpt};
-use crate::model::request::{PushConfig, PushPage, SendRequest, Version};
-use crate::model::stamp::id_text;
+use crate::handler::caller::Caller;
+use crate::protocol::error::{ErrorKind, ProtocolError, excerpt};
+use crate::protocol::request::{PushConfig, PushPage, SendRequest, Version};
+use crate::protocol::timestamp::id_text;
 use crate::store::{TaskId, Webhook};
 
 impl Engine {

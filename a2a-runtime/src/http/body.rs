@@ -11,10 +11,11 @@ use tokio::time::timeout;
 
 use super::Endpoint;
 use super::room::{Buffer, Room};
-use crate::model::error::{ErrorKind, ProtocolError, excerpt};
-use crate::model::json::Excess;
-use crate::model::limits::Limits;
-use crate::model::{json, media};
+use crate::limits::Limits;
+use crate::protocol::error::{ErrorKind, ProtocolError, excerpt};
+use crate::protocol::json;
+use crate::protocol::json::Excess;
+use crate::protocol::media;
 
 pub(super) async fn read(endpoint: &Endpoint, body: Body) -> Result<Bytes, ProtocolError> {
     let limits = &endpoint.engine.rules.limits;

@@ -10,9 +10,10 @@ use axum::http::{HeaderValue, StatusCode};
 use axum::response::{IntoResponse, Response};
 
 use super::{Endpoint, json_response, stated_version};
-use crate::model::card::{AgentCard, Interface, JSON_RPC, REST, WELL_KNOWN_AGENT_CARD_PATH};
-use crate::model::request::Version;
-use crate::model::{json, legacy};
+use crate::protocol::card::{AgentCard, Interface, JSON_RPC, REST, WELL_KNOWN_AGENT_CARD_PATH};
+use crate::protocol::json;
+use crate::protocol::legacy;
+use crate::protocol::request::Version;
 
 pub(super) fn serve(endpoint: &Endpoint, request: &Parts) -> Response {
     let Some(card) = endpoint.card(request, false) else {

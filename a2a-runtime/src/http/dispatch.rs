@@ -6,14 +6,14 @@ use serde::de::DeserializeOwned;
 use super::Endpoint;
 use crate::engine::Origin;
 use crate::engine::follow::{Accepted, Follower};
-use crate::model::card::AgentCard;
-use crate::model::error::{ErrorKind, ProtocolError, excerpt};
-use crate::model::json;
-use crate::model::legacy::NestedPushConfig;
-use crate::model::request::{
+use crate::protocol::card::AgentCard;
+use crate::protocol::error::{ErrorKind, ProtocolError, excerpt};
+use crate::protocol::json;
+use crate::protocol::legacy::NestedPushConfig;
+use crate::protocol::request::{
     ListTasks, Operation, PushConfig, PushPage, SendRequest, Target, TaskPage, Version,
 };
-use crate::model::task::{Event, Task};
+use crate::protocol::task::{Event, Task};
 
 /// The parameters of an operation.
 pub(super) enum Params<'a> {

@@ -13,9 +13,9 @@ use serde_json::value::RawValue;
 use super::dispatch::{Answer, Params};
 use super::respond::Form;
 use super::{Endpoint, body, stated_version};
-use crate::model::error::{ErrorKind, ProtocolError, excerpt};
-use crate::model::json;
-use crate::model::request::Operation;
+use crate::protocol::error::{ErrorKind, ProtocolError, excerpt};
+use crate::protocol::json;
+use crate::protocol::request::Operation;
 
 /// The id is repeated in every event of a stream.
 const LONGEST_ID: usize = 1024;

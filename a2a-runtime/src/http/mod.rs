@@ -23,9 +23,9 @@ pub(crate) use self::respond::json_response;
 pub(crate) use self::room::Room;
 use crate::auth::Auth;
 use crate::engine::{Engine, Origin};
-use crate::model::card::{OLD_CARD_PATH, WELL_KNOWN_AGENT_CARD_PATH};
-use crate::model::error::{ErrorKind, ProtocolError, excerpt};
-use crate::model::request::Version;
+use crate::protocol::card::{OLD_CARD_PATH, WELL_KNOWN_AGENT_CARD_PATH};
+use crate::protocol::error::{ErrorKind, ProtocolError, excerpt};
+use crate::protocol::request::Version;
 
 pub(crate) const VERSION: HeaderName = HeaderName::from_static("a2a-version");
 pub(crate) const EXTENSIONS: HeaderName = HeaderName::from_static("a2a-extensions");

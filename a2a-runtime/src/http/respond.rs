@@ -17,12 +17,13 @@ use super::dispatch::{Answer, Payload};
 use super::room::Room;
 use super::{EXTENSIONS, Endpoint, OLD_EXTENSIONS};
 use crate::engine::follow::Follower;
-use crate::model::error::{ErrorKind, ProtocolError};
-use crate::model::legacy::{Old, OldEvent, merged_card};
-use crate::model::part::Part;
-use crate::model::request::Version;
-use crate::model::task::{Event, Task};
-use crate::model::{json, media};
+use crate::protocol::error::{ErrorKind, ProtocolError};
+use crate::protocol::json;
+use crate::protocol::legacy::{Old, OldEvent, merged_card};
+use crate::protocol::media;
+use crate::protocol::part::Part;
+use crate::protocol::request::Version;
+use crate::protocol::task::{Event, Task};
 
 /// Python's clients give up after 5 s of silence.
 const KEEP_ALIVE: Duration = Duration::from_secs(2);

@@ -14,9 +14,9 @@ use serde_json::Value;
 use super::dispatch::{Answer, Params};
 use super::respond::Form;
 use super::{Endpoint, body, stated_version};
-use crate::model::error::{ErrorKind, ProtocolError};
-use crate::model::json::{self, Metadata};
-use crate::model::request::{Operation, Version};
+use crate::protocol::error::{ErrorKind, ProtocolError};
+use crate::protocol::json::{self, Metadata};
+use crate::protocol::request::{Operation, Version};
 
 #[derive(Clone, Copy)]
 enum Resource {

@@ -9,12 +9,13 @@ use serde_json::json;
 use super::context::{Budget, recall};
 use super::model::{Completion, Llm, Prompt, PromptMessage, Tokens, ToolCall};
 use super::tools::{Tool, Tools};
-use crate::agent::journal::report;
-use crate::agent::reply::Rejected;
-use crate::agent::turn::Turn;
-use crate::model::error::{Error, describe, excerpt};
-use crate::model::json;
-use crate::model::log::Fact;
+use crate::error::{Error, describe};
+use crate::handler::reply::Rejected;
+use crate::handler::turn::Turn;
+use crate::log::entry::Fact;
+use crate::protocol::error::excerpt;
+use crate::protocol::json;
+use crate::task::journal::report;
 
 impl Llm {
     /// Answers this turn from its conversation. Await the chat to stream the answer to the caller.

@@ -1,11 +1,11 @@
 //! From a tape to a prompt.
 
 use super::model::{PromptMessage, ToolCall};
-use crate::agent::file::File;
-use crate::agent::tape::Tape;
-use crate::model::error::Error;
-use crate::model::media;
-use crate::model::transcript::{Entry, EntryKind};
+use crate::error::Error;
+use crate::handler::file::File;
+use crate::handler::tape::Tape;
+use crate::log::transcript::{Entry, EntryKind};
+use crate::protocol::media;
 
 /// What a file counts for, since an image's tokens do not follow its bytes.
 const FILE_COST: usize = 4 << 10;

@@ -6,9 +6,9 @@ use std::sync::Arc;
 use futures_util::future::BoxFuture;
 use serde_json::Value;
 
-use crate::agent::file::File;
-use crate::agent::turn::Turn;
-use crate::model::error::{Error, Result};
+use crate::error::{Error, Result};
+use crate::handler::file::File;
+use crate::handler::turn::Turn;
 
 /// A language model. Implement it for another provider, or to script one in a test:
 ///

@@ -10,12 +10,14 @@ use serde_json::{Map, Value, json};
 use tokio::time::{sleep, timeout};
 
 use super::model::{Completion, Llm, Model, Prompt, PromptMessage, Tokens, ToolCall};
-use crate::agent::file::File;
 use crate::environment::variable;
-use crate::model::error::{BoxError, Error, Result, describe, excerpt_of};
-use crate::model::part::to_base64;
-use crate::model::{json, media};
+use crate::error::{BoxError, Error, Result, describe};
+use crate::handler::file::File;
 use crate::outbound;
+use crate::protocol::error::excerpt_of;
+use crate::protocol::json;
+use crate::protocol::media;
+use crate::protocol::part::to_base64;
 
 const OPENAI: &str = "https://api.openai.com/v1";
 const REPLY_BYTES: usize = 16 << 20;

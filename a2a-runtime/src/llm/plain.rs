@@ -4,7 +4,7 @@ use schemars::Schema;
 use schemars::transform::transform_subschemas;
 use serde_json::{Value, json};
 
-use crate::model::json::EXACT;
+use crate::protocol::json::EXACT;
 
 pub(super) fn plain(schema: &Value) -> Value {
     let mut schema = Schema::try_from(schema.clone()).unwrap_or_default();

@@ -4,11 +4,12 @@ use serde_json::{Value, json};
 
 use super::model::ToolSpec;
 use super::tools::{Tool, Tools};
-use crate::agent::reply::Rejected;
-use crate::agent::turn::Turn;
 use crate::client::{ClientError, Remote, Remotes};
-use crate::model::error::{BoxError, Error, Result, chain, excerpt_of};
-use crate::model::task::TaskState;
+use crate::error::{BoxError, Error, Result, chain};
+use crate::handler::reply::Rejected;
+use crate::handler::turn::Turn;
+use crate::protocol::error::excerpt_of;
+use crate::protocol::task::TaskState;
 
 /// OpenAI's limit for some of its models.
 const LONGEST_DESCRIPTION: usize = 1000;

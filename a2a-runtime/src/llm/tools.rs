@@ -11,9 +11,9 @@ use super::model::ToolSpec;
 use super::plain::plain;
 use crate::agent::catalog::{Catalog, Handler};
 use crate::agent::definition::Agent;
-use crate::agent::reply::{Rejected, panicked};
-use crate::agent::turn::Turn;
-use crate::model::error::{Error, Result};
+use crate::error::{Error, Result};
+use crate::handler::reply::{Rejected, panicked};
+use crate::handler::turn::Turn;
 
 /// Something that a model can call. A `Rejected` is told to the model; other errors are logged.
 pub struct Tool {

@@ -16,7 +16,7 @@ use tokio::time::timeout;
 
 #[cfg(any(feature = "client", feature = "llm"))]
 pub(crate) use self::streams::{backoff, events, is_event_stream, retry_after};
-use crate::model::error::{BoxError, Error};
+use crate::error::{BoxError, Error};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 

@@ -11,8 +11,8 @@ use reqwest::Response;
 use reqwest::header::{CONTENT_TYPE, RETRY_AFTER};
 
 use super::{TooLarge, next_chunk};
-use crate::model::error::{BoxError, Error};
-use crate::model::media;
+use crate::error::{BoxError, Error};
+use crate::protocol::media;
 
 const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(30);
 

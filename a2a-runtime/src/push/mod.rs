@@ -12,18 +12,21 @@ use tokio::sync::Semaphore;
 use tokio::time::timeout;
 
 use self::guard::{Guard, NOT_PUBLIC};
-use crate::agent::journal::{Journals, report};
 use crate::engine::Engine;
-use crate::model::error::{BoxError, Error, ProtocolError, describe};
-use crate::model::events::{events, streamed_text};
-use crate::model::fold::{View, fold};
-use crate::model::legacy::Old;
-use crate::model::limits::MAX_KEY_BYTES;
-use crate::model::log::{Fact, LogEntry, TaskLog, state_of};
-use crate::model::request::PushConfig;
-use crate::model::{json, lock, media};
+use crate::error::{BoxError, Error, describe};
+use crate::limits::MAX_KEY_BYTES;
+use crate::log::entry::{Fact, LogEntry, TaskLog, state_of};
+use crate::log::events::{events, streamed_text};
+use crate::log::fold::{View, fold};
 use crate::outbound;
+use crate::protocol::error::ProtocolError;
+use crate::protocol::json;
+use crate::protocol::legacy::Old;
+use crate::protocol::media;
+use crate::protocol::request::PushConfig;
 use crate::store::{Claim, StoreError};
+use crate::sync::lock;
+use crate::task::journal::{Journals, report};
 
 const DELIVERY_TIMEOUT: Duration = Duration::from_secs(10);
 /// Longer than a delivery, so that a webhook has one sender at a time.

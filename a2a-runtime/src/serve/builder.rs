@@ -6,8 +6,8 @@ use std::time::Duration;
 use super::settings::Candidate;
 use crate::agent::definition::{IntoAgent, Settings};
 use crate::auth::Auth;
-use crate::model::card::{AgentCard, Extension, Provider};
-use crate::model::limits::Limits;
+use crate::limits::Limits;
+use crate::protocol::card::{AgentCard, Extension, Provider};
 use crate::store::StoreChoice;
 
 /// Serves an agent, or an `Arc` of one. End the builder with `.await`, [`bind`](Serve::bind) or

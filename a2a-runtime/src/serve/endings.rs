@@ -18,8 +18,8 @@ use super::mounted::Mounted;
 use crate::agent::definition::IntoAgent;
 use crate::engine::Tapes;
 use crate::environment::variable;
-use crate::model::card::WELL_KNOWN_AGENT_CARD_PATH;
-use crate::model::error::Error;
+use crate::error::Error;
+use crate::protocol::card::WELL_KNOWN_AGENT_CARD_PATH;
 
 /// A server that runs in the background, until [`shutdown`](Self::shutdown) or the end of the
 /// tokio runtime.

@@ -25,9 +25,9 @@ use tokio_io_timeout::TimeoutWriter;
 use tower_service::Service;
 
 use super::mounted::Mounted;
+use crate::error::Error;
 use crate::http::health;
-use crate::model::error::Error;
-use crate::model::limits::Limits;
+use crate::limits::Limits;
 
 const BACKLOG: u32 = 4096;
 /// For the last answers to be written, once the engines have stopped.

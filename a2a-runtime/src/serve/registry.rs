@@ -9,7 +9,7 @@ use futures_util::future::BoxFuture;
 use super::settings::Candidate;
 use crate::agent::definition::Agent;
 use crate::agent::skill::Skill;
-use crate::model::error::{BoxError, Error, Result};
+use crate::error::{BoxError, Error, Result};
 
 /// The skills of one `#[a2a_skills]` block.
 pub struct SkillBlock {

@@ -6,9 +6,9 @@ use crate::agent::catalog::Catalog;
 use crate::agent::definition::{Agent, Settings};
 use crate::engine::{Rules, Tapes};
 use crate::environment::variable;
-use crate::model::error::Error;
-use crate::model::limits::{Limits, MAX_JSON_DEPTH};
-use crate::model::syntax;
+use crate::error::Error;
+use crate::limits::{Limits, MAX_JSON_DEPTH};
+use crate::syntax;
 
 /// An agent that is to be served.
 pub struct Candidate {

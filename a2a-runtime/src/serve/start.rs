@@ -16,10 +16,10 @@ use crate::agent::catalog::Catalog;
 use crate::auth::Auth;
 use crate::engine::{Engine, Rules};
 use crate::environment::variable;
+use crate::error::Error;
 use crate::http::{EXTENSIONS, Endpoint, OLD_EXTENSIONS, Room};
-use crate::model::error::Error;
-use crate::model::syntax;
 use crate::store::{self, Store, StoreChoice};
+use crate::syntax;
 
 /// One agent with all its settings settled.
 struct Plan {

@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use super::Store;
 use super::memory::Memory;
-use crate::model::error::Error;
-use crate::model::limits::Limits;
+use crate::error::Error;
+use crate::limits::Limits;
 
 /// A store: `"memory"`, the path of a SQLite file, a `postgres://` URL, or an `Arc` of your own.
 #[derive(Clone)]

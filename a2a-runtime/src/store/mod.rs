@@ -18,10 +18,10 @@ use tokio::sync::broadcast;
 use uuid::Uuid;
 
 pub use self::choice::{StoreChoice, open};
-pub use crate::model::log::{LogEntry, Record, Scope, TaskInfo, TaskLog};
-use crate::model::request::PushConfig;
-use crate::model::stamp::Timestamp;
-use crate::model::task::TaskState;
+pub use crate::log::entry::{LogEntry, Record, Scope, TaskInfo, TaskLog};
+use crate::protocol::request::PushConfig;
+use crate::protocol::task::TaskState;
+use crate::protocol::timestamp::Timestamp;
 
 /// A task's id.
 pub type TaskId = Uuid;

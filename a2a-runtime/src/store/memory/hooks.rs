@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use super::tasks::{Hook, Tasks};
-use crate::model::json;
-use crate::model::stamp::Timestamp;
+use crate::protocol::json;
+use crate::protocol::timestamp::Timestamp;
 use crate::store::{Claim, Scope, StoreError, TaskId, Webhook};
 
 impl Tasks {

@@ -12,10 +12,10 @@ use super::{
     Append, Claim, ListQuery, Pending, Position, Scope, Store, StoreError, TaskId, TaskInfo,
     TaskLog, Webhook,
 };
-use crate::model::lock;
-use crate::model::request::PushConfig;
-use crate::model::stamp::Timestamp;
-use crate::model::task::TaskState;
+use crate::protocol::request::PushConfig;
+use crate::protocol::task::TaskState;
+use crate::protocol::timestamp::Timestamp;
+use crate::sync::lock;
 
 pub(super) struct Memory {
     tasks: Mutex<Tasks>,

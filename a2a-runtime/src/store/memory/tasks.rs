@@ -4,9 +4,9 @@ use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 
-use crate::model::log::last_status;
-use crate::model::stamp::Timestamp;
-use crate::model::task::TaskState;
+use crate::log::entry::last_status;
+use crate::protocol::task::TaskState;
+use crate::protocol::timestamp::Timestamp;
 use crate::store::{
     Append, Claim, LogEntry, Position, Scope, StoreError, TaskId, TaskInfo, TaskLog,
 };

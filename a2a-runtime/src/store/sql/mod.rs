@@ -59,8 +59,8 @@ trait Database: Send + Sync + 'static {
 
 struct SqlStore<D>(D);
 
-fn too_new(place: &str, found: i64, known: usize) -> crate::model::error::Error {
-    crate::model::error::Error::new(format!(
+fn too_new(place: &str, found: i64, known: usize) -> crate::error::Error {
+    crate::error::Error::new(format!(
         "the store {place} has format version {found}, and this program reads up to {known}; use a newer a2a-runtime. Nothing was changed"
     ))
 }

@@ -16,7 +16,7 @@ use tokio_postgres::{Client, Config};
 use super::postgres_link::Link;
 use super::rows::{AppendRows, Cell, EntryRow, Row, cells, owner};
 use super::{Database, SqlStore, TABLES, postgres_tls, too_new};
-use crate::model::error::{BoxError, Error, describe};
+use crate::error::{BoxError, Error, describe};
 use crate::store::{Pending, Store, StoreError, TaskId};
 
 /// Each item takes the format one version up.

@@ -9,10 +9,10 @@ use tokio::time::{sleep, timeout};
 use tokio_postgres::{AsyncMessage, Client, Config};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
-use crate::model::error::{BoxError, describe};
-use crate::model::lock;
-use crate::model::stamp::{fresh_id, micros};
+use crate::error::{BoxError, describe};
+use crate::protocol::timestamp::{fresh_id, micros};
 use crate::store::TaskId;
+use crate::sync::lock;
 
 const LEASE: Duration = Duration::from_secs(10);
 const RENEWAL: Duration = Duration::from_secs(2);

@@ -11,7 +11,7 @@ use tokio_postgres::Config;
 use tokio_postgres::config::SslMode;
 use tokio_postgres_rustls::MakeRustlsConnect;
 
-use crate::model::error::BoxError;
+use crate::error::BoxError;
 
 /// Reads what follows `postgres://`. tokio-postgres knows neither `verify-full` nor `sslrootcert`.
 pub(super) fn configure(address: &str) -> Result<(Config, MakeRustlsConnect), BoxError> {

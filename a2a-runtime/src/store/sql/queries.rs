@@ -8,9 +8,9 @@ use tokio::sync::broadcast;
 
 use super::rows::{Cell, Row, cells, log_columns, logs, owner, to_json};
 use super::{Database, SqlStore, UNFINISHED};
-use crate::model::log::last_status;
-use crate::model::request::PushConfig;
-use crate::model::stamp::{Timestamp, first_id_at, id_text, micros};
+use crate::log::entry::last_status;
+use crate::protocol::request::PushConfig;
+use crate::protocol::timestamp::{Timestamp, first_id_at, id_text, micros};
 use crate::store::{
     Append, Claim, ListQuery, Pending, Position, Scope, Store, StoreError, TaskId, TaskInfo,
     TaskLog, Webhook,

@@ -5,9 +5,9 @@ use std::sync::Arc;
 
 use serde::de::DeserializeOwned;
 
-use crate::model::json;
-use crate::model::log::last_status;
-use crate::model::stamp::{Timestamp, id_text};
+use crate::log::entry::last_status;
+use crate::protocol::json;
+use crate::protocol::timestamp::{Timestamp, id_text};
 use crate::store::{Append, LogEntry, Scope, StoreError, TaskId, TaskInfo, TaskLog};
 
 #[derive(Clone, Debug)]

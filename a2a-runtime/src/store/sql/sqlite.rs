@@ -13,9 +13,9 @@ use tokio::sync::oneshot;
 
 use super::rows::{AppendRows, Cell, Row, owner};
 use super::{Database, SqlStore, sqlite_file};
-use crate::model::error::Error;
-use crate::model::lock;
+use crate::error::Error;
 use crate::store::{Pending, Store, StoreError};
+use crate::sync::lock;
 
 const READERS: usize = 2;
 /// Bounds how long the first write of a group waits for the last.

@@ -8,7 +8,7 @@ use std::time::Duration;
 use rusqlite::{Connection, OpenFlags};
 
 use super::{TABLES, too_new};
-use crate::model::error::{BoxError, Error};
+use crate::error::{BoxError, Error};
 
 /// "A2A" and a zero, in the file's header.
 const APPLICATION_ID: i64 = 0x4132_4100;

@@ -15,11 +15,11 @@ use tokio::runtime::Handle;
 use tokio::sync::Notify;
 
 use super::weak_map::WeakMap;
-use crate::model::lock;
-use crate::model::log::{Fact, LogEntry, Scope, TaskInfo, state_of};
-use crate::model::stamp::Timestamp;
-use crate::model::task::TaskState;
+use crate::log::entry::{Fact, LogEntry, Scope, TaskInfo, state_of};
+use crate::protocol::task::TaskState;
+use crate::protocol::timestamp::Timestamp;
 use crate::store::{Append, Store, StoreError, TaskId};
+use crate::sync::lock;
 
 /// Chunks that wait for the same commit are joined, up to this size.
 const JOINED_BYTES: usize = 64 << 10;

@@ -6,11 +6,11 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use uuid::Uuid;
 
-use super::json::{self, Metadata};
-use super::message::{Artifact, Message};
-use super::part::Part;
-use super::stamp::Timestamp;
-use super::task::TaskState;
+use crate::protocol::json::{self, Metadata};
+use crate::protocol::message::{Artifact, Message};
+use crate::protocol::part::Part;
+use crate::protocol::task::TaskState;
+use crate::protocol::timestamp::Timestamp;
 
 /// Whose a row is. Every read is limited to one scope.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]

@@ -4,7 +4,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::json::{self, Metadata};
 use super::part::{Part, readable};
-use super::stamp;
+use super::timestamp;
 
 /// Who sent a message.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -81,7 +81,7 @@ impl Message {
     pub fn new(parts: impl IntoIterator<Item = Part>) -> Self {
         let parts = parts.into_iter().collect();
         Self {
-            message_id: stamp::fresh_id(),
+            message_id: timestamp::fresh_id(),
             role: Role::User,
             parts,
             ..Self::default()

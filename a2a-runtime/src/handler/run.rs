@@ -5,18 +5,18 @@ use std::sync::{Arc, Mutex, OnceLock};
 use std::time::{Duration, Instant};
 
 use super::caller::Caller;
-use super::journal::{Journal, Log, report};
 use super::reply::{Rejected, Reply};
-use crate::model::error::{BoxError, Error, describe};
-use crate::model::events::streamed_text;
-use crate::model::json::RESERVED;
-use crate::model::lock;
-use crate::model::log::{Fact, LogEntry, Received, Status, turn_start};
-use crate::model::message::Message;
-use crate::model::part::Part;
-use crate::model::stamp::id_text;
-use crate::model::task::TaskState;
+use crate::error::{BoxError, Error, describe};
+use crate::log::entry::{Fact, LogEntry, Received, Status, turn_start};
+use crate::log::events::streamed_text;
+use crate::protocol::json::RESERVED;
+use crate::protocol::message::Message;
+use crate::protocol::part::Part;
+use crate::protocol::task::TaskState;
+use crate::protocol::timestamp::id_text;
 use crate::store::StoreError;
+use crate::sync::lock;
+use crate::task::journal::{Journal, Log, report};
 
 /// A handler waits for the store once this much of its output is uncommitted.
 const BACKLOG_BYTES: usize = 1 << 20;
@@ -142,7 +142,7 @@ impl Run {
             let id = id_text(self.journal.info.id);
             let message = self
                 .received()
-                .map(|it| crate::model::fold::addressed(&it.message, &id, &self.journal.info));
+                .map(|it| crate::log::fold::addressed(&it.message, &id, &self.journal.info));
             Box::new((id, message.unwrap_or_default()))
         })
     }

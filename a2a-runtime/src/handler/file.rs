@@ -2,7 +2,7 @@
 
 use bytes::Bytes;
 
-use crate::model::part::{Content, Part};
+use crate::protocol::part::{Content, Part};
 
 /// A file that a caller sent or a handler returns: either its bytes or its address.
 #[derive(Clone, Debug, PartialEq)]

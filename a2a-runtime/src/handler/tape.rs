@@ -8,10 +8,10 @@ use futures_util::future::BoxFuture;
 use serde::Serialize;
 
 use super::run::Run;
-use crate::model::error::Error;
-use crate::model::log::{Fact, LogEntry, TaskLog, state_of, turn_start};
-use crate::model::stamp::Timestamp;
-use crate::model::transcript::{Entry, EntryKind, transcript};
+use crate::error::Error;
+use crate::log::entry::{Fact, LogEntry, TaskLog, state_of, turn_start};
+use crate::log::transcript::{Entry, EntryKind, transcript};
+use crate::protocol::timestamp::Timestamp;
 use crate::store::Position;
 
 const FIRST_PAGE: usize = 16;

@@ -3,11 +3,11 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use super::log::{Fact, LogEntry, TaskInfo, text_artifact};
-use super::message::{Artifact, Message};
-use super::part::{Content, Part};
-use super::stamp::id_text;
-use super::task::{Task, TaskState, TaskStatus};
+use super::entry::{Fact, LogEntry, TaskInfo, text_artifact};
+use crate::protocol::message::{Artifact, Message};
+use crate::protocol::part::{Content, Part};
+use crate::protocol::task::{Task, TaskState, TaskStatus};
+use crate::protocol::timestamp::id_text;
 
 /// How much of a task is wanted.
 #[derive(Clone, Copy)]

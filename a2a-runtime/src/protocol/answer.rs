@@ -2,12 +2,12 @@
 
 use serde::de::DeserializeOwned;
 
-use super::error::Error;
-use super::fold::Artifacts;
 use super::json;
 use super::message::{Artifact, Message, Role};
 use super::part::{Part, join};
 use super::task::{Event, Task, TaskState, TaskStatus};
+use crate::error::Error;
+use crate::log::fold::Artifacts;
 
 /// The outcome of a turn: a result, a question, or the reason for a failure.
 #[derive(Clone, Debug, PartialEq)]

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex, MutexGuard, Weak};
 use foldhash::HashMap;
 use uuid::Uuid;
 
-use crate::model::lock;
+use crate::sync::lock;
 
 const SHARDS: usize = 16;
 

@@ -5,12 +5,12 @@ use std::{io, iter};
 
 use serde::Serialize;
 
+use super::entry::{Fact, LogEntry, TaskInfo, text_artifact};
 use super::fold::{self, View};
-use super::log::{Fact, LogEntry, TaskInfo, text_artifact};
-use super::message::Artifact;
-use super::part::{Content, Part};
-use super::stamp::id_text;
-use super::task::{ArtifactUpdate, Event, StatusUpdate, Task};
+use crate::protocol::message::Artifact;
+use crate::protocol::part::{Content, Part};
+use crate::protocol::task::{ArtifactUpdate, Event, StatusUpdate, Task};
+use crate::protocol::timestamp::id_text;
 
 /// The JS client refuses an event of 4 MiB. This leaves room for the envelope under 3 MiB.
 const EVENT_BYTES: usize = (3 << 20) - (16 << 10);

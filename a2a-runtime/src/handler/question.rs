@@ -3,12 +3,12 @@
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use super::check::{Checker, Misfit};
-use crate::model::json;
-use crate::model::log::{Question, Status};
-use crate::model::message::Message;
-use crate::model::part::Part;
-use crate::model::task::TaskState;
+use crate::agent::check::{Checker, Misfit};
+use crate::log::entry::{Question, Status};
+use crate::protocol::json;
+use crate::protocol::message::Message;
+use crate::protocol::part::Part;
+use crate::protocol::task::TaskState;
 
 pub(crate) const STRUCTURED_INPUT: &str =
     "https://github.com/a2aproject/experimental-ext-structured-input/tree/main/v1";

@@ -9,12 +9,12 @@ use super::file::File;
 use super::reply::Reply;
 use super::run::Run;
 use super::tape::Tape;
-use crate::model::error::Error;
-use crate::model::json::Metadata;
-use crate::model::log::{Fact, Status};
-use crate::model::message::Message;
-use crate::model::part::{Part, readable};
-use crate::model::task::TaskState;
+use crate::error::Error;
+use crate::log::entry::{Fact, Status};
+use crate::protocol::json::Metadata;
+use crate::protocol::message::Message;
+use crate::protocol::part::{Part, readable};
+use crate::protocol::task::TaskState;
 
 /// One call of a handler. It is cheap to clone and can move to another task or thread; writing
 /// through it after the turn has ended is an error.

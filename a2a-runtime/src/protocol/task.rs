@@ -6,7 +6,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::json::{self, Metadata};
 use super::message::{Artifact, Message};
-use super::stamp::Timestamp;
+use super::timestamp::Timestamp;
 
 /// Where a task stands.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

@@ -6,8 +6,8 @@ use serde::{Deserialize, Serialize};
 
 use super::json::{self, Metadata};
 use super::message::Message;
-use super::stamp::Timestamp;
 use super::task::{Task, TaskState};
+use super::timestamp::Timestamp;
 
 #[derive(Default, Deserialize)]
 #[serde(default)]

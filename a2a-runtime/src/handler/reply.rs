@@ -8,9 +8,9 @@ use std::ops::Deref;
 use serde::Serialize;
 
 use super::file::File;
-use crate::model::error::{BoxError, chain};
-use crate::model::part::Part;
-use crate::model::task::TaskState;
+use crate::error::{BoxError, chain};
+use crate::protocol::part::Part;
+use crate::protocol::task::TaskState;
 
 /// A result of several parts, a question, or a direct message.
 ///

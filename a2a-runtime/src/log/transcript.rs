@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
-use super::log::{Fact, LogEntry, TaskInfo};
-use super::part::{Content, Part, readable};
-use super::stamp::{Timestamp, id_text};
-use super::task::TaskState;
+use super::entry::{Fact, LogEntry, TaskInfo};
+use crate::protocol::part::{Content, Part, readable};
+use crate::protocol::task::TaskState;
+use crate::protocol::timestamp::{Timestamp, id_text};
 
 /// What an [`Entry`] of a tape is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -43,7 +43,7 @@ impl Default for Limits {
     fn default() -> Self {
         Self {
             request_bytes: 16 * MIB,
-            decoded_bytes: super::json::DECODED_BYTES,
+            decoded_bytes: crate::protocol::json::DECODED_BYTES,
             upload_bytes: 256 * MIB,
             download_bytes: 256 * MIB,
             json_depth: 128,

@@ -9,13 +9,14 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::check::Checker;
+use super::question;
 use super::reply::Rejected;
 use super::turn::Turn;
-use super::{question, schema};
-use crate::model::error::{Error, Result, describe};
-use crate::model::log::{Fact, LogEntry, Question, Status, StepOutcome};
-use crate::model::stamp::id_text;
+use crate::agent::check::Checker;
+use crate::agent::schema;
+use crate::error::{Error, Result, describe};
+use crate::log::entry::{Fact, LogEntry, Question, Status, StepOutcome};
+use crate::protocol::timestamp::id_text;
 
 /// Lets a handler ask questions and go on with the answers, across restarts and replicas.
 ///

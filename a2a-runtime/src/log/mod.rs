@@ -1,0 +1,6 @@
+//! Floor 0: the entries of a task's log, and their views. No I/O.
+
+pub(crate) mod entry;
+pub(crate) mod events;
+pub(crate) mod fold;
+pub(crate) mod transcript;

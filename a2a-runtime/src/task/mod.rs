@@ -1,0 +1,4 @@
+//! Floor 2: the only writer of a task's log.
+
+pub(crate) mod journal;
+mod weak_map;
