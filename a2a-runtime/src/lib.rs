@@ -58,6 +58,7 @@ mod outbound;
 mod protocol;
 #[cfg(feature = "push")]
 mod push;
+mod report;
 mod serve;
 pub mod store;
 mod sync;

@@ -146,7 +146,7 @@ pub fn blocking(
 
 /// Finishes on the handler's own thread, since a stream that it returned may borrow from there.
 pub fn block_on(turn: &Turn, finish: impl Future<Output = Result<Reply>>) -> Result<Reply> {
-    turn.run().journal.journals.runtime.block_on(async {
+    turn.run().journal.tasks.runtime.block_on(async {
         tokio::select! {
             biased;
             reply = finish => reply,

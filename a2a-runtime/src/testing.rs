@@ -24,27 +24,27 @@ use std::fmt;
 use std::sync::Arc;
 
 use crate::agent::definition::IntoAgent;
+use crate::engine::CallContext;
 use crate::engine::Engine;
-use crate::engine::Origin;
 use crate::engine::follow::Accepted;
 use crate::error::Error;
 use crate::handler::caller::Caller;
 use crate::limits::Limits;
-use crate::log::entry::{Fact, TaskLog};
+use crate::log::entry::{Record, TaskLog};
 use crate::log::transcript::{Entry, transcript};
 use crate::protocol::answer::{Answer, Assembly, Thread};
 use crate::protocol::error::ProtocolError;
 use crate::protocol::message::Message;
 use crate::protocol::request::SendRequest;
 use crate::protocol::task::{Event, TaskState};
-use crate::serve::settings::{Candidate, rules};
+use crate::serve::settings::{Candidate, config};
 use crate::store;
 
 /// One conversation with an agent that runs on the real engine and a memory store. The
 /// environment's settings are not read.
 pub struct TestAgent {
     engine: Arc<Engine>,
-    origin: Origin,
+    origin: CallContext,
     thread: Thread,
     /// The conversation's tasks, oldest first.
     tasks: Vec<String>,
@@ -59,12 +59,16 @@ impl TestAgent {
         } = Candidate::new(&agent.into_agent());
         catalog.resolve();
         catalog.validate()?;
-        let rules = rules(&settings, Limits::default(), true)?;
-        let engine =
-            Engine::launch(catalog, store::open("memory", &rules.limits).await?, rules).await?;
+        let config = config(&settings, Limits::default(), true)?;
+        let engine = Engine::launch(
+            catalog,
+            store::open("memory", &config.limits).await?,
+            config,
+        )
+        .await?;
         Ok(Self {
             engine,
-            origin: Origin::default(),
+            origin: CallContext::default(),
             thread: Thread::default(),
             tasks: Vec::new(),
         })
@@ -72,7 +76,7 @@ impl TestAgent {
 
     /// A new conversation with the same agent and store, as this caller.
     pub fn as_caller(&self, caller: impl Into<Caller>) -> Self {
-        let origin = Origin {
+        let origin = CallContext {
             caller: caller.into(),
             traceparent: None,
         };
@@ -133,8 +137,8 @@ impl TestAgent {
         Ok(logs
             .iter()
             .rev()
-            .find_map(|log| match &log.entries.last()?.record.0 {
-                Fact::Status(status) if status.state == TaskState::Failed => status
+            .find_map(|log| match &log.entries.last()?.record {
+                Record::Status(status) if status.state == TaskState::Failed => status
                     .cause
                     .clone()
                     .or_else(|| Some(status.message.as_ref()?.text())),

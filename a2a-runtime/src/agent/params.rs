@@ -219,7 +219,7 @@ impl Signature {
                 .any(|part| part.is_file() && part.readable().is_none())
         {
             return Err(ErrorKind::ContentTypeNotSupported
-                .says("the skill takes a file only as inline text"));
+                .with_message("the skill takes a file only as inline text"));
         }
         let text = || match self.takes_files() {
             true => join(

@@ -20,7 +20,7 @@ use crate::handler::caller::Caller;
 use crate::limits::MAX_KEY_BYTES;
 use crate::protocol::card::AgentCard;
 use crate::protocol::error::{ErrorKind, ProtocolError};
-use crate::task::journal::report;
+use crate::report::report;
 
 /// Your own way to tell who is calling. It runs before the body is read.
 ///
@@ -196,7 +196,7 @@ impl Auth {
         let cause = match self.authenticator.check(request).await {
             Ok(Some(caller)) if has_sound_id(&caller) => return Ok(caller),
             Ok(Some(_)) | Ok(None) => {
-                return Err(ErrorKind::Unauthenticated.says(match &self.scheme {
+                return Err(ErrorKind::Unauthenticated.with_message(match &self.scheme {
                     Scheme::Bearer => {
                         "the request needs a valid token in `Authorization: Bearer …`".into()
                     }
@@ -208,7 +208,8 @@ impl Auth {
             Err(error) => describe(&*error),
         };
         report(agent, None, "cannot check a credential", &cause);
-        Err(ErrorKind::Unavailable.says("credentials cannot be checked now; try again later"))
+        Err(ErrorKind::Unavailable
+            .with_message("credentials cannot be checked now; try again later"))
     }
 
     pub(crate) fn challenge(&self) -> HeaderValue {

@@ -54,7 +54,7 @@ impl ClientError {
     }
 
     /// Whether asking again later may help.
-    pub(super) fn is_passing(&self) -> bool {
+    pub(super) fn is_retryable(&self) -> bool {
         match self {
             Self::Transport(_) | Self::Status(429 | 500..) => true,
             Self::Refused(refusal) => matches!(refusal.kind, Internal | Unavailable),

@@ -172,7 +172,7 @@ impl<'a> Events<'a> {
         let came_late =
             |error: &ClientError| was_resumed && matches!(error, ClientError::Refused(_));
         match broke {
-            Some(error) if task.id.is_empty() || !(error.is_passing() || came_late(&error)) => {
+            Some(error) if task.id.is_empty() || !(error.is_retryable() || came_late(&error)) => {
                 return Err(error);
             }
             None if task.status.state.is_settled() && (!self.has_gap || task.id.is_empty()) => {
@@ -209,7 +209,7 @@ impl<'a> Events<'a> {
             sleep(self.pause).await;
             self.pause = (self.pause * 2).clamp(FIRST_POLL, SLOWEST_POLL);
             match self.client.get(&self.assembly.task.id).await {
-                Err(error) if error.is_passing() && failures < FAILED_POLLS => failures += 1,
+                Err(error) if error.is_retryable() && failures < FAILED_POLLS => failures += 1,
                 outcome => return outcome,
             }
         }

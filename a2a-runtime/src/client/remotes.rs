@@ -15,7 +15,7 @@ use super::events::Events;
 use super::rpc::Client;
 use crate::error::Error;
 use crate::handler::turn::Turn;
-use crate::log::entry::{Fact, state_of};
+use crate::log::entry::{Record, state_of};
 use crate::outbound;
 use crate::protocol::answer::{Answer, Thread};
 use crate::protocol::message::Message;
@@ -156,7 +156,7 @@ impl Remotes {
             let mut thread = thread.clone();
             thread.follow(task);
             turn.run()
-                .record(Fact::Remote {
+                .record(Record::Remote {
                     name: name.into(),
                     context_id: thread.context_id,
                     task_id: thread.task_id,
@@ -191,8 +191,8 @@ async fn recall(turn: &Turn, remote: &str) -> Result<Thread, Error> {
             .entries
             .iter()
             .rev()
-            .find_map(|entry| match &entry.record.0 {
-                Fact::Remote {
+            .find_map(|entry| match &entry.record {
+                Record::Remote {
                     name,
                     context_id,
                     task_id,

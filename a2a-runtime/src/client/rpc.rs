@@ -116,7 +116,7 @@ impl Client {
         let (_, new, old) = Operation::METHODS[operation as usize];
         let unsupported = || {
             ClientError::Refused(
-                ErrorKind::UnsupportedOperation.says(format!("A2A 0.3 has no {new}")),
+                ErrorKind::UnsupportedOperation.with_message(format!("A2A 0.3 has no {new}")),
             )
         };
         let method = if self.is_legacy() {
@@ -146,7 +146,7 @@ impl Client {
             };
             match pauses
                 .next()
-                .filter(|_| error.is_passing() && (harmless || changes_nothing))
+                .filter(|_| error.is_retryable() && (harmless || changes_nothing))
             {
                 Some(pause) => sleep(wait.unwrap_or(pause)).await,
                 None => return Err(error),
@@ -242,8 +242,8 @@ fn read_error(code: i64, error: &Value) -> ProtocolError {
         .or_else(|| alike.next());
     let message = excerpt_of(error["message"].as_str().unwrap_or("no message"), 2000);
     let refusal = codes.map_or_else(
-        || ErrorKind::Internal.says(format!("{message} (its own code is {code})")),
-        |codes| codes.kind.says(&message),
+        || ErrorKind::Internal.with_message(format!("{message} (its own code is {code})")),
+        |codes| codes.kind.with_message(&message),
     );
     ProtocolError {
         field: detail("/fieldViolations/0/field"),

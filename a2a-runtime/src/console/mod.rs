@@ -106,7 +106,7 @@ async fn agents(State(console): State<Arc<Console>>) -> Response {
     let agent = |endpoint: &Arc<Endpoint>| {
         let (catalog, store) = (
             &endpoint.engine.catalog,
-            endpoint.engine.journals.store.describe(),
+            endpoint.engine.tasks.store.describe(),
         );
         json!({ "id": &*catalog.id, "name": catalog.about.name, "cardPath": format!("{}{WELL_KNOWN_AGENT_CARD_PATH}", endpoint.prefix), "store": store })
     };
@@ -132,7 +132,7 @@ async fn tasks(
     let recent = console
         .endpoint(&agent)?
         .engine
-        .journals
+        .tasks
         .store
         .recent(&agent, RECENT)
         .await;
@@ -155,7 +155,7 @@ async fn task(
         .find(|(name, owner)| name == "owner" && !owner.is_empty())
         .map(|(_, owner)| owner.into());
     let (store, id) = (
-        &console.endpoint(&agent)?.engine.journals.store,
+        &console.endpoint(&agent)?.engine.tasks.store,
         id.parse().map_err(|_| StatusCode::NOT_FOUND)?,
     );
     let log = store

@@ -9,15 +9,15 @@ use std::time::Duration;
 use futures_util::FutureExt;
 use tracing::Instrument;
 
-use super::{Engine, Origin, Outcome, measure};
+use super::{CallContext, Engine, Outcome, measure};
 use crate::agent::catalog::Handler;
 use crate::agent::skill::Call;
 use crate::handler::reply::panicked;
 use crate::handler::run::{Run, Start};
 use crate::handler::turn::Turn;
-use crate::log::entry::{Fact, LogEntry};
+use crate::log::entry::{LogEntry, Record};
 use crate::protocol::error::ErrorKind;
-use crate::task::journal::{Journal, Log};
+use crate::task::handle::{Log, TaskHandle};
 
 /// A place among the running tasks.
 pub(super) struct Slot(Arc<Engine>);
@@ -36,37 +36,37 @@ impl Engine {
     pub(super) fn admit(self: &Arc<Self>) -> Outcome<Slot> {
         let (others, most) = (
             self.running.fetch_add(1, Ordering::SeqCst),
-            self.rules.limits.running_tasks,
+            self.config.limits.running_tasks,
         );
         let slot = Slot(self.clone());
         if self.stopping.load(Ordering::SeqCst) {
-            return Err(ErrorKind::Unavailable.says("the server is shutting down"));
+            return Err(ErrorKind::Unavailable.with_message("the server is shutting down"));
         }
         if others >= most {
             let message = format!(
                 "the agent is at its limit of {most} running tasks (`running_tasks`); try again later"
             );
-            return Err(ErrorKind::Unavailable.says(message));
+            return Err(ErrorKind::Unavailable.with_message(message));
         }
         Ok(slot)
     }
 
     pub(super) fn begin(
         &self,
-        journal: &Arc<Journal>,
+        journal: &Arc<TaskHandle>,
         log: &mut Log,
-        opening: Fact,
+        opening: Record,
         skill: &Handler,
-        origin: &Origin,
+        origin: &CallContext,
     ) -> Run {
-        let Origin {
+        let CallContext {
             caller,
             traceparent,
         } = origin.clone();
         let start = Start {
             caller,
             traceparent,
-            output_limit: self.rules.limits.output_bytes,
+            output_limit: self.config.limits.output_bytes,
             is_flow: skill.declared.is_flow,
         };
         Run::begin(journal, log, opening, start)
@@ -114,13 +114,13 @@ impl Engine {
             }
             run.finish(outcome);
         };
-        self.journals.runtime.spawn(work.instrument(span));
+        self.tasks.runtime.spawn(work.instrument(span));
     }
 
     /// Ends when the turn is over or out of time.
     async fn stopped(&self, run: &Run) {
         let timed_out = async {
-            let Some(limit) = self.rules.timeout else {
+            let Some(limit) = self.config.timeout else {
                 return pending().await;
             };
             let spent = running_time(&run.journal.log().entries);
@@ -140,8 +140,9 @@ impl Engine {
 
 /// Leaves out the time spent waiting for an answer, or for a restart.
 fn running_time(entries: &[Arc<LogEntry>]) -> Duration {
-    let ran =
-        |pair: &&[Arc<LogEntry>]| !matches!(pair[1].record.0, Fact::Message(_) | Fact::Resumed {});
+    let ran = |pair: &&[Arc<LogEntry>]| {
+        !matches!(pair[1].record, Record::Message(_) | Record::Resumed {})
+    };
     entries
         .windows(2)
         .filter(ran)

@@ -9,19 +9,19 @@ use crate::log::events::{Events, events, snapshot};
 use crate::log::fold::{View, direct_answer, fold};
 use crate::protocol::task::Event;
 use crate::store::StoreError;
-use crate::task::journal::{Journal, Log};
+use crate::task::handle::{Log, TaskHandle};
 
 /// Waits for something in a task's log, going on with a new journal if another replica's write
 /// ended this one.
 async fn until<T>(
-    journal: &mut Arc<Journal>,
+    journal: &mut Arc<TaskHandle>,
     mut look: impl FnMut(&Log) -> Option<T>,
 ) -> Outcome<T> {
     loop {
         let reopened = match journal.until(&mut look).await {
             Ok(found) => return Ok(found),
             Err(StoreError::Conflict) => {
-                Box::pin(journal.journals.open(&journal.info.scope, journal.info.id)).await
+                Box::pin(journal.tasks.open(&journal.info.scope, journal.info.id)).await
             }
             Err(error) => Err(error),
         };
@@ -32,7 +32,7 @@ async fn until<T>(
 
 /// A message that the engine has taken in.
 pub(crate) struct Accepted {
-    pub(crate) journal: Arc<Journal>,
+    pub(crate) journal: Arc<TaskHandle>,
     pub(super) entry: usize,
     pub(super) history: usize,
 }
@@ -78,7 +78,7 @@ impl Accepted {
 
 /// A reader with a cursor. It holds no events, so a slow one only falls behind.
 pub(crate) struct Follower {
-    journal: Arc<Journal>,
+    journal: Arc<TaskHandle>,
     current: Events,
     cursor: usize,
     /// The length of the snapshot. Of earlier entries only output that it had no room for is sent.
@@ -89,7 +89,7 @@ pub(crate) struct Follower {
 }
 
 impl Follower {
-    pub(super) fn new(journal: Arc<Journal>, entries: &[Arc<LogEntry>], history: usize) -> Self {
+    pub(super) fn new(journal: Arc<TaskHandle>, entries: &[Arc<LogEntry>], history: usize) -> Self {
         let (task, output_follows) = snapshot(&journal.info, entries, history);
         Self {
             journal,

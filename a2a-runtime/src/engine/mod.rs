@@ -23,12 +23,12 @@ use crate::limits::Limits;
 use crate::protocol::error::{ErrorKind, ProtocolError};
 use crate::protocol::timestamp::id_text;
 use crate::store::{Scope, StoreError, TaskId};
-use crate::task::journal::{Journal, Journals};
+use crate::task::handle::{OpenTasks, TaskHandle};
 
 pub(crate) struct Engine {
     pub(crate) catalog: Arc<Catalog>,
-    pub(crate) journals: Arc<Journals>,
-    pub(crate) rules: Rules,
+    pub(crate) tasks: Arc<OpenTasks>,
+    pub(crate) config: Config,
     retries: Mutex<Retries>,
     running: AtomicUsize,
     stopping: AtomicBool,
@@ -37,7 +37,7 @@ pub(crate) struct Engine {
 }
 
 #[derive(Clone)]
-pub(crate) struct Rules {
+pub(crate) struct Config {
     pub(crate) tapes: Tapes,
     pub(crate) limits: Limits,
     pub(crate) timeout: Option<Duration>,
@@ -54,7 +54,7 @@ pub(crate) enum Tapes {
 
 /// Where a request comes from.
 #[derive(Clone, Default)]
-pub(crate) struct Origin {
+pub(crate) struct CallContext {
     pub(crate) caller: Caller,
     pub(crate) traceparent: Option<String>,
 }
@@ -69,8 +69,8 @@ impl Engine {
         }
     }
 
-    async fn open(&self, caller: &Caller, id: &str) -> Outcome<Arc<Journal>> {
-        let journal = self.journals.open(&self.scope(caller), task_id(id)?).await;
+    async fn open(&self, caller: &Caller, id: &str) -> Outcome<Arc<TaskHandle>> {
+        let journal = self.tasks.open(&self.scope(caller), task_id(id)?).await;
         journal
             .map_err(|error| self.unavailable(&error))?
             .ok_or_else(|| ProtocolError::no_task(id))
@@ -79,10 +79,10 @@ impl Engine {
     /// For a request that changed nothing. The cause is for the operator alone.
     fn unavailable(&self, error: &StoreError) -> ProtocolError {
         if let StoreError::Failed(cause) | StoreError::Damaged(cause) = error {
-            self.journals
+            self.tasks
                 .report_fault(&self.catalog.id, "the store failed", cause);
         }
-        ErrorKind::Unavailable.says(match error {
+        ErrorKind::Unavailable.with_message(match error {
             StoreError::Full => {
                 "the store is full of running tasks (`memory_bytes`); try again later"
             }
@@ -111,7 +111,7 @@ fn interrupted(id: TaskId, error: &StoreError) -> ProtocolError {
     };
     ProtocolError {
         task_id: Some(id_text(id)),
-        ..ErrorKind::Internal.says(message)
+        ..ErrorKind::Internal.with_message(message)
     }
 }
 

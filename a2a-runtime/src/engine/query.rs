@@ -3,7 +3,7 @@
 use super::follow::Follower;
 use super::{Engine, Outcome, history_length, page_size, task_id};
 use crate::handler::caller::Caller;
-use crate::log::entry::{Fact, LogEntry, Status, TaskLog, last_status, state_of};
+use crate::log::entry::{LogEntry, Record, Status, TaskLog, last_status, state_of};
 use crate::log::fold::{View, fold};
 use crate::protocol::error::{ErrorKind, ProtocolError};
 use crate::protocol::request::{ListTasks, TaskPage};
@@ -15,7 +15,7 @@ impl Engine {
     /// The entries of the caller's task, from number `from` on.
     pub(crate) async fn read(&self, caller: &Caller, id: &str, from: u64) -> Outcome<TaskLog> {
         let log = self
-            .journals
+            .tasks
             .store
             .read(&self.scope(caller), task_id(id)?, from)
             .await;
@@ -66,7 +66,7 @@ impl Engine {
             with_output: view.artifacts,
         };
         let (logs, total) = self
-            .journals
+            .tasks
             .store
             .list(&query)
             .await
@@ -86,8 +86,9 @@ impl Engine {
     }
 
     pub(crate) async fn cancel(&self, caller: &Caller, id: &str) -> Outcome<Task> {
-        let canceled = || Fact::Status(Status::new(TaskState::Canceled, Vec::new()));
-        let refusal = || ErrorKind::TaskNotCancelable.says(format!("task {id} has already ended"));
+        let canceled = || Record::Status(Status::new(TaskState::Canceled, Vec::new()));
+        let refusal =
+            || ErrorKind::TaskNotCancelable.with_message(format!("task {id} has already ended"));
         let journal = self.open(caller, id).await?;
         let (ours, last) = journal.change(|log| match log.state.is_finished() {
             true => (false, log.entries.len() - 1),
@@ -107,10 +108,10 @@ impl Engine {
             let append = Append {
                 task: journal.info.clone(),
                 first: None,
-                entries: vec![LogEntry::now(canceled().into())],
+                entries: vec![LogEntry::now(canceled())],
             };
-            let outcome = self.journals.store.append(append).await;
-            self.journals.pushed.notify_one();
+            let outcome = self.tasks.store.append(append).await;
+            self.tasks.pushed.notify_one();
             let entries = self.open(caller, id).await?.log().shown().to_vec();
             match outcome {
                 Ok(()) => return self.get(caller, id, None).await,
@@ -136,9 +137,9 @@ impl Engine {
             Err(error) => return Err(self.unavailable(&error)),
         };
         match state_of(&entries) {
-            state if state.is_finished() => Err(ErrorKind::UnsupportedOperation.says(format!(
-                "task {id} is {state}; get it instead of subscribing"
-            ))),
+            state if state.is_finished() => Err(ErrorKind::UnsupportedOperation.with_message(
+                format!("task {id} is {state}; get it instead of subscribing"),
+            )),
             _ => Ok(Follower::new(journal, &entries, usize::MAX)),
         }
     }

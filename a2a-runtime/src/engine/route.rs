@@ -120,7 +120,7 @@ pub(super) fn permit(
         } else {
             ErrorKind::Unauthenticated
         };
-        return Err(kind.says(format!(
+        return Err(kind.with_message(format!(
             "the skill `{}` needs the scope `{missing}`",
             skill.id
         )));
@@ -148,5 +148,5 @@ pub(super) fn permit(
         skill.id,
         listed.join(", ")
     );
-    Err(ErrorKind::ContentTypeNotSupported.says(message))
+    Err(ErrorKind::ContentTypeNotSupported.with_message(message))
 }

@@ -4,24 +4,24 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use super::follow::Accepted;
-use super::{Engine, Origin, Outcome, Tapes, history_length, retries, route};
+use super::{CallContext, Engine, Outcome, Tapes, history_length, retries, route};
 use crate::handler::caller::Caller;
 use crate::limits::MAX_KEY_BYTES;
-use crate::log::entry::{Fact, LogEntry, Received, TaskInfo};
+use crate::log::entry::{LogEntry, Received, Record, TaskInfo};
 use crate::protocol::error::{ErrorKind, ProtocolError};
 use crate::protocol::message::{Message, Role};
 use crate::protocol::request::SendRequest;
 use crate::protocol::timestamp::{Timestamp, new_id};
 use crate::store::{Scope, StoreError, TaskId};
 use crate::sync::lock;
-use crate::task::journal::Journal;
+use crate::task::handle::TaskHandle;
 
 /// How often a send starts over when another replica wrote to its task first.
 const ATTEMPTS: usize = 8;
 
 /// A message in a log.
 struct Placed {
-    journal: Arc<Journal>,
+    journal: Arc<TaskHandle>,
     entry: usize,
     /// Whether its handler is starting without waiting for its commit.
     ahead: bool,
@@ -31,7 +31,7 @@ impl Engine {
     /// With `waits`, the caller wants nothing before the turn's end, which may then be one commit.
     pub(crate) async fn send(
         self: &Arc<Self>,
-        origin: &Origin,
+        origin: &CallContext,
         request: Box<SendRequest>,
         waits: bool,
     ) -> Outcome<Accepted> {
@@ -68,10 +68,9 @@ impl Engine {
                     });
                 }
                 Err(StoreError::Conflict) => None,
-                Err(StoreError::Duplicate(id)) => Box::pin(self.journals.open(&scope, id))
-                    .await
-                    .ok()
-                    .flatten(),
+                Err(StoreError::Duplicate(id)) => {
+                    Box::pin(self.tasks.open(&scope, id)).await.ok().flatten()
+                }
                 Err(error) => return Err(self.unavailable(&error)),
             };
             if let Some(journal) = original {
@@ -112,7 +111,7 @@ impl Engine {
     }
 
     fn check_message(&self, message: &Message) -> Outcome<()> {
-        let most = self.rules.limits.parts;
+        let most = self.config.limits.parts;
         let (field, fault) = match message {
             Message { message_id, .. } if message_id.is_empty() => {
                 ("messageId", "is missing".into())
@@ -140,8 +139,8 @@ impl Engine {
     }
 
     pub(super) fn check_context(&self, caller: &Caller, field: &str, id: &str) -> Outcome<()> {
-        let shortest = self.rules.limits.min_context_id;
-        if self.rules.local || caller.id().is_some() || id.chars().count() >= shortest {
+        let shortest = self.config.limits.min_context_id;
+        if self.config.local || caller.id().is_some() || id.chars().count() >= shortest {
             return Ok(());
         }
         let fault = format!(
@@ -153,25 +152,25 @@ impl Engine {
 
     async fn start(
         self: &Arc<Self>,
-        origin: &Origin,
+        origin: &CallContext,
         context_id: Option<&str>,
         received: Box<Received>,
         waits: bool,
     ) -> Outcome<Placed> {
-        let (journals, caller) = (&self.journals, &origin.caller);
+        let (tasks, caller) = (&self.tasks, &origin.caller);
         context_id.map_or(Ok(()), |id| {
             self.check_context(caller, "message.contextId", id)
         })?;
         // A shared store knows a retry itself.
-        let key = received.retry_key.filter(|_| !journals.shared);
+        let key = received.retry_key.filter(|_| !tasks.shared);
         loop {
             let created = Timestamp::now();
             let earlier = key.and_then(|key| lock(&self.retries).find(key, created));
             if let Some(id) = earlier {
-                if lock(&journals.unsaved).contains_key(&id) {
+                if lock(&tasks.unsaved).contains_key(&id) {
                     return Err(self.unavailable(&StoreError::Closed));
                 }
-                let found = Box::pin(journals.open(&self.scope(caller), id)).await;
+                let found = Box::pin(tasks.open(&self.scope(caller), id)).await;
                 if let Some(journal) = found.map_err(|error| self.unavailable(&error))? {
                     return Ok(Placed {
                         journal,
@@ -184,13 +183,13 @@ impl Engine {
             let skill = route::choose(&self.catalog, caller, &received)?;
             route::permit(skill, caller, &received.message, false)?;
             let call = (skill.prepare)(&mut skill.signature.bind(&received.message)?)?;
-            if journals.store.is_full() {
+            if tasks.store.is_full() {
                 return Err(self.unavailable(&StoreError::Full));
             }
             let slot = self.admit()?;
 
             let (id, mut text) = (new_id(created), TaskId::encode_buffer());
-            let (tape, fixed_tape) = match &self.rules.tapes {
+            let (tape, fixed_tape) = match &self.config.tapes {
                 Tapes::Auto { prefix } => (
                     [prefix, "_", &*id.hyphenated().encode_lower(&mut text)].concat(),
                     false,
@@ -211,17 +210,17 @@ impl Engine {
                 created,
             };
             // The journal comes first, so that a copy which finds the key also finds the task.
-            let journal = journals.create(Arc::new(info), Vec::new());
+            let journal = tasks.create(Arc::new(info), Vec::new());
             if key.is_some_and(|key| !lock(&self.retries).claim(key, created, earlier, id)) {
                 continue;
             }
             let ahead = waits
                 && !skill.declared.is_flow
-                && !journals.shared
-                && !journals.failing.load(Ordering::Relaxed);
+                && !tasks.shared
+                && !tasks.failing.load(Ordering::Relaxed);
             let run = journal.change(|log| {
                 log.ran_ahead = ahead;
-                self.begin(&journal, log, Fact::Message(received), skill, origin)
+                self.begin(&journal, log, Record::Message(received), skill, origin)
             });
             self.drive(run, skill, call, slot, ahead);
             return Ok(Placed {
@@ -234,7 +233,7 @@ impl Engine {
 
     async fn carry_on(
         self: &Arc<Self>,
-        origin: &Origin,
+        origin: &CallContext,
         id: &str,
         context_id: Option<&str>,
         received: Box<Received>,
@@ -273,8 +272,9 @@ impl Engine {
                     ahead: false,
                 });
             }
-            let refuse =
-                |why: String| Err(ErrorKind::UnsupportedOperation.says(format!("task {id} {why}")));
+            let refuse = |why: String| {
+                Err(ErrorKind::UnsupportedOperation.with_message(format!("task {id} {why}")))
+            };
             let skill = match self.catalog.skill(&journal.info.skill) {
                 _ if state.is_finished() => {
                     return refuse(format!(
@@ -307,7 +307,7 @@ impl Engine {
             let run = journal.change(|log| {
                 let unchanged = log.entries.len() == length && log.fault.is_none();
                 let message = received.take_if(|_| unchanged)?;
-                Some(self.begin(&journal, log, Fact::Message(message), skill, origin))
+                Some(self.begin(&journal, log, Record::Message(message), skill, origin))
             });
             if let Some(run) = run {
                 self.drive(run, skill, call, slot, false);

@@ -13,18 +13,19 @@ use tokio::sync::{Notify, broadcast};
 use tokio::time::{sleep, timeout};
 
 use super::retries::{self, Retries};
-use super::{Engine, Origin, Rules};
+use super::{CallContext, Config, Engine};
 use crate::agent::catalog::{Catalog, Handler};
 use crate::agent::skill::Call;
 use crate::error::Error;
 use crate::handler::caller::Caller;
-use crate::log::entry::{Fact, LogEntry, Received, Status, turn_start};
+use crate::log::entry::{LogEntry, Received, Record, Status, turn_start};
 use crate::protocol::message::Message;
 use crate::protocol::task::TaskState;
 use crate::protocol::timestamp::Timestamp;
+use crate::report::report;
 use crate::store::{Append, Scope, Store, StoreError, TaskId};
 use crate::sync::lock;
-use crate::task::journal::{Journal, Journals, Log, report};
+use crate::task::handle::{Log, OpenTasks, TaskHandle};
 
 const TICK: Duration = Duration::from_millis(500);
 /// A commit that we gave up on may still land in a shared store, for about this long.
@@ -41,7 +42,7 @@ impl Engine {
     pub(crate) async fn launch(
         catalog: Catalog,
         store: Arc<dyn Store>,
-        rules: Rules,
+        config: Config,
     ) -> Result<Arc<Self>, Error> {
         let unreadable = |error| {
             Error::caused(
@@ -62,8 +63,8 @@ impl Engine {
         }
         let engine = Arc::new(Self {
             catalog: Arc::new(catalog),
-            journals: Journals::new(store.clone()),
-            rules,
+            tasks: OpenTasks::new(store.clone()),
+            config,
             retries: Mutex::new(retries),
             running: AtomicUsize::new(0),
             stopping: AtomicBool::new(false),
@@ -80,7 +81,7 @@ impl Engine {
                 .map_err(unreadable)?,
         }
         tokio::spawn(keep_up(Arc::downgrade(&engine)));
-        if let Some(retention) = engine.rules.retention {
+        if let Some(retention) = engine.config.retention {
             tokio::spawn(expire(Arc::downgrade(&engine), retention));
         }
         Ok(engine)
@@ -96,11 +97,11 @@ impl Engine {
             return Some("stopping");
         }
         let probe = self
-            .journals
+            .tasks
             .store
             .read(&self.scope(&Caller::default()), TaskId::nil(), 0)
             .await;
-        (probe.is_err() || self.journals.failing.load(Ordering::Relaxed))
+        (probe.is_err() || self.tasks.failing.load(Ordering::Relaxed))
             .then_some("store unavailable")
     }
 
@@ -109,42 +110,42 @@ impl Engine {
         let drained = pin!(self.drained.notified());
         self.stopping.store(true, Ordering::SeqCst);
         if self.running.load(Ordering::SeqCst) > 0 {
-            let _ = timeout(self.rules.limits.shutdown_grace, drained).await;
+            let _ = timeout(self.config.limits.shutdown_grace, drained).await;
         }
-        let journals = self.journals.all();
-        for journal in &journals {
+        let handles = self.tasks.all();
+        for journal in &handles {
             let resumable = self
                 .catalog
                 .skill(&journal.info.skill)
                 .is_some_and(|skill| skill.declared.is_flow);
             journal.change(|log| {
                 if log.turn.take().is_some() && !resumable {
-                    log.push(Fact::Status(Status::failed(STOPPED)));
+                    log.push(Record::Status(Status::failed(STOPPED)));
                 }
             });
             journal.commit();
         }
         let committed = async {
-            for journal in &journals {
+            for journal in &handles {
                 let _ = journal
                     .until(|log| (log.committed == log.entries.len()).then_some(()))
                     .await;
             }
         };
         let _ = timeout(LAST_COMMITS, committed).await;
-        self.journals.close();
+        self.tasks.close();
     }
 
     /// Stores as FAILED the tasks that ran although their first commit failed.
     async fn save_unsaved(&self) -> Result<(), StoreError> {
-        let unsaved: Vec<_> = lock(&self.journals.unsaved).values().cloned().collect();
+        let unsaved: Vec<_> = lock(&self.tasks.unsaved).values().cloned().collect();
         let save = async |mut append: Append| {
             let id = append.task.id;
-            append.entries.push(LogEntry::now(
-                Fact::Status(Status::failed(NOT_STORED)).into(),
-            ));
-            let outcome = self.journals.store.append(append).await;
-            let mut unsaved = lock(&self.journals.unsaved);
+            append
+                .entries
+                .push(LogEntry::now(Record::Status(Status::failed(NOT_STORED))));
+            let outcome = self.tasks.store.append(append).await;
+            let mut unsaved = lock(&self.tasks.unsaved);
             let Err(error @ StoreError::Failed(_)) = outcome else {
                 unsaved.remove(&id);
                 return Ok(());
@@ -166,7 +167,7 @@ impl Engine {
         own: bool,
         reason: &'static str,
     ) -> Result<(), StoreError> {
-        let abandoned = self.journals.store.abandoned(&self.catalog.id, own).await?;
+        let abandoned = self.tasks.store.abandoned(&self.catalog.id, own).await?;
         let recover = |(scope, id, length)| self.recover(scope, id, length, reason);
         stream::iter(abandoned)
             .map(Ok)
@@ -187,13 +188,13 @@ impl Engine {
             as_found && log.turn.is_none() && log.fault.is_none() && log.state == TaskState::Working
         };
         if self
-            .journals
+            .tasks
             .get(id)
             .is_some_and(|journal| journal.log().turn.is_some())
         {
             return Ok(());
         }
-        let journal = match self.journals.open(&scope, id).await {
+        let journal = match self.tasks.open(&scope, id).await {
             Ok(Some(journal)) => journal,
             // One task that cannot be read must not keep the server from starting.
             Err(StoreError::Damaged(cause)) => {
@@ -203,19 +204,19 @@ impl Engine {
             other => return other.map(drop),
         };
         let Ok(slot) = self.admit() else {
-            self.journals.needs_repair.store(true, Ordering::SeqCst);
+            self.tasks.needs_repair.store(true, Ordering::SeqCst);
             return Ok(());
         };
         let resumption = self.resumption(&journal, reason);
         let resumed = journal.change(|log| match resumption {
             _ if !is_abandoned(log) => None,
             Ok((skill, call, origin)) => Some((
-                self.begin(&journal, log, Fact::Resumed {}, skill, &origin),
+                self.begin(&journal, log, Record::Resumed {}, skill, &origin),
                 skill,
                 call,
             )),
             Err(reason) => {
-                log.push(Fact::Status(Status::failed(reason)));
+                log.push(Record::Status(Status::failed(reason)));
                 None
             }
         });
@@ -238,12 +239,12 @@ impl Engine {
         length: u64,
         reason: &str,
     ) -> Result<(), StoreError> {
-        let Some(log) = self.journals.store.read(scope, id, length).await? else {
+        let Some(log) = self.tasks.store.read(scope, id, length).await? else {
             return Ok(());
         };
-        let entries = vec![LogEntry::now(Fact::Status(Status::failed(reason)).into())];
+        let entries = vec![LogEntry::now(Record::Status(Status::failed(reason)))];
         let outcome = self
-            .journals
+            .tasks
             .store
             .append(Append {
                 task: log.info,
@@ -263,9 +264,9 @@ impl Engine {
     /// How to run an abandoned task again, or what to tell its caller.
     fn resumption(
         &self,
-        journal: &Journal,
+        journal: &TaskHandle,
         reason: &str,
-    ) -> Result<(&Handler, Call, Origin), String> {
+    ) -> Result<(&Handler, Call, CallContext), String> {
         let entries = journal.log().entries.clone();
         let skill = self
             .catalog
@@ -275,9 +276,9 @@ impl Engine {
         let stalled = entries
             .iter()
             .rev()
-            .take_while(|entry| !matches!(entry.record.0, Fact::Message(_) | Fact::Step { .. }));
+            .take_while(|entry| !matches!(entry.record, Record::Message(_) | Record::Step { .. }));
         if stalled
-            .filter(|entry| entry.record.0 == Fact::Resumed {})
+            .filter(|entry| entry.record == Record::Resumed {})
             .count()
             >= RESUMPTIONS
         {
@@ -308,25 +309,25 @@ impl Engine {
         Ok((
             skill,
             call,
-            Origin {
+            CallContext {
                 caller,
                 traceparent: None,
             },
         ))
     }
 
-    /// Catches up the open journals whose notification was lost.
+    /// Catches up the open tasks whose notification was lost.
     async fn poll_replicas(&self) -> Result<(), StoreError> {
         let ids: Vec<_> = self
-            .journals
+            .tasks
             .all()
             .iter()
             .map(|journal| journal.info.id)
             .collect();
         for ids in ids.chunks(2000) {
-            for (id, length) in self.journals.store.lengths(ids).await? {
+            for (id, length) in self.tasks.store.lengths(ids).await? {
                 if let Some(journal) = self
-                    .journals
+                    .tasks
                     .get(id)
                     .filter(|journal| (journal.log().entries.len() as u64) < length)
                 {
@@ -338,24 +339,24 @@ impl Engine {
     }
 
     async fn tend(self: &Arc<Self>, repair: bool, poll: bool) -> Result<(), StoreError> {
-        let journals = &self.journals;
+        let tasks = &self.tasks;
         let saved = if repair {
             self.save_unsaved().await
         } else {
             Ok(())
         };
         if repair || poll {
-            self.recover_all(repair, if journals.shared { STOPPED } else { NOT_STORED })
+            self.recover_all(repair, if tasks.shared { STOPPED } else { NOT_STORED })
                 .await?;
         }
         saved?;
-        if journals.failing.load(Ordering::Relaxed) {
+        if tasks.failing.load(Ordering::Relaxed) {
             // A write that changes nothing. An unhealthy server gets no traffic that would tell.
-            journals
+            tasks
                 .store
                 .delete_webhook(&self.scope(&Caller::default()), TaskId::nil(), "")
                 .await?;
-            journals.failing.store(false, Ordering::Relaxed);
+            tasks.failing.store(false, Ordering::Relaxed);
         }
         if poll {
             self.poll_replicas().await
@@ -380,7 +381,7 @@ fn without_content(entry: &mut Arc<LogEntry>) {
         };
         *entry = Arc::new(LogEntry {
             at: entry.at,
-            record: Fact::Message(Box::new(received)).into(),
+            record: Record::Message(Box::new(received)),
         });
     }
 }
@@ -396,20 +397,20 @@ async fn keep_up(engine: Weak<Engine>) {
         let Some(engine) = living(&engine) else {
             return;
         };
-        let journals = &engine.journals;
-        let faulted = journals.needs_repair.swap(false, Ordering::SeqCst);
-        if faulted && journals.shared {
+        let tasks = &engine.tasks;
+        let faulted = tasks.needs_repair.swap(false, Ordering::SeqCst);
+        if faulted && tasks.shared {
             repair_until = Instant::now() + LATE_COMMITS;
         }
-        let poll = journals.shared && tick % 2 == 0;
+        let poll = tasks.shared && tick % 2 == 0;
         let repair = faulted || (poll && Instant::now() < repair_until);
         if let Err(error) = engine.tend(repair, poll).await {
-            journals.needs_repair.fetch_or(repair, Ordering::SeqCst);
-            journals.report_fault(&engine.catalog.id, "the store failed", &error.to_string());
+            tasks.needs_repair.fetch_or(repair, Ordering::SeqCst);
+            tasks.report_fault(&engine.catalog.id, "the store failed", &error.to_string());
         }
         if tick % 10 == 9 {
             // A waiting task can be evicted or expire under its subscribers.
-            let waiting = journals
+            let waiting = tasks
                 .all()
                 .into_iter()
                 .filter(|journal| journal.log().state.is_waiting());
@@ -431,7 +432,7 @@ async fn follow_replicas(engine: Weak<Engine>, mut changes: broadcast::Receiver<
         let Some(engine) = engine.upgrade() else {
             return;
         };
-        if let Some(journal) = engine.journals.get(id) {
+        if let Some(journal) = engine.tasks.get(id) {
             tokio::spawn(async move { journal.catch_up().await });
         }
     }
@@ -451,8 +452,8 @@ async fn expire(engine: Weak<Engine>, retention: Duration) {
         let Some(engine) = living(&engine) else {
             return;
         };
-        let (journals, agent) = (&engine.journals, &engine.catalog.id);
-        let batch = journals
+        let (tasks, agent) = (&engine.tasks, &engine.catalog.id);
+        let batch = tasks
             .store
             .expire(
                 agent,
@@ -461,7 +462,7 @@ async fn expire(engine: Weak<Engine>, retention: Duration) {
             )
             .await;
         next = batch.unwrap_or_else(|error| {
-            journals.report_fault(
+            tasks.report_fault(
                 agent,
                 "cannot delete idle conversations",
                 &error.to_string(),

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::follow::Accepted;
-use super::{Engine, Origin, Outcome, page_size};
+use super::{CallContext, Engine, Outcome, page_size};
 use crate::handler::caller::Caller;
 use crate::protocol::error::{ErrorKind, ProtocolError, excerpt};
 use crate::protocol::request::{PushConfig, PushPage, SendRequest, Version};
@@ -14,7 +14,7 @@ impl Engine {
     /// Sends a message with a webhook that is told of all that follows it.
     pub(crate) async fn send_watched(
         self: &Arc<Self>,
-        origin: Origin,
+        origin: CallContext,
         request: Box<SendRequest>,
         config: PushConfig,
         version: Version,
@@ -31,13 +31,13 @@ impl Engine {
                 .iter()
                 .filter(|other| other.id != config.id)
                 .count();
-            if others >= self.rules.limits.webhooks {
+            if others >= self.config.limits.webhooks {
                 return Err(self.too_many_webhooks());
             }
         }
         let engine = self.clone();
         // Apart from the request, so that a caller who hangs up is still notified.
-        let sending = self.journals.runtime.spawn(async move {
+        let sending = self.tasks.runtime.spawn(async move {
             let accepted = engine.send(&origin, request, false).await?;
             let (task, from) = (accepted.journal.info.id, Some(accepted.entry as u64));
             engine
@@ -45,9 +45,9 @@ impl Engine {
                 .await?;
             Ok(accepted)
         });
-        sending
-            .await
-            .unwrap_or_else(|_| Err(ErrorKind::Internal.says("the message could not be taken in")))
+        sending.await.unwrap_or_else(|_| {
+            Err(ErrorKind::Internal.with_message("the message could not be taken in"))
+        })
     }
 
     pub(crate) async fn set_webhook(
@@ -91,20 +91,20 @@ impl Engine {
             cursor,
         };
         let stored = self
-            .journals
+            .tasks
             .store
-            .put_webhook(webhook, self.rules.limits.webhooks)
+            .put_webhook(webhook, self.config.limits.webhooks)
             .await;
         if !stored.map_err(|error| self.unavailable(&error))? {
             return Err(self.too_many_webhooks());
         }
-        self.journals.pushed.notify_one();
+        self.tasks.pushed.notify_one();
         Ok(shown)
     }
 
     fn too_many_webhooks(&self) -> ProtocolError {
-        let most = self.rules.limits.webhooks;
-        ErrorKind::InvalidParams.says(format!(
+        let most = self.config.limits.webhooks;
+        ErrorKind::InvalidParams.with_message(format!(
             "the task is at its limit of {most} webhooks (`webhooks`)"
         ))
     }
@@ -115,11 +115,7 @@ impl Engine {
 
     async fn configs(&self, caller: &Caller, task: &str) -> Outcome<Vec<PushConfig>> {
         let task = self.own_task(caller, task).await?;
-        let configs = self
-            .journals
-            .store
-            .webhooks(&self.scope(caller), task)
-            .await;
+        let configs = self.tasks.store.webhooks(&self.scope(caller), task).await;
         Ok(configs
             .map_err(|error| self.unavailable(&error))?
             .into_iter()
@@ -140,7 +136,7 @@ impl Engine {
             .into_iter()
             .find(|config| id.is_none() || config.id.as_deref() == id);
         found.ok_or_else(|| {
-            ErrorKind::TaskNotFound.says(format!(
+            ErrorKind::TaskNotFound.with_message(format!(
                 "the task has no webhook {:?}",
                 excerpt(id.unwrap_or_default())
             ))
@@ -177,7 +173,7 @@ impl Engine {
         id: &str,
     ) -> Outcome<()> {
         let task = self.own_task(caller, task).await?;
-        self.journals
+        self.tasks
             .store
             .delete_webhook(&self.scope(caller), task, id)
             .await

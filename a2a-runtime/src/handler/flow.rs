@@ -15,7 +15,7 @@ use super::turn::Turn;
 use crate::agent::check::Checker;
 use crate::agent::schema;
 use crate::error::{Error, Result, describe};
-use crate::log::entry::{Fact, LogEntry, Question, Status, StepOutcome};
+use crate::log::entry::{LogEntry, Question, Record, Status, StepOutcome};
 use crate::protocol::timestamp::id_text;
 
 /// Lets a handler ask questions and go on with the answers, across restarts and replicas.
@@ -60,7 +60,7 @@ impl Flow {
             wording: question.into(),
         };
         let checker = Checker::new(schema::of_input::<T>());
-        let asked_alike = |mark: &&Mark| matches!(&mark.entry.record.0, Fact::Status(Status { question: Some(old), .. }) if **old == question);
+        let asked_alike = |mark: &&Mark| matches!(&mark.entry.record, Record::Status(Status { question: Some(old), .. }) if **old == question);
         let answer = recorded
             .as_ref()
             .filter(asked_alike)
@@ -101,8 +101,8 @@ impl Flow {
     ) -> Result<T, Error> {
         let (occurrence, recorded) = self.reach(Kind::Step, name).await;
         let replayed = recorded.is_some();
-        let outcome = match recorded.as_ref().map(|mark| &mark.entry.record.0) {
-            Some(Fact::Step { outcome, .. }) => outcome.clone(),
+        let outcome = match recorded.as_ref().map(|mark| &mark.entry.record) {
+            Some(Record::Step { outcome, .. }) => outcome.clone(),
             _ => {
                 let encoded = work(self.key(name, occurrence))
                     .await
@@ -114,7 +114,7 @@ impl Flow {
                     },
                     StepOutcome::Ok,
                 );
-                let step = Fact::Step {
+                let step = Record::Step {
                     name: name.into(),
                     occurrence,
                     outcome: outcome.clone(),
@@ -216,15 +216,15 @@ impl Replayed for Flow {
         let (mut unreached, mut places) = (BTreeMap::<usize, Mark>::new(), HashMap::new());
         let entries = turn.run().journal.log().entries.clone();
         for (place, entry) in entries.into_iter().enumerate() {
-            let name = match &entry.record.0 {
-                Fact::Step {
+            let name = match &entry.record {
+                Record::Step {
                     name, occurrence, ..
                 } => (Kind::Step, name.clone(), *occurrence),
-                Fact::Status(Status {
+                Record::Status(Status {
                     question: Some(asked),
                     ..
                 }) => (Kind::Question, asked.name.clone(), asked.occurrence),
-                Fact::Message(_) => {
+                Record::Message(_) => {
                     unreached
                         .values_mut()
                         .next_back()

@@ -7,16 +7,17 @@ use std::time::{Duration, Instant};
 use super::caller::Caller;
 use super::reply::{Rejected, Reply};
 use crate::error::{BoxError, Error, describe};
-use crate::log::entry::{Fact, LogEntry, Received, Status, turn_start};
+use crate::log::entry::{LogEntry, Received, Record, Status, turn_start};
 use crate::log::events::streamed_text;
 use crate::protocol::json::RESERVED;
 use crate::protocol::message::Message;
 use crate::protocol::part::Part;
 use crate::protocol::task::TaskState;
 use crate::protocol::timestamp::id_text;
+use crate::report::report;
 use crate::store::StoreError;
 use crate::sync::lock;
-use crate::task::journal::{Journal, Log, report};
+use crate::task::handle::{Log, TaskHandle};
 
 /// A handler waits for the store once this much of its output is uncommitted.
 const BACKLOG_BYTES: usize = 1 << 20;
@@ -24,7 +25,7 @@ const BACKLOG_BYTES: usize = 1 << 20;
 const PAUSE_EVERY: Duration = Duration::from_millis(1);
 
 pub(crate) struct Run {
-    pub(crate) journal: Arc<Journal>,
+    pub(crate) journal: Arc<TaskHandle>,
     /// The entry that began this run.
     pub(crate) turn: usize,
     pub(crate) caller: Caller,
@@ -62,15 +63,15 @@ pub(crate) struct Start {
 impl Run {
     /// Appends `opening`, a message or a resumption, and begins the run that it stands for.
     pub(crate) fn begin(
-        journal: &Arc<Journal>,
+        journal: &Arc<TaskHandle>,
         log: &mut Log,
-        opening: Fact,
+        opening: Record,
         start: Start,
     ) -> Self {
         let turn = log.push(opening);
         log.turn = Some(turn);
         let message = turn_start(&log.entries);
-        let is_step = |entry: &Arc<LogEntry>| matches!(entry.record.0, Fact::Step { .. });
+        let is_step = |entry: &Arc<LogEntry>| matches!(entry.record, Record::Step { .. });
         let checkpoint = log
             .entries
             .iter()
@@ -84,24 +85,24 @@ impl Run {
             ..Output::default()
         };
         for entry in kept {
-            match &entry.record.0 {
-                Fact::Message(_) => output.turns += 1,
-                fact => output.bytes += size(fact),
+            match &entry.record {
+                Record::Message(_) => output.turns += 1,
+                record => output.bytes += size(record),
             }
-            if matches!(&entry.record.0, Fact::Artifact { id, .. } if *id == output.next_artifact())
+            if matches!(&entry.record, Record::Artifact { id, .. } if *id == output.next_artifact())
             {
                 output.artifacts += 1;
             }
         }
-        let is_chunk = |entry: &Arc<LogEntry>| matches!(entry.record.0, Fact::Chunk { .. });
+        let is_chunk = |entry: &Arc<LogEntry>| matches!(entry.record, Record::Chunk { .. });
         let repeatable =
-            |entry: &&Arc<LogEntry>| !is_chunk(entry) && entry.record.0 != Fact::Resumed {};
+            |entry: &&Arc<LogEntry>| !is_chunk(entry) && entry.record != Record::Resumed {};
         output.written_before = redone.iter().filter(repeatable).cloned().collect();
         if log.entries[message..].iter().any(is_chunk) {
             let artifact = output.answer.insert(answer_id(output.turns)).clone();
             if redone.iter().any(is_chunk) {
                 let text = streamed_text(kept, &artifact, usize::MAX).unwrap_or_default();
-                log.push(Fact::Chunk {
+                log.push(Record::Chunk {
                     artifact,
                     text,
                     append: false,
@@ -184,13 +185,13 @@ impl Run {
     async fn emit(
         &self,
         is_chunk: bool,
-        fact: impl FnOnce(&mut Output) -> Option<Fact>,
+        record: impl FnOnce(&mut Output) -> Option<Record>,
     ) -> Result<(), Error> {
         let pace = self.change(|output, log| {
             if output.replaying.is_none()
-                && let Some(fact) = fact(output)
+                && let Some(record) = record(output)
             {
-                output.add(log, fact)?;
+                output.add(log, record)?;
             }
             let now = Instant::now();
             let pause = output
@@ -227,7 +228,7 @@ impl Run {
                     .answer
                     .get_or_insert_with(|| answer_id(output.turns))
                     .clone();
-                Fact::Chunk {
+                Record::Chunk {
                     artifact,
                     text,
                     append,
@@ -241,15 +242,15 @@ impl Run {
         self.emit(false, |output| output.artifact(parts)).await
     }
 
-    pub(crate) async fn record(&self, fact: Fact) -> Result<(), Error> {
-        self.emit(false, |_| Some(fact)).await
+    pub(crate) async fn record(&self, record: Record) -> Result<(), Error> {
+        self.emit(false, |_| Some(record)).await
     }
 
     /// Records something that must not be forgotten, and waits until it is committed.
-    pub(crate) async fn record_durably(&self, fact: Fact) -> Result<(), Error> {
+    pub(crate) async fn record_durably(&self, record: Record) -> Result<(), Error> {
         let added = self.change(|output, log| {
             output.written_before.clear();
-            output.add(log, fact).map(|()| log.entries.len() - 1)
+            output.add(log, record).map(|()| log.entries.len() - 1)
         });
         self.journal.commit();
         self.journal.committed(added?).await.map_err(not_stored)
@@ -313,20 +314,20 @@ impl Run {
         let _ = self.change(|output, log| {
             let result = output.artifact(result);
             let closes = !matches!(status.state, TaskState::Failed | TaskState::Rejected);
-            let status = Fact::Status(status);
+            let status = Record::Status(status);
             result
                 .iter()
                 .chain([&status])
-                .try_for_each(|fact| output.admit(log, fact))?;
+                .try_for_each(|record| output.admit(log, record))?;
             if let Some(artifact) = output.answer.take()
                 && closes
             {
-                log.push(Fact::Close { artifact });
+                log.push(Record::Close { artifact });
             }
             result
                 .into_iter()
                 .chain([status])
-                .for_each(|fact| _ = log.push(fact));
+                .for_each(|record| _ = log.push(record));
             Ok(())
         });
         self.journal.commit();
@@ -338,39 +339,39 @@ impl Output {
         format!("artifact-{}", self.artifacts + 1)
     }
 
-    fn artifact(&mut self, parts: Vec<Part>) -> Option<Fact> {
+    fn artifact(&mut self, parts: Vec<Part>) -> Option<Record> {
         let id = (!parts.is_empty()).then(|| self.next_artifact())?;
         self.artifacts += 1;
-        Some(Fact::Artifact { id, parts })
+        Some(Record::Artifact { id, parts })
     }
 
-    fn add(&mut self, log: &mut Log, fact: Fact) -> Result<(), Error> {
-        self.admit(log, &fact)?;
+    fn add(&mut self, log: &mut Log, record: Record) -> Result<(), Error> {
+        self.admit(log, &record)?;
         if self
             .written_before
-            .pop_front_if(|earlier| is_repeat(&earlier.record.0, &fact))
+            .pop_front_if(|earlier| is_repeat(&earlier.record, &record))
             .is_none()
         {
-            log.uncommitted_bytes += size(&fact);
-            log.push(fact);
+            log.uncommitted_bytes += size(&record);
+            log.push(record);
         }
         Ok(())
     }
 
     /// Counts output against the limit. Fails the task if it is over, or could not be read back.
-    fn admit(&mut self, log: &mut Log, fact: &Fact) -> Result<(), Error> {
-        self.bytes += size(fact);
+    fn admit(&mut self, log: &mut Log, record: &Record) -> Result<(), Error> {
+        self.bytes += size(record);
         let reason = if self.bytes > self.limit {
             format!(
                 "The task's output is over the limit of {} bytes (`output_bytes`).",
                 self.limit
             )
-        } else if fact.has_reserved_key() {
+        } else if record.has_reserved_key() {
             format!("The task's output has a key that starts with {RESERVED:?}, which is reserved.")
         } else {
             return Ok(());
         };
-        log.push(Fact::Status(Status::failed(&reason)));
+        log.push(Record::Status(Status::failed(&reason)));
         Err(Error::new(reason))
     }
 }
@@ -380,26 +381,26 @@ fn answer_id(turn: usize) -> String {
 }
 
 /// A chunk counts by its text alone, because chunks are joined.
-fn size(fact: &Fact) -> usize {
-    if let Fact::Chunk { text, .. } = fact {
+fn size(record: &Record) -> usize {
+    if let Record::Chunk { text, .. } = record {
         text.len()
     } else {
-        fact.weight()
+        record.weight()
     }
 }
 
-fn is_repeat(earlier: &Fact, fact: &Fact) -> bool {
-    match (earlier, fact) {
+fn is_repeat(earlier: &Record, record: &Record) -> bool {
+    match (earlier, record) {
         // Progress notes differ in their ids.
         (
-            Fact::Status(Status {
+            Record::Status(Status {
                 message: Some(old), ..
             }),
-            Fact::Status(Status {
+            Record::Status(Status {
                 message: Some(new), ..
             }),
         ) => old.parts == new.parts,
-        _ => earlier == fact,
+        _ => earlier == record,
     }
 }
 

@@ -9,7 +9,7 @@ use serde::Serialize;
 
 use super::run::Run;
 use crate::error::Error;
-use crate::log::entry::{Fact, LogEntry, TaskLog, state_of, turn_start};
+use crate::log::entry::{LogEntry, Record, TaskLog, state_of, turn_start};
 use crate::log::transcript::{Entry, EntryKind, transcript};
 use crate::protocol::timestamp::Timestamp;
 use crate::store::Position;
@@ -56,12 +56,12 @@ impl Tape {
     ) -> impl Future<Output = Result<(), Error>> + Send + use<'_, T> {
         let value = serde_json::to_value(value)
             .map_err(|error| Error::caused("cannot encode the note", error));
-        async { self.run.record(Fact::Note(value?)).await }
+        async { self.run.record(Record::Note(value?)).await }
     }
 
     /// Records a summary. Conversations are read from it on, so it has to cover all before it.
     pub async fn anchor(&self, summary: impl Into<String>) -> Result<(), Error> {
-        self.run.record(Fact::Anchor(summary.into())).await
+        self.run.record(Record::Anchor(summary.into())).await
     }
 
     /// Shows `visit` the tasks of the conversation, this one first and then from the latest back,
@@ -91,7 +91,7 @@ impl Tape {
         let (journal, mut size) = (&self.run.journal, FIRST_PAGE);
         loop {
             let page = journal
-                .journals
+                .tasks
                 .store
                 .conversation(&journal.info, before, since, size)
                 .await;

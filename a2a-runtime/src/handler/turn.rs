@@ -1,6 +1,5 @@
 //! What a handler knows about its call, and how it writes while it works.
 
-use std::any::Any;
 use std::fmt;
 use std::sync::Arc;
 
@@ -9,8 +8,9 @@ use super::file::File;
 use super::reply::Reply;
 use super::run::Run;
 use super::tape::Tape;
+use crate::agent::catalog::Catalog;
 use crate::error::Error;
-use crate::log::entry::{Fact, Status};
+use crate::log::entry::{Record, Status};
 use crate::protocol::json::Metadata;
 use crate::protocol::message::Message;
 use crate::protocol::part::{Part, readable};
@@ -21,13 +21,13 @@ use crate::protocol::task::TaskState;
 #[derive(Clone)]
 pub struct Turn {
     tape: Tape,
-    /// The agent's catalog, whose handlers in turn need this type.
+    /// The agent whose handler is running, where a chat finds its tools.
     #[cfg_attr(not(feature = "llm"), expect(dead_code))]
-    pub(crate) catalog: Arc<dyn Any + Send + Sync>,
+    pub(crate) catalog: Arc<Catalog>,
 }
 
 impl Turn {
-    pub(crate) fn new(run: Arc<Run>, catalog: Arc<dyn Any + Send + Sync>) -> Self {
+    pub(crate) fn new(run: Arc<Run>, catalog: Arc<Catalog>) -> Self {
         Self {
             tape: Tape { run },
             catalog,
@@ -95,7 +95,7 @@ impl Turn {
     /// Tells the caller what the agent is doing. It is not part of the answer.
     pub async fn progress(&self, text: impl Into<String>) -> Result<(), Error> {
         self.run()
-            .record(Fact::Status(Status::new(
+            .record(Record::Status(Status::new(
                 TaskState::Working,
                 vec![Part::text(text)],
             )))

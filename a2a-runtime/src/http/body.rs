@@ -18,7 +18,7 @@ use crate::protocol::json::Excess;
 use crate::protocol::media;
 
 pub(super) async fn read(endpoint: &Endpoint, body: Body) -> Result<Bytes, ProtocolError> {
-    let limits = &endpoint.engine.rules.limits;
+    let limits = &endpoint.engine.config.limits;
     let declared = usize::try_from(body.size_hint().lower()).unwrap_or(usize::MAX);
     let mut chunks = body.into_data_stream();
     let read = match declared > limits.request_bytes {
@@ -34,7 +34,7 @@ pub(super) async fn read(endpoint: &Endpoint, body: Body) -> Result<Bytes, Proto
         }
     };
     let late = || {
-        ErrorKind::Timeout.says(format!(
+        ErrorKind::Timeout.with_message(format!(
             "the body took over {:?} to arrive (`read_timeout`)",
             limits.read_timeout
         ))
@@ -44,7 +44,7 @@ pub(super) async fn read(endpoint: &Endpoint, body: Body) -> Result<Bytes, Proto
 }
 
 fn too_large(limits: &Limits) -> ProtocolError {
-    ErrorKind::TooLarge.says(format!(
+    ErrorKind::TooLarge.with_message(format!(
         "the request is over the limit of {} bytes (`request_bytes`)",
         limits.request_bytes
     ))
@@ -59,7 +59,7 @@ async fn collect(
     let mut all = Buffer::new(Vec::new());
     while let Some(chunk) = chunks.next().await {
         let chunk = chunk.map_err(|error| {
-            ErrorKind::InvalidRequest.says(format!("cannot read the body: {error}"))
+            ErrorKind::InvalidRequest.with_message(format!("cannot read the body: {error}"))
         })?;
         let size = all.bytes.len() + chunk.len();
         if size > limits.request_bytes {
@@ -78,7 +78,7 @@ async fn collect(
             if !all.claim(uploads, room) {
                 let message =
                     "too many large requests are arriving (`upload_bytes`); try again later";
-                return Err(ErrorKind::Unavailable.says(message));
+                return Err(ErrorKind::Unavailable.with_message(message));
             }
             all.bytes.reserve_exact(room - all.bytes.len());
         }
@@ -116,10 +116,10 @@ pub(super) fn as_json<'a>(
             "the Content-Type is {:?}, but must be application/json",
             excerpt(stated)
         );
-        return Err(ErrorKind::ContentTypeNotSupported.says(message));
+        return Err(ErrorKind::ContentTypeNotSupported.with_message(message));
     }
     if let Some(excess) = json::excess(body, limits.json_depth, limits.decoded_bytes) {
-        return Err(ErrorKind::TooLarge.says(match excess {
+        return Err(ErrorKind::TooLarge.with_message(match excess {
             Excess::Depth => format!("the JSON is nested over the limit of {} levels (`json_depth`)", limits.json_depth),
             Excess::Weight => format!(
                 "the JSON has so many values that it would take over {} bytes once decoded (`decoded_bytes`); send it as a file",
@@ -127,7 +127,8 @@ pub(super) fn as_json<'a>(
             ),
         }));
     }
-    let text = str::from_utf8(body)
-        .map_err(|error| ErrorKind::Parse.says(format!("the body is not UTF-8: {error}")))?;
+    let text = str::from_utf8(body).map_err(|error| {
+        ErrorKind::Parse.with_message(format!("the body is not UTF-8: {error}"))
+    })?;
     Ok(text.trim_start_matches('\u{feff}'))
 }

@@ -4,7 +4,7 @@ use axum::http::request::Parts;
 use serde::de::DeserializeOwned;
 
 use super::Endpoint;
-use crate::engine::Origin;
+use crate::engine::CallContext;
 use crate::engine::follow::{Accepted, Follower};
 use crate::protocol::card::AgentCard;
 use crate::protocol::error::{ErrorKind, ProtocolError, excerpt};
@@ -56,7 +56,7 @@ pub(super) fn decode<T: DeserializeOwned>(params: &str) -> Result<T, ProtocolErr
     json::parse_naming(params).map_err(|(path, error)| {
         // Only a REST body can get here without being JSON.
         if !error.is_data() {
-            return ErrorKind::Parse.says(format!("the body is not JSON: {error}"));
+            return ErrorKind::Parse.with_message(format!("the body is not JSON: {error}"));
         }
         let field = if path.is_empty() || path == "." {
             "params".into()
@@ -84,7 +84,7 @@ impl Endpoint {
         &self,
         (operation, version): (Operation, Version),
         params: Params<'_>,
-        origin: Origin,
+        origin: CallContext,
         request: &Parts,
     ) -> Result<Answer, ProtocolError> {
         let send = match (params, operation) {
@@ -115,7 +115,7 @@ impl Endpoint {
         mut send: Box<SendRequest>,
         streams: bool,
         version: Version,
-        origin: Origin,
+        origin: CallContext,
     ) -> Result<Answer, ProtocolError> {
         self.check_tenant(&send.tenant)?;
         let options = &mut send.configuration;
@@ -144,7 +144,7 @@ impl Endpoint {
         operation: Operation,
         version: Version,
         params: &str,
-        origin: &Origin,
+        origin: &CallContext,
         request: &Parts,
     ) -> Result<Answer, ProtocolError> {
         let (engine, caller) = (&self.engine, &origin.caller);
@@ -163,17 +163,15 @@ impl Endpoint {
             }
             Operation::ExtendedCard => Payload::Card(match self.card(request, true) {
                 _ if !self.has_extended_card() => {
-                    return Err(
-                        ErrorKind::UnsupportedOperation.says("the agent has no extended card")
-                    );
+                    return Err(ErrorKind::UnsupportedOperation
+                        .with_message("the agent has no extended card"));
                 }
                 _ if caller.id().is_none() => {
-                    return Err(
-                        ErrorKind::Unauthenticated.says("the extended card needs a credential")
-                    );
+                    return Err(ErrorKind::Unauthenticated
+                        .with_message("the extended card needs a credential"));
                 }
                 card => card.ok_or_else(|| {
-                    ErrorKind::InvalidRequest.says("the request has no valid Host header")
+                    ErrorKind::InvalidRequest.with_message("the request has no valid Host header")
                 })?,
             }),
             Operation::SetPush => {
@@ -250,6 +248,6 @@ impl Endpoint {
                 None => Ok(()),
             };
         }
-        Err(ErrorKind::PushNotSupported.says("the agent offers no push notifications"))
+        Err(ErrorKind::PushNotSupported.with_message("the agent offers no push notifications"))
     }
 }

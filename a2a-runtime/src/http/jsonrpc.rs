@@ -60,14 +60,15 @@ fn read(body: &str) -> Result<Envelope<'_, Params<'_>>, ProtocolError> {
         Ok(envelope) if is_object => Ok(envelope.map(|params| Params::Text(params.get()))),
         unsound => {
             let parsed = json::parse::<serde::de::IgnoredAny>(body);
-            parsed
-                .map_err(|error| ErrorKind::Parse.says(format!("the body is not JSON: {error}")))?;
+            parsed.map_err(|error| {
+                ErrorKind::Parse.with_message(format!("the body is not JSON: {error}"))
+            })?;
             let cause = unsound
                 .err()
                 .filter(|_| is_object)
                 .map(|error| format!(": {error}"))
                 .unwrap_or_default();
-            Err(ErrorKind::InvalidRequest.says(format!(
+            Err(ErrorKind::InvalidRequest.with_message(format!(
                 "the body must be one JSON-RPC request object{cause}"
             )))
         }
@@ -101,8 +102,8 @@ async fn answer(
     form: &mut Form,
 ) -> Result<Answer, ProtocolError> {
     let (origin, body) = endpoint.receive(parts, body).await?;
-    let body = body::as_json(&body, &parts.headers, &endpoint.engine.rules.limits)?;
-    let invalid = |fault: &str| ErrorKind::InvalidRequest.says(fault);
+    let body = body::as_json(&body, &parts.headers, &endpoint.engine.config.limits)?;
+    let invalid = |fault: &str| ErrorKind::InvalidRequest.with_message(fault);
     let envelope = read(body)?;
     if let Some(id) = envelope.id.map(RawValue::get) {
         let is_number = id.starts_with(|first: char| first == '-' || first.is_ascii_digit())
@@ -124,7 +125,7 @@ async fn answer(
     }
     stated_version(parts)?;
     let named = named.ok_or_else(|| {
-        ErrorKind::MethodNotFound.says(format!("there is no method {:?}", excerpt(&method)))
+        ErrorKind::MethodNotFound.with_message(format!("there is no method {:?}", excerpt(&method)))
     })?;
     form.extensions = endpoint.activate_extensions(&parts.headers)?;
     endpoint

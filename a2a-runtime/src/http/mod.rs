@@ -22,7 +22,7 @@ pub(crate) use self::card::directory;
 pub(crate) use self::respond::json_response;
 pub(crate) use self::room::Room;
 use crate::auth::Auth;
-use crate::engine::{Engine, Origin};
+use crate::engine::{CallContext, Engine};
 use crate::protocol::card::{OLD_CARD_PATH, WELL_KNOWN_AGENT_CARD_PATH};
 use crate::protocol::error::{ErrorKind, ProtocolError, excerpt};
 use crate::protocol::request::Version;
@@ -86,7 +86,11 @@ impl Endpoint {
     }
 
     /// Authenticates a request, and only then takes in its body.
-    async fn receive(&self, parts: &Parts, body: Body) -> Result<(Origin, Bytes), ProtocolError> {
+    async fn receive(
+        &self,
+        parts: &Parts,
+        body: Body,
+    ) -> Result<(CallContext, Bytes), ProtocolError> {
         let identified = match &self.auth {
             Some(auth) => auth.identify(&self.engine.catalog.id, parts).await,
             None => Ok(Default::default()),
@@ -96,7 +100,7 @@ impl Endpoint {
             Err(refusal) => {
                 body::discard(
                     body.into_data_stream(),
-                    self.engine.rules.limits.read_timeout,
+                    self.engine.config.limits.read_timeout,
                 );
                 return Err(refusal);
             }
@@ -109,7 +113,7 @@ impl Endpoint {
             .filter(|value| is_traceparent(value))
             .map(Into::into);
         Ok((
-            Origin {
+            CallContext {
                 caller,
                 traceparent,
             },
@@ -142,7 +146,7 @@ impl Endpoint {
                 "the extension {} is required; name it in the A2A-Extensions header",
                 missing.0
             );
-            return Err(ErrorKind::ExtensionRequired.says(message));
+            return Err(ErrorKind::ExtensionRequired.with_message(message));
         }
         let active: Vec<_> = declared
             .iter()
@@ -183,7 +187,7 @@ fn stated_version(parts: &Parts) -> Result<Option<Version>, ProtocolError> {
         return Ok(None);
     };
     let unknown = || {
-        ErrorKind::VersionNotSupported.says(format!(
+        ErrorKind::VersionNotSupported.with_message(format!(
             "A2A {:?} is not served; 1.0 and 0.3 are",
             excerpt(&stated)
         ))

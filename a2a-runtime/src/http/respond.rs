@@ -117,11 +117,11 @@ impl Form {
                     let message = format!("{CROWDED}; ask for task {} again later", task.id);
                     ProtocolError {
                         task_id: Some(task.id.clone()),
-                        ..ErrorKind::Internal.says(message)
+                        ..ErrorKind::Internal.with_message(message)
                     }
                 }
-                Payload::Event(..) => ErrorKind::Internal.says(CROWDED),
-                _ => ErrorKind::Unavailable.says(format!("{CROWDED}; try again later")),
+                Payload::Event(..) => ErrorKind::Internal.with_message(CROWDED),
+                _ => ErrorKind::Unavailable.with_message(format!("{CROWDED}; try again later")),
             })
     }
 
@@ -209,7 +209,8 @@ impl Form {
                 Some(batch) => (batch, Some((form, follower, room))),
                 None => (
                     form.error_event(
-                        &ErrorKind::Internal.says(format!("{CROWDED}; subscribe again later")),
+                        &ErrorKind::Internal
+                            .with_message(format!("{CROWDED}; subscribe again later")),
                     ),
                     None,
                 ),

@@ -80,13 +80,15 @@ async fn answer(
 ) -> Result<Answer, ProtocolError> {
     let (origin, body) = endpoint.receive(parts, body).await?;
     if stated_version(parts)? == Some(Version::Legacy) {
-        return Err(ErrorKind::VersionNotSupported.says("A2A 0.3 is served over JSON-RPC only"));
+        return Err(
+            ErrorKind::VersionNotSupported.with_message("A2A 0.3 is served over JSON-RPC only")
+        );
     }
     form.extensions = endpoint.activate_extensions(&parts.headers)?;
     let body = match body.trim_ascii() {
         [] => "{}",
         _ if parts.method != Method::POST => "{}",
-        body => body::as_json(body, &parts.headers, &endpoint.engine.rules.limits)?,
+        body => body::as_json(body, &parts.headers, &endpoint.engine.config.limits)?,
     };
     let (operation, params) = match (resource, &parts.method) {
         (Resource::Send, &Method::POST) => (Operation::Send, None),
@@ -139,15 +141,18 @@ async fn gather(
             (Operation::DeletePush, &[("taskId", task), config])
         }
         _ => {
-            return Err(
-                ErrorKind::MethodNotFound.says(format!("this path has no {method} operation"))
-            );
+            return Err(ErrorKind::MethodNotFound
+                .with_message(format!("this path has no {method} operation")));
         }
     };
     let mut params: Metadata = match json::value_in(body) {
         Ok(Value::Object(params)) => params,
-        Ok(_) => return Err(ErrorKind::InvalidRequest.says("the body must be a JSON object")),
-        Err(error) => return Err(ErrorKind::Parse.says(format!("the body is not JSON: {error}"))),
+        Ok(_) => {
+            return Err(ErrorKind::InvalidRequest.with_message("the body must be a JSON object"));
+        }
+        Err(error) => {
+            return Err(ErrorKind::Parse.with_message(format!("the body is not JSON: {error}")));
+        }
     };
     for (name, value) in form_urlencoded::parse(parts.uri.query().unwrap_or_default().as_bytes()) {
         let value = match &*name {

@@ -12,10 +12,10 @@ use super::tools::{Tool, Tools};
 use crate::error::{Error, describe};
 use crate::handler::reply::Rejected;
 use crate::handler::turn::Turn;
-use crate::log::entry::Fact;
+use crate::log::entry::Record;
 use crate::protocol::error::excerpt;
 use crate::protocol::json;
-use crate::task::journal::report;
+use crate::report::report;
 
 impl Llm {
     /// Answers this turn from its conversation. Await the chat to stream the answer to the caller.
@@ -153,7 +153,7 @@ impl Chat<'_> {
             );
             if let Some((input_tokens, output_tokens)) = usage {
                 turn.run()
-                    .record(Fact::Usage {
+                    .record(Record::Usage {
                         input_tokens,
                         output_tokens,
                     })
@@ -198,7 +198,7 @@ async fn run_calls(
             *id = format!("call_{:016x}", rand::random::<u64>());
         }
         turn.run()
-            .record(Fact::ToolCall {
+            .record(Record::ToolCall {
                 id: id.clone(),
                 name: name.clone(),
                 arguments: arguments.clone(),
@@ -209,7 +209,7 @@ async fn run_calls(
         let output = run_call(turn, tools, call).await;
         tracing::debug!(tool = ?call.name, arguments = ?excerpt(&call.arguments), output = ?excerpt(&output), "a tool ran");
         turn.run()
-            .record(Fact::ToolResult {
+            .record(Record::ToolResult {
                 id: call.id.clone(),
                 output: output.clone(),
             })

@@ -141,21 +141,21 @@ struct OpenAi {
 
 struct Failure {
     cause: String,
-    is_passing: bool,
+    is_retryable: bool,
     wait: Option<Duration>,
 }
 
 fn passing(cause: impl Into<BoxError>) -> Failure {
     Failure {
         cause: describe(&*cause.into()),
-        is_passing: true,
+        is_retryable: true,
         wait: None,
     }
 }
 
 fn lasting(cause: impl Into<BoxError>) -> Failure {
     Failure {
-        is_passing: false,
+        is_retryable: false,
         ..passing(cause)
     }
 }
@@ -167,7 +167,7 @@ impl Model for OpenAi {
         loop {
             let Failure {
                 cause,
-                is_passing,
+                is_retryable,
                 wait,
             } = match self.attempt(body.clone(), prompt, tokens).await {
                 Ok(completion) => return Ok(completion),
@@ -185,7 +185,7 @@ impl Model for OpenAi {
             );
             let Some(pause) = pauses
                 .next()
-                .filter(|_| is_passing && tokens.text.is_empty())
+                .filter(|_| is_retryable && tokens.text.is_empty())
             else {
                 return Err(cause.into());
             };
@@ -266,10 +266,10 @@ impl OpenAi {
                 } else {
                     String::new()
                 };
-                let is_passing = status.is_server_error() || matches!(status.as_u16(), 408 | 429);
+                let is_retryable = status.is_server_error() || matches!(status.as_u16(), 408 | 429);
                 return Err(Failure {
                     cause: format!("its server answered {status}{place}: {said}"),
-                    is_passing,
+                    is_retryable,
                     wait,
                 });
             }

@@ -34,12 +34,7 @@ pub trait Tools {
 impl<A: Agent> Tools for A {
     fn offer(&self, turn: &Turn) -> Result<Vec<Tool>, Error> {
         // A tool that is not async runs on another thread, and so needs the agent that we share.
-        let catalog = turn
-            .catalog
-            .clone()
-            .downcast::<Catalog>()
-            .ok()
-            .filter(|catalog| catalog.is_of(self));
+        let catalog = Some(turn.catalog.clone()).filter(|catalog| catalog.is_of(self));
         let catalog = catalog.ok_or_else(|| {
             Error::new("`tools` takes the agent whose handler is running, which is `self`")
         })?;

@@ -60,52 +60,54 @@ impl LogEntry {
 
 /// What happened to a task. A store keeps it as its JSON form and need not look inside.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(transparent)]
-pub struct Record(pub(crate) Fact);
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub(crate) enum Fact {
+#[non_exhaustive]
+pub enum Record {
     /// A caller's message, which starts a turn.
+    #[doc(hidden)]
     Message(Box<Received>),
     /// A process took up a turn that another had left unfinished.
+    #[doc(hidden)]
     Resumed {},
+    #[doc(hidden)]
     Status(Status),
     /// Streamed text. Without `append` it starts the artifact afresh.
+    #[doc(hidden)]
     Chunk {
         artifact: String,
         text: String,
         append: bool,
     },
     /// The end of a streamed artifact.
-    Close {
-        artifact: String,
-    },
-    Artifact {
-        id: String,
-        parts: Vec<Part>,
-    },
+    #[doc(hidden)]
+    Close { artifact: String },
+    #[doc(hidden)]
+    Artifact { id: String, parts: Vec<Part> },
+    #[doc(hidden)]
     Note(Value),
+    #[doc(hidden)]
     Anchor(String),
+    #[doc(hidden)]
     ToolCall {
         id: String,
         name: String,
         arguments: String,
     },
-    ToolResult {
-        id: String,
-        output: String,
-    },
+    #[doc(hidden)]
+    ToolResult { id: String, output: String },
+    #[doc(hidden)]
     Usage {
         input_tokens: u64,
         output_tokens: u64,
     },
     /// Where the conversation with another agent stands.
+    #[doc(hidden)]
     Remote {
         name: String,
         context_id: Option<String>,
         task_id: Option<String>,
     },
+    #[doc(hidden)]
     Step {
         name: String,
         occurrence: u32,
@@ -114,7 +116,7 @@ pub(crate) enum Fact {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Received {
+pub struct Received {
     /// Without its task and context ids, which the task has.
     pub(crate) message: Message,
     #[serde(default, skip_serializing_if = "Metadata::is_empty")]
@@ -127,7 +129,7 @@ pub(crate) struct Received {
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub(crate) struct Status {
+pub struct Status {
     pub(crate) state: TaskState,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) message: Option<Box<Message>>,
@@ -155,7 +157,7 @@ impl Status {
 
 /// Which `Flow::ask` a status belongs to.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Question {
+pub struct Question {
     pub(crate) name: String,
     pub(crate) occurrence: u32,
     pub(crate) wording: String,
@@ -163,43 +165,37 @@ pub(crate) struct Question {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub(crate) enum StepOutcome {
+pub enum StepOutcome {
     Ok(Value),
     Failed(String),
     Rejected(String),
 }
 
-impl From<Fact> for Record {
-    fn from(fact: Fact) -> Self {
-        Self(fact)
-    }
-}
-
 impl Record {
     /// The name of its kind, which is also the one key of its JSON form.
     pub fn kind(&self) -> &'static str {
-        match self.0 {
-            Fact::Message(_) => "message",
-            Fact::Resumed {} => "resumed",
-            Fact::Status(_) => "status",
-            Fact::Chunk { .. } => "chunk",
-            Fact::Close { .. } => "close",
-            Fact::Artifact { .. } => "artifact",
-            Fact::Note(_) => "note",
-            Fact::Anchor(_) => "anchor",
-            Fact::ToolCall { .. } => "tool_call",
-            Fact::ToolResult { .. } => "tool_result",
-            Fact::Usage { .. } => "usage",
-            Fact::Remote { .. } => "remote",
-            Fact::Step { .. } => "step",
+        match self {
+            Record::Message(_) => "message",
+            Record::Resumed {} => "resumed",
+            Record::Status(_) => "status",
+            Record::Chunk { .. } => "chunk",
+            Record::Close { .. } => "close",
+            Record::Artifact { .. } => "artifact",
+            Record::Note(_) => "note",
+            Record::Anchor(_) => "anchor",
+            Record::ToolCall { .. } => "tool_call",
+            Record::ToolResult { .. } => "tool_result",
+            Record::Usage { .. } => "usage",
+            Record::Remote { .. } => "remote",
+            Record::Step { .. } => "step",
         }
     }
 
     /// The state that it puts the task in.
     pub fn state(&self) -> Option<TaskState> {
-        match &self.0 {
-            Fact::Message(_) | Fact::Resumed {} => Some(TaskState::Working),
-            Fact::Status(status) => Some(status.state),
+        match self {
+            Record::Message(_) | Record::Resumed {} => Some(TaskState::Working),
+            Record::Status(status) => Some(status.state),
             _ => None,
         }
     }
@@ -212,13 +208,13 @@ impl Record {
     /// Whether webhooks are told of it.
     pub fn is_pushed(&self) -> bool {
         matches!(
-            self.0,
-            Fact::Message(_) | Fact::Status(_) | Fact::Close { .. } | Fact::Artifact { .. }
+            self,
+            Record::Message(_) | Record::Status(_) | Record::Close { .. } | Record::Artifact { .. }
         )
     }
 
     pub(crate) fn received(&self) -> Option<&Received> {
-        if let Fact::Message(received) = &self.0 {
+        if let Record::Message(received) = self {
             Some(received)
         } else {
             None
@@ -231,28 +227,22 @@ impl Record {
 
     pub(crate) fn is_output(&self) -> bool {
         matches!(
-            self.0,
-            Fact::Chunk { .. } | Fact::Close { .. } | Fact::Artifact { .. }
+            self,
+            Record::Chunk { .. } | Record::Close { .. } | Record::Artifact { .. }
         )
     }
 
-    pub(crate) fn weight(&self) -> usize {
-        self.0.weight()
-    }
-}
-
-impl Fact {
     pub(crate) fn has_reserved_key(&self) -> bool {
         let parts = match self {
-            Fact::Note(value)
-            | Fact::Step {
+            Record::Note(value)
+            | Record::Step {
                 outcome: StepOutcome::Ok(value),
                 ..
             } => {
                 return json::has_reserved_key(value);
             }
-            Fact::Artifact { parts, .. } => parts,
-            Fact::Status(Status {
+            Record::Artifact { parts, .. } => parts,
+            Record::Status(Status {
                 message: Some(message),
                 ..
             }) => &message.parts,
@@ -270,25 +260,25 @@ impl Fact {
         let message = |message: &Message| size_of::<Received>() + message.weight();
         ENTRY
             + match self {
-                Fact::Message(received) => {
+                Record::Message(received) => {
                     message(&received.message) + json::map_weight(&received.request_metadata)
                 }
-                Fact::Status(status) => {
+                Record::Status(status) => {
                     status.message.as_deref().map_or(0, message)
                         + status.cause.as_ref().map_or(0, String::len)
                 }
-                Fact::Artifact { parts, .. } => parts.iter().map(Part::weight).sum(),
-                Fact::Note(value)
-                | Fact::Step {
+                Record::Artifact { parts, .. } => parts.iter().map(Part::weight).sum(),
+                Record::Note(value)
+                | Record::Step {
                     outcome: StepOutcome::Ok(value),
                     ..
                 } => json::weight(value),
-                Fact::Chunk { text, .. }
-                | Fact::Anchor(text)
-                | Fact::ToolCall {
+                Record::Chunk { text, .. }
+                | Record::Anchor(text)
+                | Record::ToolCall {
                     arguments: text, ..
                 }
-                | Fact::ToolResult { output: text, .. } => text.len(),
+                | Record::ToolResult { output: text, .. } => text.len(),
                 _ => 0,
             }
     }

@@ -5,7 +5,7 @@ use std::{io, iter};
 
 use serde::Serialize;
 
-use super::entry::{Fact, LogEntry, TaskInfo, text_artifact};
+use super::entry::{LogEntry, Record, TaskInfo, text_artifact};
 use super::fold::{self, View};
 use crate::protocol::message::Artifact;
 use crate::protocol::part::{Content, Part};
@@ -24,8 +24,8 @@ pub(crate) fn events(info: &Arc<TaskInfo>, entries: &[Arc<LogEntry>]) -> Events 
     let Some(entry) = entries.last() else {
         return Box::new(iter::empty());
     };
-    let event = match &entry.record.0 {
-        Fact::Message(_) | Fact::Status(_) => {
+    let event = match &entry.record {
+        Record::Message(_) | Record::Status(_) => {
             let task_id = id_text(info.id);
             let status = fold::status(entry, &task_id, info);
             let context_id = info.context_id.as_ref().to_owned();
@@ -35,7 +35,7 @@ pub(crate) fn events(info: &Arc<TaskInfo>, entries: &[Arc<LogEntry>]) -> Events 
                 status,
             })
         }
-        Fact::Close { artifact } => {
+        Record::Close { artifact } => {
             let whole =
                 streamed_text(entries, artifact, EVENT_BYTES).filter(|text| fits(text.len(), text));
             let append = whole.is_none();
@@ -46,15 +46,15 @@ pub(crate) fn events(info: &Arc<TaskInfo>, entries: &[Arc<LogEntry>]) -> Events 
                 true,
             )
         }
-        Fact::Chunk {
+        Record::Chunk {
             artifact,
             text,
             append,
         } if fits(text.len(), text) => update(info, text_artifact(artifact, text), *append, false),
-        Fact::Artifact { id, parts } if fits(entry.record.weight(), parts) => {
+        Record::Artifact { id, parts } if fits(entry.record.weight(), parts) => {
             update(info, Artifact::new(id.clone(), parts.clone()), false, true)
         }
-        Fact::Chunk { .. } | Fact::Artifact { .. } => {
+        Record::Chunk { .. } | Record::Artifact { .. } => {
             return Box::new(pieces(info.clone(), entry.clone()));
         }
         _ => return Box::new(iter::empty()),
@@ -94,11 +94,11 @@ pub(crate) fn snapshot(info: &TaskInfo, entries: &[Arc<LogEntry>], history: usiz
 pub(crate) fn streamed_text(entries: &[Arc<LogEntry>], id: &str, limit: usize) -> Option<String> {
     let (mut chunks, mut bytes) = (Vec::new(), 0usize);
     for entry in entries.iter().rev() {
-        if let Fact::Chunk {
+        if let Record::Chunk {
             artifact,
             text,
             append,
-        } = &entry.record.0
+        } = &entry.record
             && artifact == id
         {
             bytes += text.len();
@@ -128,13 +128,13 @@ fn pieces(info: Arc<TaskInfo>, entry: Arc<LogEntry>) -> impl Iterator<Item = Eve
     let (mut index, mut offset) = (0, 0);
     iter::from_fn(move || {
         let started = (index, offset) != (0, 0);
-        let (id, parts, text, append) = match &entry.record.0 {
-            Fact::Chunk {
+        let (id, parts, text, append) = match &entry.record {
+            Record::Chunk {
                 artifact,
                 text,
                 append,
             } if index == 0 => (artifact, &[][..], Some(&**text), *append),
-            Fact::Artifact { id, parts } => (id, &parts[..], parts.get(index)?.as_text(), false),
+            Record::Artifact { id, parts } => (id, &parts[..], parts.get(index)?.as_text(), false),
             _ => return None,
         };
         let whole = parts.get(index);

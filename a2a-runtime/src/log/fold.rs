@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use super::entry::{Fact, LogEntry, TaskInfo, text_artifact};
+use super::entry::{LogEntry, Record, TaskInfo, text_artifact};
 use crate::protocol::message::{Artifact, Message};
 use crate::protocol::part::{Content, Part};
 use crate::protocol::task::{Task, TaskState, TaskStatus};
@@ -33,9 +33,9 @@ pub(crate) fn fold(info: &TaskInfo, entries: &[Arc<LogEntry>], view: View) -> Ta
     let said = entries
         .iter()
         .enumerate()
-        .filter_map(|(place, entry)| match &entry.record.0 {
-            Fact::Message(received) => Some(&received.message),
-            Fact::Status(status) if status.state.is_waiting() && place < latest => {
+        .filter_map(|(place, entry)| match &entry.record {
+            Record::Message(received) => Some(&received.message),
+            Record::Status(status) if status.state.is_waiting() && place < latest => {
                 status.message.as_deref()
             }
             _ => None,
@@ -64,8 +64,8 @@ pub(crate) fn fold(info: &TaskInfo, entries: &[Arc<LogEntry>], view: View) -> Ta
 }
 
 pub(crate) fn status(entry: &LogEntry, task_id: &str, info: &TaskInfo) -> TaskStatus {
-    let message = match &entry.record.0 {
-        Fact::Status(status) => status
+    let message = match &entry.record {
+        Record::Status(status) => status
             .message
             .as_deref()
             .map(|message| addressed(message, task_id, info)),
@@ -83,7 +83,7 @@ pub(crate) fn direct_answer(info: &TaskInfo, entries: &[Arc<LogEntry>]) -> Optio
     let [_, between @ .., last] = entries else {
         return None;
     };
-    let Fact::Status(status) = &last.record.0 else {
+    let Record::Status(status) = &last.record else {
         return None;
     };
     let message = status
@@ -109,9 +109,9 @@ pub(crate) fn addressed(message: &Message, task_id: &str, info: &TaskInfo) -> Me
 fn artifacts(entries: &[Arc<LogEntry>]) -> Vec<Artifact> {
     let mut all = Artifacts::default();
     for entry in entries {
-        match &entry.record.0 {
-            Fact::Artifact { id, parts } => all.put(Artifact::new(id.clone(), parts.clone())),
-            Fact::Chunk {
+        match &entry.record {
+            Record::Artifact { id, parts } => all.put(Artifact::new(id.clone(), parts.clone())),
+            Record::Chunk {
                 artifact,
                 text,
                 append,

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
-use super::entry::{Fact, LogEntry, TaskInfo};
+use super::entry::{LogEntry, Record, TaskInfo};
 use crate::protocol::part::{Content, Part, readable};
 use crate::protocol::task::TaskState;
 use crate::protocol::timestamp::{Timestamp, id_text};
@@ -82,13 +82,13 @@ pub(crate) fn transcript(task: &Arc<TaskInfo>, entries: &[Arc<LogEntry>]) -> Vec
     let mut rerun = false;
     for entry in entries {
         let data = |kind, value| (kind, vec![Part::data(value)]);
-        let (kind, parts) = match &entry.record.0 {
-            Fact::Message(received) => {
+        let (kind, parts) = match &entry.record {
+            Record::Message(received) => {
                 outputs.clear();
                 rerun = false;
                 (EntryKind::Caller, received.message.parts.clone())
             }
-            Fact::Status(status)
+            Record::Status(status)
                 if status.state.is_settled() && status.state != TaskState::Failed =>
             {
                 let Some(message) = &status.message else {
@@ -96,7 +96,7 @@ pub(crate) fn transcript(task: &Arc<TaskInfo>, entries: &[Arc<LogEntry>]) -> Vec
                 };
                 (EntryKind::Agent, message.parts.clone())
             }
-            Fact::Chunk {
+            Record::Chunk {
                 artifact,
                 text,
                 append: true,
@@ -110,26 +110,26 @@ pub(crate) fn transcript(task: &Arc<TaskInfo>, entries: &[Arc<LogEntry>]) -> Vec
                 }
                 continue;
             }
-            Fact::Chunk { artifact: id, .. } | Fact::Artifact { id, .. } => {
-                if rerun && !matches!(entry.record.0, Fact::Chunk { append: true, .. }) {
+            Record::Chunk { artifact: id, .. } | Record::Artifact { id, .. } => {
+                if rerun && !matches!(entry.record, Record::Chunk { append: true, .. }) {
                     for (_, place) in outputs.iter().filter(|(earlier, _)| earlier == id) {
                         tape[*place].parts.clear();
                     }
                 }
                 outputs.push((id, tape.len()));
-                match &entry.record.0 {
-                    Fact::Artifact { parts, .. } => (EntryKind::Agent, parts.clone()),
-                    Fact::Chunk { text, .. } => (EntryKind::Agent, vec![Part::text(text)]),
+                match &entry.record {
+                    Record::Artifact { parts, .. } => (EntryKind::Agent, parts.clone()),
+                    Record::Chunk { text, .. } => (EntryKind::Agent, vec![Part::text(text)]),
                     _ => continue,
                 }
             }
-            Fact::Resumed {} => {
+            Record::Resumed {} => {
                 rerun = true;
                 continue;
             }
-            Fact::Anchor(summary) => (EntryKind::Anchor, vec![Part::text(summary)]),
-            Fact::Note(value) => data(EntryKind::Note, value.clone()),
-            Fact::ToolCall {
+            Record::Anchor(summary) => (EntryKind::Anchor, vec![Part::text(summary)]),
+            Record::Note(value) => data(EntryKind::Note, value.clone()),
+            Record::ToolCall {
                 id,
                 name,
                 arguments,
@@ -137,10 +137,10 @@ pub(crate) fn transcript(task: &Arc<TaskInfo>, entries: &[Arc<LogEntry>]) -> Vec
                 EntryKind::ToolCall,
                 json!({ "id": id, "name": name, "arguments": arguments }),
             ),
-            Fact::ToolResult { id, output } => {
+            Record::ToolResult { id, output } => {
                 data(EntryKind::ToolResult, json!({ "id": id, "output": output }))
             }
-            Fact::Usage {
+            Record::Usage {
                 input_tokens,
                 output_tokens,
             } => data(

@@ -97,7 +97,7 @@ impl ErrorKind {
         codes
     }
 
-    pub(crate) fn says(self, message: impl Into<String>) -> ProtocolError {
+    pub(crate) fn with_message(self, message: impl Into<String>) -> ProtocolError {
         ProtocolError {
             kind: self,
             message: message.into(),
@@ -127,12 +127,12 @@ impl ProtocolError {
         let message = format!("`{field}` {}", excerpt_of(&fault.to_string(), 2000));
         Self {
             field: Some(field),
-            ..ErrorKind::InvalidParams.says(message)
+            ..ErrorKind::InvalidParams.with_message(message)
         }
     }
 
     pub(crate) fn no_task(id: &str) -> Self {
-        ErrorKind::TaskNotFound.says(format!("task {:?} was not found", excerpt(id)))
+        ErrorKind::TaskNotFound.with_message(format!("task {:?} was not found", excerpt(id)))
     }
 }
 

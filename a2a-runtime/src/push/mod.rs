@@ -15,7 +15,7 @@ use self::guard::{Guard, NOT_PUBLIC};
 use crate::engine::Engine;
 use crate::error::{BoxError, Error, describe};
 use crate::limits::MAX_KEY_BYTES;
-use crate::log::entry::{Fact, LogEntry, TaskLog, state_of};
+use crate::log::entry::{LogEntry, Record, TaskLog, state_of};
 use crate::log::events::{events, streamed_text};
 use crate::log::fold::{View, fold};
 use crate::outbound;
@@ -24,9 +24,10 @@ use crate::protocol::json;
 use crate::protocol::legacy::Old;
 use crate::protocol::media;
 use crate::protocol::request::PushConfig;
+use crate::report::report;
 use crate::store::{Claim, StoreError};
 use crate::sync::lock;
-use crate::task::journal::{Journals, report};
+use crate::task::handle::OpenTasks;
 
 const DELIVERY_TIMEOUT: Duration = Duration::from_secs(10);
 /// Longer than a delivery, so that a webhook has one sender at a time.
@@ -185,43 +186,40 @@ impl Sender {
     /// The store is the queue, so a waiting task costs nothing and a restart loses nothing.
     pub(crate) async fn run(self: Arc<Self>, engine: Weak<Engine>) {
         let senders = Arc::new(Semaphore::new(CLAIMS));
-        while let Some(engine) = engine
-            .upgrade()
-            .filter(|engine| !engine.journals.is_closed())
-        {
-            let (journals, agent) = (engine.journals.clone(), engine.catalog.id.clone());
+        while let Some(engine) = engine.upgrade().filter(|engine| !engine.tasks.is_closed()) {
+            let (tasks, agent) = (engine.tasks.clone(), engine.catalog.id.clone());
             drop(engine);
-            match journals
+            match tasks
                 .store
                 .claim_webhooks(&agent, senders.available_permits(), LEASE)
                 .await
             {
                 Ok(claims) => {
                     for claim in claims {
-                        let (sender, journals, permit) = (
+                        let (sender, tasks, permit) = (
                             self.clone(),
-                            journals.clone(),
+                            tasks.clone(),
                             senders.clone().try_acquire_owned(),
                         );
                         tokio::spawn(async move {
                             // If the store fails, the lease lapses and the claim is made again.
-                            let _ = sender.deliver_in_turn(&journals, claim).await;
+                            let _ = sender.deliver_in_turn(&tasks, claim).await;
                             drop(permit);
-                            journals.pushed.notify_one();
+                            tasks.pushed.notify_one();
                         });
                     }
                 }
                 Err(StoreError::Closed) => return,
                 Err(error) => {
-                    journals.report_fault(&agent, "cannot look for webhooks", &error.to_string())
+                    tasks.report_fault(&agent, "cannot look for webhooks", &error.to_string())
                 }
             }
-            let _ = timeout(POLL, journals.pushed.notified()).await;
+            let _ = timeout(POLL, tasks.pushed.notified()).await;
         }
     }
 
     /// Each origin has its own share of the connections, so a silent one holds up only itself.
-    async fn deliver_in_turn(&self, journals: &Journals, claim: Claim) -> Result<(), StoreError> {
+    async fn deliver_in_turn(&self, tasks: &OpenTasks, claim: Claim) -> Result<(), StoreError> {
         let share = {
             let origin = Url::parse(claim.webhook.config.url.trim())
                 .map(|url| url.origin().ascii_serialization());
@@ -241,8 +239,8 @@ impl Sender {
         })
         .await
         {
-            Ok(_turn) => self.deliver(journals, claim).await,
-            Err(_) => journals
+            Ok(_turn) => self.deliver(tasks, claim).await,
+            Err(_) => tasks
                 .store
                 .save_claim(&claim, TURN_WAIT, false)
                 .await
@@ -250,8 +248,8 @@ impl Sender {
         }
     }
 
-    async fn deliver(&self, journals: &Journals, mut claim: Claim) -> Result<(), StoreError> {
-        let (store, webhook) = (&journals.store, claim.webhook.clone());
+    async fn deliver(&self, tasks: &OpenTasks, mut claim: Claim) -> Result<(), StoreError> {
+        let (store, webhook) = (&tasks.store, claim.webhook.clone());
         let cursor = webhook.cursor.unwrap_or_default();
         let Some(mut log) = store.read(&webhook.scope, webhook.task, cursor).await? else {
             return Ok(());
@@ -263,7 +261,7 @@ impl Sender {
                 || log
                     .entries
                     .iter()
-                    .any(|entry| matches!(entry.record.0, Fact::Close { .. })))
+                    .any(|entry| matches!(entry.record, Record::Close { .. })))
         {
             (log, first) = (
                 store
@@ -340,24 +338,21 @@ impl Sender {
 /// What is posted for one entry. 0.3 receivers expect the whole task each time.
 fn bodies(log: &TaskLog, place: usize, legacy: bool) -> Box<dyn Iterator<Item = Vec<u8>> + Send> {
     let entries = &log.entries[..=place];
-    let events = match &log.entries[place].record.0 {
+    let events = match &log.entries[place].record {
         _ if legacy => {
             return Box::new(
                 [json::to_vec(&Old(&fold(&log.info, entries, View::WHOLE)))].into_iter(),
             );
         }
         // The receiver has seen no chunk, so it gets the answer as a whole artifact.
-        Fact::Close { artifact } => {
+        Record::Close { artifact } => {
             let text = streamed_text(entries, artifact, usize::MAX).unwrap_or_default();
             events(
                 &log.info,
-                &[LogEntry::now(
-                    Fact::Artifact {
-                        id: artifact.clone(),
-                        parts: vec![text.into()],
-                    }
-                    .into(),
-                )],
+                &[LogEntry::now(Record::Artifact {
+                    id: artifact.clone(),
+                    parts: vec![text.into()],
+                })],
             )
         }
         _ => events(&log.info, entries),

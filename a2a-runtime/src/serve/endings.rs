@@ -149,7 +149,7 @@ fn console(mounted: &Mounted, addr: SocketAddr) -> (Router, String) {
             .0
             .endpoints
             .iter()
-            .all(|endpoint| endpoint.engine.rules.local)
+            .all(|endpoint| endpoint.engine.config.local)
     {
         let (router, path) = crate::console::router(mounted.0.endpoints.clone());
         return (router, format!("  console  {}{path}\n", base_url(addr)));
@@ -165,7 +165,7 @@ fn banner(mounted: &Mounted, addr: SocketAddr) -> String {
             "{} is listening on {addr}\n  card     {base}{}{WELL_KNOWN_AGENT_CARD_PATH}\n  invoke   {invoke}\n  store    {}\n",
             endpoint.engine.catalog.about.name,
             endpoint.prefix,
-            endpoint.engine.journals.store.describe(),
+            endpoint.engine.tasks.store.describe(),
         )
     });
     let reach = format!(
@@ -184,7 +184,7 @@ fn warn_of_shared_tapes(mounted: &Mounted) {
         .iter()
         .filter(|endpoint| endpoint.auth.is_none())
     {
-        if let Tapes::Fixed { name } = &endpoint.engine.rules.tapes {
+        if let Tapes::Fixed { name } = &endpoint.engine.config.tapes {
             let agent = &endpoint.engine.catalog.id;
             say(&format!(
                 "Note: all anonymous callers of `{agent}` share the fixed tape `{name}`, and so one conversation.\n"

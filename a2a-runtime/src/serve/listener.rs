@@ -94,7 +94,10 @@ pub(super) async fn run(
     let (served, Some(first)) = (mounted.0.clone(), mounted.0.endpoints.first()) else {
         return;
     };
-    let (local, limits) = (first.engine.rules.local, first.engine.rules.limits.clone());
+    let (local, limits) = (
+        first.engine.config.local,
+        first.engine.config.limits.clone(),
+    );
     let shortcuts = served
         .endpoints
         .iter()

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use crate::agent::catalog::Catalog;
 use crate::agent::definition::{Agent, Settings};
-use crate::engine::{Rules, Tapes};
+use crate::engine::{Config, Tapes};
 use crate::environment::variable;
 use crate::error::Error;
 use crate::limits::{Limits, MAX_JSON_DEPTH};
@@ -114,7 +114,7 @@ pub(super) fn public_url(
     )))
 }
 
-pub(crate) fn rules(settings: &Settings, limits: Limits, local: bool) -> Result<Rules, Error> {
+pub(crate) fn config(settings: &Settings, limits: Limits, local: bool) -> Result<Config, Error> {
     let mode = settings.tape_mode.as_deref().unwrap_or("auto");
     let tapes = match checked(
         "the tape mode (`tape_mode`, A2A_TAPE_MODE)",
@@ -153,7 +153,7 @@ pub(crate) fn rules(settings: &Settings, limits: Limits, local: bool) -> Result<
             "nothing could be served with that",
         ));
     }
-    Ok(Rules {
+    Ok(Config {
         tapes,
         limits,
         timeout: None,

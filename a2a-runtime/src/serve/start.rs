@@ -14,7 +14,7 @@ use super::registry;
 use super::settings::{self, Candidate, checked, layered};
 use crate::agent::catalog::Catalog;
 use crate::auth::Auth;
-use crate::engine::{Engine, Rules};
+use crate::engine::{Config, Engine};
 use crate::environment::variable;
 use crate::error::Error;
 use crate::http::{EXTENSIONS, Endpoint, OLD_EXTENSIONS, Room};
@@ -24,7 +24,7 @@ use crate::syntax;
 /// One agent with all its settings settled.
 struct Plan {
     catalog: Catalog,
-    rules: Rules,
+    config: Config,
     prefix: String,
     mount_path: String,
     public_url: Option<String>,
@@ -63,7 +63,7 @@ impl Serve {
         );
         for Plan {
             catalog,
-            rules,
+            config,
             prefix,
             mount_path,
             public_url,
@@ -80,7 +80,7 @@ impl Serve {
                         .clone()
                 }
             };
-            let engine = Engine::launch(catalog, store, rules).await?;
+            let engine = Engine::launch(catalog, store, config).await?;
             #[cfg(feature = "push")]
             push.iter()
                 .for_each(|sender| drop(tokio::spawn(sender.clone().run(Arc::downgrade(&engine)))));
@@ -174,14 +174,14 @@ impl Serve {
             };
             let mount_path = settings::mount_path(&settings)?;
             let public_url = settings::public_url(&settings, &prefix, &mount_path)?;
-            let rules = Rules {
+            let config = Config {
                 timeout: self.timeout,
                 retention: self.retention,
-                ..settings::rules(&settings, self.limits.clone(), local)?
+                ..settings::config(&settings, self.limits.clone(), local)?
             };
             Ok(Plan {
                 catalog,
-                rules,
+                config,
                 prefix,
                 mount_path,
                 public_url,

@@ -1,4 +1,4 @@
 //! Floor 2: the only writer of a task's log.
 
-pub(crate) mod journal;
+pub(crate) mod handle;
 mod weak_map;

@@ -1,11 +1,10 @@
 //! A task's log while this process writes or follows it.
 //!
-//! Everyone in the process shares one [`Journal`] per task. Entries are added under its lock and
+//! Everyone in the process shares one [`TaskHandle`] per task. Entries are added under its lock and
 //! committed in the background; readers see only the committed ones. A journal whose commit
 //! failed is dead, and the next user opens a new one from the store.
 
 use std::collections::HashMap;
-use std::io::Write;
 use std::pin::pin;
 use std::sync::atomic::{AtomicBool, AtomicI64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard};
@@ -15,30 +14,18 @@ use tokio::runtime::Handle;
 use tokio::sync::Notify;
 
 use super::weak_map::WeakMap;
-use crate::log::entry::{Fact, LogEntry, Scope, TaskInfo, state_of};
+use crate::log::entry::{LogEntry, Record, Scope, TaskInfo, state_of};
 use crate::protocol::task::TaskState;
 use crate::protocol::timestamp::Timestamp;
+use crate::report::report;
 use crate::store::{Append, Store, StoreError, TaskId};
 use crate::sync::lock;
 
 /// Chunks that wait for the same commit are joined, up to this size.
 const JOINED_BYTES: usize = 64 << 10;
 
-/// Logs an error, or prints it if nothing would take it.
-pub(crate) fn report(agent: &str, task: Option<TaskId>, what: &str, cause: &str) {
-    let task = task.map(|id| id.to_string()).unwrap_or_default();
-    if tracing::event_enabled!(tracing::Level::ERROR) {
-        tracing::error!(agent, task, cause, "{what}");
-    } else {
-        let _ = writeln!(
-            std::io::stderr(),
-            "error: {what} agent={agent:?} task={task:?} cause={cause:?}"
-        );
-    }
-}
-
-/// The open journals of one agent.
-pub(crate) struct Journals {
+/// The open tasks of one agent.
+pub(crate) struct OpenTasks {
     pub(crate) store: Arc<dyn Store>,
     pub(crate) runtime: Handle,
     /// Whether other processes write to the store.
@@ -53,10 +40,10 @@ pub(crate) struct Journals {
     pub(crate) pushed: Notify,
     closed: AtomicBool,
     reported: AtomicI64,
-    open: WeakMap<Journal>,
+    open: WeakMap<TaskHandle>,
 }
 
-impl Journals {
+impl OpenTasks {
     pub(crate) fn new(store: Arc<dyn Store>) -> Arc<Self> {
         Arc::new(Self {
             shared: store.changes().is_some(),
@@ -76,7 +63,7 @@ impl Journals {
         self: &Arc<Self>,
         info: Arc<TaskInfo>,
         entries: Vec<Arc<LogEntry>>,
-    ) -> Arc<Journal> {
+    ) -> Arc<TaskHandle> {
         let (length, state) = (entries.len(), state_of(&entries));
         // The task may have moved on between the read and now.
         let stale = length > 0 && !state.is_finished();
@@ -88,10 +75,10 @@ impl Journals {
             stale,
             ..Log::default()
         };
-        let (id, journals) = (info.id, self.clone());
-        let journal = Journal {
+        let (id, tasks) = (info.id, self.clone());
+        let journal = TaskHandle {
             info,
-            journals,
+            tasks,
             log: Mutex::new(log),
             progress: Notify::new(),
             turn_over: Notify::new(),
@@ -107,7 +94,7 @@ impl Journals {
         self: &Arc<Self>,
         scope: &Scope,
         id: TaskId,
-    ) -> Result<Option<Arc<Journal>>, StoreError> {
+    ) -> Result<Option<Arc<TaskHandle>>, StoreError> {
         let journal = match self.open.get(id) {
             Some(journal) if journal.info.scope == *scope => journal,
             Some(_) => return Ok(None),
@@ -123,11 +110,11 @@ impl Journals {
         Ok(exists.then_some(journal))
     }
 
-    pub(crate) fn get(&self, id: TaskId) -> Option<Arc<Journal>> {
+    pub(crate) fn get(&self, id: TaskId) -> Option<Arc<TaskHandle>> {
         self.open.get(id)
     }
 
-    pub(crate) fn all(&self) -> Vec<Arc<Journal>> {
+    pub(crate) fn all(&self) -> Vec<Arc<TaskHandle>> {
         self.open.all()
     }
 
@@ -175,17 +162,17 @@ impl Log {
     }
 
     /// Returns the entry's number.
-    pub(crate) fn push(&mut self, fact: Fact) -> usize {
-        if let Fact::Chunk {
+    pub(crate) fn push(&mut self, record: Record) -> usize {
+        if let Record::Chunk {
             text: more,
             append: true,
             ..
-        } = &fact
+        } = &record
             && self.join(more)
         {
             return self.entries.len() - 1;
         }
-        let entry = LogEntry::now(fact.into());
+        let entry = LogEntry::now(record);
         self.state = entry.record.state().unwrap_or(self.state);
         if self.state.is_settled() {
             self.turn = None;
@@ -198,8 +185,8 @@ impl Log {
         let last = self.entries[self.submitted..]
             .last_mut()
             .and_then(Arc::get_mut);
-        match last.map(|entry| &mut entry.record.0) {
-            Some(Fact::Chunk { text, .. }) if text.len() + more.len() <= JOINED_BYTES => {
+        match last.map(|entry| &mut entry.record) {
+            Some(Record::Chunk { text, .. }) if text.len() + more.len() <= JOINED_BYTES => {
                 text.push_str(more)
             }
             _ => return false,
@@ -208,15 +195,15 @@ impl Log {
     }
 }
 
-pub(crate) struct Journal {
+pub(crate) struct TaskHandle {
     pub(crate) info: Arc<TaskInfo>,
-    pub(crate) journals: Arc<Journals>,
+    pub(crate) tasks: Arc<OpenTasks>,
     log: Mutex<Log>,
     progress: Notify,
     turn_over: Notify,
 }
 
-impl Journal {
+impl TaskHandle {
     pub(crate) fn log(&self) -> MutexGuard<'_, Log> {
         lock(&self.log)
     }
@@ -243,7 +230,7 @@ impl Journal {
                 .poll(&mut Context::from_waker(Waker::noop()))
                 .is_pending()
             {
-                self.journals.runtime.spawn(work);
+                self.tasks.runtime.spawn(work);
             }
         }
     }
@@ -251,7 +238,7 @@ impl Journal {
     /// As `commit`, but once the writer pauses, so that a burst of chunks is joined.
     pub(crate) fn commit_soon(self: &Arc<Self>) {
         if self.begin_commit() {
-            self.journals.runtime.spawn(self.clone().commit_all());
+            self.tasks.runtime.spawn(self.clone().commit_all());
         }
     }
 
@@ -277,11 +264,11 @@ impl Journal {
     }
 
     async fn commit_all(self: Arc<Self>) {
-        let journals = &self.journals;
+        let tasks = &self.tasks;
         while let Some((append, bytes)) = self.next_batch() {
             let pushed = append.first != Some(0)
                 && append.entries.iter().any(|entry| entry.record.is_pushed());
-            if let Err(error) = journals.store.append(append).await {
+            if let Err(error) = tasks.store.append(append).await {
                 return self.commit_failed(error);
             }
             let mut log = self.log();
@@ -290,19 +277,19 @@ impl Journal {
             drop(log);
             self.progress.notify_waiters();
             if pushed {
-                journals.pushed.notify_one();
+                tasks.pushed.notify_one();
             }
-            if journals.failing.load(Ordering::Relaxed) {
-                journals.failing.store(false, Ordering::Relaxed);
+            if tasks.failing.load(Ordering::Relaxed) {
+                tasks.failing.store(false, Ordering::Relaxed);
             }
         }
     }
 
     fn commit_failed(&self, error: StoreError) {
-        let journals = &self.journals;
+        let tasks = &self.tasks;
         if matches!(error, StoreError::Failed(_) | StoreError::Full) {
-            journals.failing.store(true, Ordering::Relaxed);
-            journals.report_fault(
+            tasks.failing.store(true, Ordering::Relaxed);
+            tasks.report_fault(
                 &self.info.scope.agent,
                 "a commit failed",
                 &error.to_string(),
@@ -314,16 +301,16 @@ impl Journal {
                     first: Some(0),
                     entries: log.entries[..1].to_vec(),
                 };
-                lock(&journals.unsaved).insert(self.info.id, first);
+                lock(&tasks.unsaved).insert(self.info.id, first);
             }
         }
         let repair = !matches!(error, StoreError::Conflict | StoreError::Duplicate(_));
         self.fail(error);
-        journals.needs_repair.fetch_or(repair, Ordering::SeqCst);
+        tasks.needs_repair.fetch_or(repair, Ordering::SeqCst);
     }
 
     pub(crate) fn fail(&self, error: StoreError) {
-        self.journals.open.remove(self.info.id, self);
+        self.tasks.open.remove(self.info.id, self);
         self.change(|log| {
             log.fault.get_or_insert(error);
             log.turn = None;
@@ -342,7 +329,7 @@ impl Journal {
             log.committed
         };
         let stored = self
-            .journals
+            .tasks
             .store
             .read(&self.info.scope, self.info.id, from as u64)
             .await?;
@@ -403,8 +390,8 @@ impl Journal {
     }
 }
 
-impl Drop for Journal {
+impl Drop for TaskHandle {
     fn drop(&mut self) {
-        self.journals.open.remove(self.info.id, self);
+        self.tasks.open.remove(self.info.id, self);
     }
 }
