@@ -2,13 +2,16 @@
 
 use std::env::{self, VarError};
 
-use crate::error::Error;
+use crate::error::{Error, FailureKind};
 
 /// An empty variable is an unset one.
 pub(crate) fn variable(name: &str) -> Result<Option<String>, Error> {
     match env::var(name) {
         Ok(value) => Ok(Some(value.trim().to_owned()).filter(|value| !value.is_empty())),
         Err(VarError::NotPresent) => Ok(None),
-        Err(VarError::NotUnicode(_)) => Err(Error::new(format!("{name} is not valid UTF-8"))),
+        Err(VarError::NotUnicode(_)) => Err(Error::new(
+            FailureKind::Setting,
+            format!("{name} is not valid UTF-8"),
+        )),
     }
 }

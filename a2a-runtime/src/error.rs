@@ -9,44 +9,82 @@ pub type BoxError = Box<dyn StdError + Send + Sync>;
 /// The result of a handler.
 pub type Result<T, E = BoxError> = std::result::Result<T, E>;
 
-/// Why start-up, or a call into the runtime, failed. `Debug` prints the same sentence as
-/// `Display`, because that is what `main` shows.
+/// Why start-up, or a call into the runtime, failed.
+///
+/// `{}` says what failed, and [`source`](StdError::source) why. `{:#}` prints both on one line,
+/// and so does `{:?}`, because that is what `main` shows.
 pub struct Error {
+    kind: FailureKind,
     message: String,
     source: Option<BoxError>,
 }
 
+/// What an [`Error`] is about.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum FailureKind {
+    /// A setting, or the definition of an agent or a tool, is wrong.
+    Setting,
+    /// The operating system refused something, such as a port.
+    Io,
+    /// The store cannot be opened, read or written.
+    Store,
+    /// The turn is over: its task has ended, is waiting, or was canceled.
+    TurnOver,
+    /// A value cannot be encoded or decoded, or is over a limit.
+    Data,
+    /// A step of a flow failed.
+    Step,
+    /// A model failed.
+    Model,
+    /// Another agent failed, or cannot be reached.
+    Remote,
+}
+
 impl Error {
-    pub(crate) fn new(message: impl Into<String>) -> Self {
+    /// What it is about.
+    pub fn kind(&self) -> FailureKind {
+        self.kind
+    }
+
+    pub(crate) fn new(kind: FailureKind, message: impl Into<String>) -> Self {
         Self {
+            kind,
             message: message.into(),
             source: None,
         }
     }
 
-    /// `source` stays in the chain, so that a `Rejected` is still found there.
-    pub(crate) fn caused(doing: impl fmt::Display, source: impl Into<BoxError>) -> Self {
-        let source = source.into();
+    pub(crate) fn caused(
+        kind: FailureKind,
+        message: impl Into<String>,
+        source: impl Into<BoxError>,
+    ) -> Self {
         Self {
-            message: format!("{doing}: {}", describe(&*source)),
-            source: Some(source),
+            source: Some(source.into()),
+            ..Self::new(kind, message)
         }
     }
 
     pub(crate) fn setting(name: &str, value: &str, allowed: &str) -> Self {
-        Self::new(format!("{name} is {value:?}, but {allowed}"))
+        let message = format!("{name} is {value:?}, but {allowed}");
+        Self::new(FailureKind::Setting, message)
     }
 }
 
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.message)
+        if f.alternate() {
+            f.write_str(&describe(self))
+        } else {
+            f.write_str(&self.message)
+        }
     }
 }
 
 impl fmt::Debug for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.message)
+        f.write_str(&describe(self))
     }
 }
 
@@ -56,21 +94,23 @@ impl StdError for Error {
     }
 }
 
+/// An error and each of its causes.
 pub(crate) fn chain<'a>(
     error: &'a (dyn StdError + 'static),
 ) -> impl Iterator<Item = &'a (dyn StdError + 'static)> {
     std::iter::successors(Some(error), |&error| error.source())
 }
 
-/// An error and its causes on one line, without repeating a cause that its error already names.
+/// An error and its causes on one line.
 pub(crate) fn describe(error: &(dyn StdError + 'static)) -> String {
-    let texts = chain(error).map(ToString::to_string);
-    let joined = texts.reduce(|all, next| {
-        if all.contains(&next) {
-            all
-        } else {
-            format!("{all}: {next}")
+    let mut line = error.to_string();
+    for cause in chain(error).skip(1) {
+        let cause = cause.to_string();
+        let ending = format!(": {cause}");
+        // Many libraries print their source and also return it.
+        if line != cause && !line.ends_with(&ending) {
+            line.push_str(&ending);
         }
-    });
-    joined.unwrap_or_default()
+    }
+    line
 }

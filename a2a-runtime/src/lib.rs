@@ -78,7 +78,7 @@ pub use crate::auth::{Auth, Authenticator, Scheme};
 pub use crate::client::{
     Client, ClientBuilder, ClientError, Conversation, Events, Remote, Remotes,
 };
-pub use crate::error::{BoxError, Error, Result};
+pub use crate::error::{BoxError, Error, FailureKind, Result};
 pub use crate::handler::caller::Caller;
 pub use crate::handler::file::File;
 pub use crate::handler::flow::Flow;

@@ -11,6 +11,7 @@ mod card;
 #[cfg(feature = "client")]
 mod client;
 mod crashes;
+mod errors;
 mod flows;
 mod formats;
 mod handlers;

@@ -9,7 +9,7 @@ use super::definition::{Agent, id_of, type_name};
 use super::params::{Args, Signature};
 use super::returns::Output;
 use super::skill::{Call, Declared, Skill};
-use crate::error::Error;
+use crate::error::{Error, FailureKind};
 use crate::handler::question::STRUCTURED_INPUT;
 use crate::protocol::card::{AgentCard, Extension, SkillCard};
 use crate::protocol::error::ProtocolError;
@@ -205,9 +205,12 @@ impl Catalog {
     pub(crate) fn validate(&self) -> Result<(), Error> {
         let (about, id) = (&self.about, &self.id);
         if self.skills.is_empty() {
-            return Err(Error::new(format!(
-                "the agent `{id}` has no handler; give it a `run` or `#[skill]` method, in its `#[a2a_agent]` impl block or in an `#[a2a_skills]` one"
-            )));
+            return Err(Error::new(
+                FailureKind::Setting,
+                format!(
+                    "the agent `{id}` has no handler; give it a `run` or `#[skill]` method, in its `#[a2a_agent]` impl block or in an `#[a2a_skills]` one"
+                ),
+            ));
         }
         for handlers in [&self.skills, &self.tools] {
             let mut seen = std::collections::HashSet::new();
@@ -215,10 +218,13 @@ impl Catalog {
                 .iter()
                 .find(|handler| !seen.insert(token(&handler.id)))
             {
-                return Err(Error::new(format!(
-                    "the agent `{id}` has two handlers with the id `{}`",
-                    twice.id
-                )));
+                return Err(Error::new(
+                    FailureKind::Setting,
+                    format!(
+                        "the agent `{id}` has two handlers with the id `{}`",
+                        twice.id
+                    ),
+                ));
             }
         }
         let cards = self.skills.iter().map(|skill| &skill.declared.card);

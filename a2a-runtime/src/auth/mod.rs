@@ -15,7 +15,7 @@ use futures_util::future::BoxFuture;
 use serde_json::{Value, json};
 use subtle::ConstantTimeEq;
 
-use crate::error::{Error, Result, describe};
+use crate::error::{Error, FailureKind, Result, describe};
 use crate::handler::caller::Caller;
 use crate::limits::MAX_KEY_BYTES;
 use crate::protocol::card::AgentCard;
@@ -184,7 +184,10 @@ impl Auth {
             ));
         }
         self.fault.as_ref().map_or(Ok(()), |fault| {
-            Err(Error::new(format!("in `auth` (A2A_BEARER_TOKEN), {fault}")))
+            Err(Error::new(
+                FailureKind::Setting,
+                format!("in `auth` (A2A_BEARER_TOKEN), {fault}"),
+            ))
         })
     }
 

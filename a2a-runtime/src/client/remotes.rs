@@ -13,7 +13,7 @@ use super::connect::ClientBuilder;
 use super::error::ClientError;
 use super::events::Events;
 use super::rpc::Client;
-use crate::error::Error;
+use crate::error::{Error, FailureKind};
 use crate::handler::turn::Turn;
 use crate::log::entry::{Record, state_of};
 use crate::outbound;
@@ -64,9 +64,10 @@ impl Remote {
             .iter()
             .any(|other| other.name.eq_ignore_ascii_case(name))
         {
-            return Err(Error::new(format!(
-                "two remote agents have the name {name:?}"
-            )));
+            return Err(Error::new(
+                FailureKind::Setting,
+                format!("two remote agents have the name {name:?}"),
+            ));
         }
         outbound::parse_url(&format!("the `base_url` of {name:?}"), &self.base_url).map(drop)
     }
@@ -115,6 +116,7 @@ impl Remotes {
             match outcome.unwrap_or_else(|late| Err(ClientError::transport(late))) {
                 Err(error @ ClientError::Invalid(_)) => {
                     return Err(Error::caused(
+                        FailureKind::Setting,
                         format!("the remote agent {:?}", remote.name),
                         error,
                     ));
@@ -143,9 +145,19 @@ impl Remotes {
             .0
             .iter()
             .find(|remote| remote.name == name)
-            .ok_or_else(|| Error::new(format!("there is no remote agent {name:?}")))?;
-        let failed =
-            |error: ClientError| Error::caused(format!("the remote agent {name:?} failed"), error);
+            .ok_or_else(|| {
+                Error::new(
+                    FailureKind::Setting,
+                    format!("there is no remote agent {name:?}"),
+                )
+            })?;
+        let failed = |error: ClientError| {
+            Error::caused(
+                FailureKind::Remote,
+                format!("the remote agent {name:?} failed"),
+                error,
+            )
+        };
         let client = remote
             .client()
             .await
@@ -168,7 +180,7 @@ impl Remotes {
         let opening = tokio::spawn(open(client, thread.clone(), message));
         let (events, mut unfinished) = opening
             .await
-            .map_err(|error| Error::caused("the call was stopped", error))?
+            .map_err(|error| Error::caused(FailureKind::Remote, "the call was stopped", error))?
             .map_err(failed)?;
         if thread.context_id.is_none() || thread.task_id.is_some() {
             remember(&Task {

@@ -8,7 +8,7 @@ use toml::de::{DeTable, DeValue};
 use super::remotes::{Remote, Remotes};
 use super::rpc::Client;
 use crate::environment::variable;
-use crate::error::Error;
+use crate::error::{Error, FailureKind};
 
 type Node<'a> = Spanned<DeValue<'a>>;
 /// A mistake, with its offset in the file.
@@ -30,15 +30,19 @@ impl Remotes {
     /// ```
     pub async fn from_file(path: impl AsRef<Path>) -> Result<Self, Error> {
         let path = path.as_ref();
-        let text = std::fs::read_to_string(path)
-            .map_err(|error| Error::caused(format!("cannot read {path:?}"), error))?;
+        let text = std::fs::read_to_string(path).map_err(|error| {
+            Error::caused(FailureKind::Setting, format!("cannot read {path:?}"), error)
+        })?;
         let remotes = read(&text).map_err(|(offset, fault)| {
             let line = 1 + text
                 .bytes()
                 .take(offset)
                 .filter(|byte| *byte == b'\n')
                 .count();
-            Error::new(format!("{}, line {line}: {fault}", path.display()))
+            Error::new(
+                FailureKind::Setting,
+                format!("{}, line {line}: {fault}", path.display()),
+            )
         });
         Self::new(remotes?).await
     }

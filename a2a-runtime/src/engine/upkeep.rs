@@ -16,7 +16,7 @@ use super::retries::{self, Retries};
 use super::{CallContext, Config, Engine};
 use crate::agent::catalog::{Catalog, Handler};
 use crate::agent::skill::Call;
-use crate::error::Error;
+use crate::error::{Error, FailureKind};
 use crate::handler::caller::Caller;
 use crate::log::entry::{LogEntry, Received, Record, Status, turn_start};
 use crate::protocol::message::Message;
@@ -46,6 +46,7 @@ impl Engine {
     ) -> Result<Arc<Self>, Error> {
         let unreadable = |error| {
             Error::caused(
+                FailureKind::Store,
                 format!("cannot recover from the store ({})", store.describe()),
                 error,
             )

@@ -14,7 +14,7 @@ use super::reply::Rejected;
 use super::turn::Turn;
 use crate::agent::check::Checker;
 use crate::agent::schema;
-use crate::error::{Error, Result, describe};
+use crate::error::{Error, FailureKind, Result, describe};
 use crate::log::entry::{LogEntry, Question, Record, Status, StepOutcome};
 use crate::protocol::timestamp::id_text;
 
@@ -129,9 +129,15 @@ impl Flow {
         // The first run also reads the record back, so that it sees what a replay will.
         let failed = format!("the step `{name}` failed");
         let unreadable = match outcome {
-            StepOutcome::Failed(cause) => return Err(Error::caused(failed, cause)),
+            StepOutcome::Failed(cause) => {
+                return Err(Error::new(FailureKind::Step, format!("{failed}: {cause}")));
+            }
             StepOutcome::Rejected(reason) => {
-                return Err(Error::caused(failed, Rejected::new(reason)));
+                return Err(Error::caused(
+                    FailureKind::Step,
+                    failed,
+                    Rejected::new(reason),
+                ));
             }
             StepOutcome::Ok(value) => match T::deserialize(value) {
                 Ok(value) => return Ok(value),

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use super::caller::Caller;
 use super::reply::{Rejected, Reply};
-use crate::error::{BoxError, Error, describe};
+use crate::error::{BoxError, Error, FailureKind, describe};
 use crate::log::entry::{LogEntry, Received, Record, Status, turn_start};
 use crate::log::events::streamed_text;
 use crate::protocol::json::RESERVED;
@@ -177,6 +177,7 @@ impl Run {
             .change(|log| match log.turn == Some(self.turn) {
                 true => write(&mut output, log),
                 false => Err(Error::new(
+                    FailureKind::TurnOver,
                     "the turn is over: its task has ended, is waiting, or was canceled",
                 )),
             })
@@ -372,7 +373,7 @@ impl Output {
             return Ok(());
         };
         log.push(Record::Status(Status::failed(&reason)));
-        Err(Error::new(reason))
+        Err(Error::new(FailureKind::Data, reason))
     }
 }
 
@@ -405,5 +406,5 @@ fn is_repeat(earlier: &Record, record: &Record) -> bool {
 }
 
 fn not_stored(error: StoreError) -> Error {
-    Error::caused("cannot store the task", error)
+    Error::caused(FailureKind::Store, "cannot store the task", error)
 }

@@ -8,7 +8,7 @@ use futures_util::future::BoxFuture;
 use serde::Serialize;
 
 use super::run::Run;
-use crate::error::Error;
+use crate::error::{Error, FailureKind};
 use crate::log::entry::{LogEntry, Record, TaskLog, state_of, turn_start};
 use crate::log::transcript::{Entry, EntryKind, transcript};
 use crate::protocol::timestamp::Timestamp;
@@ -55,7 +55,7 @@ impl Tape {
         value: T,
     ) -> impl Future<Output = Result<(), Error>> + Send + use<'_, T> {
         let value = serde_json::to_value(value)
-            .map_err(|error| Error::caused("cannot encode the note", error));
+            .map_err(|error| Error::caused(FailureKind::Data, "cannot encode the note", error));
         async { self.run.record(Record::Note(value?)).await }
     }
 
@@ -95,7 +95,9 @@ impl Tape {
                 .store
                 .conversation(&journal.info, before, since, size)
                 .await;
-            let page = page.map_err(|error| Error::caused("cannot read the tape", error))?;
+            let page = page.map_err(|error| {
+                Error::caused(FailureKind::Store, "cannot read the tape", error)
+            })?;
             let is_last = page.len() < size;
             before = page.last().map(|log| (log.info.created, log.info.id));
             size = LARGEST_PAGE.min(size * 2);

@@ -9,7 +9,7 @@ use super::reply::Reply;
 use super::run::Run;
 use super::tape::Tape;
 use crate::agent::catalog::Catalog;
-use crate::error::Error;
+use crate::error::{Error, FailureKind};
 use crate::log::entry::{Record, Status};
 use crate::protocol::json::Metadata;
 use crate::protocol::message::Message;
@@ -112,10 +112,11 @@ impl Turn {
         match content.into() {
             Reply {
                 fault: Some(fault), ..
-            } => Err(Error::new(fault)),
+            } => Err(Error::new(FailureKind::Data, fault)),
             Reply {
                 status: Some(_), ..
             } => Err(Error::new(
+                FailureKind::Data,
                 "a question or a message is no artifact; return it",
             )),
             Reply { parts, .. } => self.run().artifact(parts).await,

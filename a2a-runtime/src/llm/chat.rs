@@ -9,7 +9,7 @@ use serde_json::json;
 use super::context::{Budget, recall};
 use super::model::{Completion, Llm, Prompt, PromptMessage, Tokens, ToolCall};
 use super::tools::{Tool, Tools};
-use crate::error::{Error, describe};
+use crate::error::{Error, FailureKind, describe};
 use crate::handler::reply::Rejected;
 use crate::handler::turn::Turn;
 use crate::log::entry::Record;
@@ -70,10 +70,10 @@ impl Chat<'_> {
         self.tools = self.tools.and_then(|mut all| {
             for tool in source.offer(self.turn)? {
                 if all.iter().any(|other| other.spec.name == tool.spec.name) {
-                    return Err(Error::new(format!(
-                        "two tools have the name `{}`",
-                        tool.spec.name
-                    )));
+                    return Err(Error::new(
+                        FailureKind::Setting,
+                        format!("two tools have the name `{}`", tool.spec.name),
+                    ));
                 }
                 all.push(tool);
             }
@@ -141,8 +141,8 @@ impl Chat<'_> {
         for step in 1..=max_steps {
             tracing::debug!(step, messages = prompt.messages.len(), "asking the model");
             let completion = llm.0.run(&prompt, &mut tokens).await;
-            let Completion { mut calls, usage } =
-                completion.map_err(|error| Error::caused("the model failed", error))?;
+            let Completion { mut calls, usage } = completion
+                .map_err(|error| Error::caused(FailureKind::Model, "the model failed", error))?;
             let text = std::mem::take(&mut tokens.text);
             tracing::debug!(
                 step,
@@ -175,9 +175,10 @@ impl Chat<'_> {
                 .push(PromptMessage::Assistant { text, calls });
             prompt.messages.extend(results);
         }
-        Err(Error::new(format!(
-            "the model was still calling tools after {max_steps} steps (`max_steps`)"
-        )))
+        Err(Error::new(
+            FailureKind::Model,
+            format!("the model was still calling tools after {max_steps} steps (`max_steps`)"),
+        ))
     }
 }
 

@@ -11,7 +11,7 @@ use tokio::time::{sleep, timeout};
 
 use super::model::{Completion, Llm, Model, Prompt, PromptMessage, Tokens, ToolCall};
 use crate::environment::variable;
-use crate::error::{BoxError, Error, Result, describe};
+use crate::error::{BoxError, Error, FailureKind, Result, describe};
 use crate::handler::file::File;
 use crate::outbound;
 use crate::protocol::error::excerpt_of;
@@ -32,10 +32,13 @@ impl Llm {
             .map(|(name, _)| *name)
             .collect();
         let (Some(key), Some(model)) = (key, model) else {
-            return Err(Error::new(format!(
-                "the model needs {} to be set; AI_API_BASE is optional",
-                missing.join(" and ")
-            )));
+            return Err(Error::new(
+                FailureKind::Setting,
+                format!(
+                    "the model needs {} to be set; AI_API_BASE is optional",
+                    missing.join(" and ")
+                ),
+            ));
         };
         Self::builder(model)
             .api_key(key)
@@ -114,6 +117,7 @@ impl LlmBuilder {
         url.set_path(&format!("{base}/chat/completions"));
         if HeaderValue::try_from(&self.api_key).is_err() {
             return Err(Error::new(
+                FailureKind::Setting,
                 "the API key (`api_key`, AI_API_KEY) has a character that a header cannot hold",
             ));
         }

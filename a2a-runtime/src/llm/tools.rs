@@ -11,7 +11,7 @@ use super::model::ToolSpec;
 use super::plain::plain;
 use crate::agent::catalog::{Catalog, Handler};
 use crate::agent::definition::Agent;
-use crate::error::{Error, Result};
+use crate::error::{Error, FailureKind, Result};
 use crate::handler::reply::{Rejected, panicked};
 use crate::handler::turn::Turn;
 
@@ -36,7 +36,10 @@ impl<A: Agent> Tools for A {
         // A tool that is not async runs on another thread, and so needs the agent that we share.
         let catalog = Some(turn.catalog.clone()).filter(|catalog| catalog.is_of(self));
         let catalog = catalog.ok_or_else(|| {
-            Error::new("`tools` takes the agent whose handler is running, which is `self`")
+            Error::new(
+                FailureKind::Setting,
+                "`tools` takes the agent whose handler is running, which is `self`",
+            )
         })?;
         // A tool that is also a skill has that skill's guards, or the model would be a way round them.
         let is_open = |Handler { declared, .. }: &Handler| {

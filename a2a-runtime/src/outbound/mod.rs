@@ -16,7 +16,7 @@ use tokio::time::timeout;
 
 #[cfg(any(feature = "client", feature = "llm"))]
 pub(crate) use self::streams::{backoff, events, is_event_stream, retry_after};
-use crate::error::{BoxError, Error};
+use crate::error::{BoxError, Error, FailureKind};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 
@@ -37,7 +37,7 @@ pub(crate) fn client(target: &Url) -> Result<reqwest::Client, Error> {
     };
     builder
         .build()
-        .map_err(|error| Error::caused("cannot set up the HTTP client", error))
+        .map_err(|error| Error::caused(FailureKind::Io, "cannot set up the HTTP client", error))
 }
 
 pub(crate) fn parse_url(setting: &str, text: &str) -> Result<Url, Error> {

@@ -11,7 +11,7 @@ use reqwest::Response;
 use reqwest::header::{CONTENT_TYPE, RETRY_AFTER};
 
 use super::{TooLarge, next_chunk};
-use crate::error::{BoxError, Error};
+use crate::error::{BoxError, Error, FailureKind};
 use crate::protocol::media;
 
 const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(30);
@@ -69,7 +69,8 @@ pub(crate) fn events(
             }
         },
     );
-    let chunks = Box::pin(chunks.map_err(|cause| Error::caused("the stream broke", cause)));
+    let chunks =
+        Box::pin(chunks.map_err(|cause| Error::caused(FailureKind::Io, "the stream broke", cause)));
     let events = sse_stream::SseByteStream::new(chunks)
         .map_err(BoxError::from)
         .try_filter_map(move |event| {

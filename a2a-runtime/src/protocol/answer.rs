@@ -6,7 +6,7 @@ use super::json;
 use super::message::{Artifact, Message, Role};
 use super::part::{Part, join};
 use super::task::{Event, Task, TaskState, TaskStatus};
-use crate::error::Error;
+use crate::error::{Error, FailureKind};
 use crate::log::fold::Artifacts;
 
 /// The outcome of a turn: a result, a question, or the reason for a failure.
@@ -91,7 +91,13 @@ impl Answer {
             json::restore_integers(&mut value);
             T::deserialize(value)
         });
-        decoded.map_err(|error| Error::caused("the answer is not data of the expected type", error))
+        decoded.map_err(|error| {
+            Error::caused(
+                FailureKind::Data,
+                "the answer is not data of the expected type",
+                error,
+            )
+        })
     }
 }
 

@@ -13,7 +13,7 @@ use tokio::time::timeout;
 
 use self::guard::{Guard, NOT_PUBLIC};
 use crate::engine::Engine;
-use crate::error::{BoxError, Error, describe};
+use crate::error::{BoxError, Error, FailureKind, describe};
 use crate::limits::MAX_KEY_BYTES;
 use crate::log::entry::{LogEntry, Record, TaskLog, state_of};
 use crate::log::events::{events, streamed_text};
@@ -100,7 +100,8 @@ impl Sender {
             .dns_resolver(guard.clone())
             .timeout(DELIVERY_TIMEOUT)
             .build();
-        let client = client.map_err(|error| Error::caused("cannot set up `push`", error))?;
+        let client = client
+            .map_err(|error| Error::caused(FailureKind::Io, "cannot set up `push`", error))?;
         Ok(Arc::new(Self {
             guard,
             client,

@@ -18,7 +18,7 @@ use super::mounted::Mounted;
 use crate::agent::definition::IntoAgent;
 use crate::engine::Tapes;
 use crate::environment::variable;
-use crate::error::Error;
+use crate::error::{Error, FailureKind};
 use crate::protocol::card::WELL_KNOWN_AGENT_CARD_PATH;
 
 /// A server that runs in the background, until [`shutdown`](Self::shutdown) or the end of the
@@ -90,7 +90,7 @@ impl Serve {
         let listener = listener::bind(addr.as_deref().unwrap_or("127.0.0.1:8080")).await?;
         let addr = listener
             .local_addr()
-            .map_err(|error| Error::caused("cannot listen", error))?;
+            .map_err(|error| Error::caused(FailureKind::Io, "cannot listen", error))?;
         Ok((
             (listener, addr),
             self.start(addr.ip().to_canonical().is_loopback()).await?,
@@ -99,8 +99,8 @@ impl Serve {
 
     async fn until_signal(self) -> Result<(), Error> {
         install_subscriber()?;
-        let mut signals =
-            Signals::new().map_err(|error| Error::caused("cannot listen for signals", error))?;
+        let mut signals = Signals::new()
+            .map_err(|error| Error::caused(FailureKind::Io, "cannot listen for signals", error))?;
         let (listener, mounted) = tokio::select! {
             started = self.listen() => started?,
             () = signals.next() => return Ok(()),

@@ -25,7 +25,7 @@ use tokio_io_timeout::TimeoutWriter;
 use tower_service::Service;
 
 use super::mounted::Mounted;
-use crate::error::Error;
+use crate::error::{Error, FailureKind};
 use crate::http::health;
 use crate::limits::Limits;
 
@@ -69,6 +69,7 @@ pub(super) async fn bind(given: &str) -> Result<TcpListener, Error> {
     };
     listen().map_err(|error| {
         Error::caused(
+            FailureKind::Io,
             format!("cannot listen on {address}, which is {NAME}"),
             error,
         )

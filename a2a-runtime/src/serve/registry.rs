@@ -9,7 +9,7 @@ use futures_util::future::BoxFuture;
 use super::settings::Candidate;
 use crate::agent::definition::Agent;
 use crate::agent::skill::Skill;
-use crate::error::{BoxError, Error, Result};
+use crate::error::{BoxError, Error, FailureKind, Result};
 
 /// The skills of one `#[a2a_skills]` block.
 pub struct SkillBlock {
@@ -53,11 +53,13 @@ pub(super) async fn registered() -> Result<Vec<Candidate>, Error> {
     all.sort_by_key(|registration| registration.name);
     let mut candidates = Vec::new();
     for Registration { name, build } in all {
-        candidates.push(
-            build().await.map_err(|error| {
-                Error::caused(format!("cannot create the agent `{name}`"), error)
-            })?,
-        );
+        candidates.push(build().await.map_err(|error| {
+            Error::caused(
+                FailureKind::Setting,
+                format!("cannot create the agent `{name}`"),
+                error,
+            )
+        })?);
     }
     Ok(candidates)
 }

@@ -16,7 +16,7 @@ use crate::agent::catalog::Catalog;
 use crate::auth::Auth;
 use crate::engine::{Config, Engine};
 use crate::environment::variable;
-use crate::error::Error;
+use crate::error::{Error, FailureKind};
 use crate::http::{EXTENSIONS, Endpoint, OLD_EXTENSIONS, Room};
 use crate::store::{self, Store, StoreChoice};
 use crate::syntax;
@@ -56,7 +56,8 @@ impl Serve {
         let (mut stores, mut endpoints): (Vec<Arc<dyn Store>>, Vec<Arc<Endpoint>>) =
             Default::default();
         let started = HeaderValue::try_from(httpdate::fmt_http_date(SystemTime::now()));
-        let started = started.map_err(|error| Error::caused("cannot read the clock", error))?;
+        let started = started
+            .map_err(|error| Error::caused(FailureKind::Io, "cannot read the clock", error))?;
         let (uploads, downloads) = (
             Room::new(self.limits.upload_bytes),
             Room::new(self.limits.download_bytes),
@@ -114,6 +115,7 @@ impl Serve {
         let several = self.with_registered || agents.len() > 1;
         if agents.is_empty() {
             return Err(Error::new(
+                FailureKind::Setting,
                 "there is no agent to serve; mark each one `#[a2a_agent(register)]`",
             ));
         }
@@ -122,14 +124,20 @@ impl Serve {
             .find(|pair| pair[0].catalog.id.eq_ignore_ascii_case(&pair[1].catalog.id))
         {
             let id = &pair[0].catalog.id;
-            return Err(Error::new(format!(
-                "two agents have the id `{id}`; give one its own with `#[a2a_agent(id = \"…\")]`"
-            )));
+            return Err(Error::new(
+                FailureKind::Setting,
+                format!(
+                    "two agents have the id `{id}`; give one its own with `#[a2a_agent(id = \"…\")]`"
+                ),
+            ));
         }
         if let Some(key) = self.for_one_agent.filter(|_| several) {
-            return Err(Error::new(format!(
-                "`.{key}(..)` fits only one agent; set `{key}` in each one's attribute instead"
-            )));
+            return Err(Error::new(
+                FailureKind::Setting,
+                format!(
+                    "`.{key}(..)` fits only one agent; set `{key}` in each one's attribute instead"
+                ),
+            ));
         }
         if let Some((key, _)) = [("`retention`", self.retention), ("`timeout`", self.timeout)]
             .iter()
@@ -162,9 +170,12 @@ impl Serve {
                     .find(|it| it.declared.private || !it.declared.scopes.is_empty())
             {
                 let id = &skill.id;
-                return Err(Error::new(format!(
-                    "the skill `{id}` is private or has scopes, but no caller can sign in; set `.auth(..)`"
-                )));
+                return Err(Error::new(
+                    FailureKind::Setting,
+                    format!(
+                        "the skill `{id}` is private or has scopes, but no caller can sign in; set `.auth(..)`"
+                    ),
+                ));
             }
             let settings = layered(&chosen, &settings);
             let prefix = if several {

@@ -103,9 +103,12 @@ use super::sql::sqlite::open as sqlite;
 
 #[cfg(not(feature = "sqlite"))]
 async fn sqlite(path: PathBuf) -> Result<Arc<dyn Store>, Error> {
-    Err(Error::new(format!(
-        "the store {path:?} needs the `sqlite` feature of a2a-runtime; turn it on, or set A2A_STORE to another store, such as \"memory\""
-    )))
+    Err(Error::new(
+        crate::FailureKind::Setting,
+        format!(
+            "the store {path:?} needs the `sqlite` feature of a2a-runtime; turn it on, or set A2A_STORE to another store, such as \"memory\""
+        ),
+    ))
 }
 
 #[cfg(feature = "postgres")]
@@ -114,6 +117,7 @@ use super::sql::postgres::open as postgres;
 #[cfg(not(feature = "postgres"))]
 async fn postgres(_address: &str) -> Result<Arc<dyn Store>, Error> {
     Err(Error::new(
+        crate::FailureKind::Setting,
         "a postgres:// store needs the `postgres` feature of a2a-runtime",
     ))
 }

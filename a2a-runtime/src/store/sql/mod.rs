@@ -60,7 +60,10 @@ trait Database: Send + Sync + 'static {
 struct SqlStore<D>(D);
 
 fn too_new(place: &str, found: i64, known: usize) -> crate::error::Error {
-    crate::error::Error::new(format!(
-        "the store {place} has format version {found}, and this program reads up to {known}; use a newer a2a-runtime. Nothing was changed"
-    ))
+    crate::error::Error::new(
+        crate::error::FailureKind::Store,
+        format!(
+            "the store {place} has format version {found}, and this program reads up to {known}; use a newer a2a-runtime. Nothing was changed"
+        ),
+    )
 }

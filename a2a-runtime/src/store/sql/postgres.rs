@@ -16,7 +16,7 @@ use tokio_postgres::{Client, Config};
 use super::postgres_link::Link;
 use super::rows::{AppendRows, Cell, EntryRow, Row, cells, owner};
 use super::{Database, SqlStore, TABLES, postgres_tls, too_new};
-use crate::error::{BoxError, Error, describe};
+use crate::error::{BoxError, Error, FailureKind, describe};
 use crate::store::{Pending, Store, StoreError, TaskId};
 
 /// Each item takes the format one version up.
@@ -43,6 +43,7 @@ struct Postgres {
 pub(in crate::store) async fn open(address: &str) -> Result<Arc<dyn Store>, Error> {
     let (mut config, tls) = postgres_tls::configure(address).map_err(|error| {
         Error::caused(
+            FailureKind::Setting,
             "the postgres:// URL of the store (`store`, A2A_STORE) is not valid",
             error,
         )
@@ -58,8 +59,13 @@ pub(in crate::store) async fn open(address: &str) -> Result<Arc<dyn Store>, Erro
             .unwrap_or(CONNECT_TIMEOUT),
     );
     let place = place(&config);
-    let cannot_open =
-        |error: BoxError| Error::caused(format!("cannot open the store {place}"), error);
+    let cannot_open = |error: BoxError| {
+        Error::caused(
+            FailureKind::Store,
+            format!("cannot open the store {place}"),
+            error,
+        )
+    };
     let pool = Pool::builder(Manager::new(config.clone(), tls.clone()))
         .max_size(CONNECTIONS)
         .build();

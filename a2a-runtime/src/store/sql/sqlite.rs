@@ -13,7 +13,7 @@ use tokio::sync::oneshot;
 
 use super::rows::{AppendRows, Cell, Row, owner};
 use super::{Database, SqlStore, sqlite_file};
-use crate::error::Error;
+use crate::error::{Error, FailureKind};
 use crate::store::{Pending, Store, StoreError};
 use crate::sync::lock;
 
@@ -49,8 +49,13 @@ pub(in crate::store) async fn open(path: PathBuf) -> Result<Arc<dyn Store>, Erro
             path.display(),
             if opened.is_new { " (new)" } else { "" }
         );
-        let threads = start(opened)
-            .map_err(|error| Error::caused("cannot start the store's threads", error))?;
+        let threads = start(opened).map_err(|error| {
+            Error::caused(
+                FailureKind::Store,
+                "cannot start the store's threads",
+                error,
+            )
+        })?;
         Ok(Arc::new(SqlStore(Sqlite {
             description,
             threads: Mutex::new(Some(threads)),
@@ -58,7 +63,7 @@ pub(in crate::store) async fn open(path: PathBuf) -> Result<Arc<dyn Store>, Erro
     });
     opening
         .await
-        .map_err(|error| Error::caused("cannot open the store", error))?
+        .map_err(|error| Error::caused(FailureKind::Store, "cannot open the store", error))?
 }
 
 fn start(opened: sqlite_file::Opened) -> std::io::Result<Threads> {

@@ -8,7 +8,7 @@ use std::time::Duration;
 use rusqlite::{Connection, OpenFlags};
 
 use super::{TABLES, too_new};
-use crate::error::{BoxError, Error};
+use crate::error::{BoxError, Error, FailureKind};
 
 /// "A2A" and a zero, in the file's header.
 const APPLICATION_ID: i64 = 0x4132_4100;
@@ -29,6 +29,7 @@ pub(super) fn open(path: &Path, readers: usize) -> Result<Opened, Error> {
     try_open(path, readers).map_err(|error| match error.downcast::<Error>() {
         Ok(ours) => *ours,
         Err(other) => Error::caused(
+            FailureKind::Store,
             format!("cannot open the store {path:?} (`store`, A2A_STORE)"),
             other,
         ),
