@@ -78,7 +78,7 @@ impl TestAgent {
     pub fn as_caller(&self, caller: impl Into<Caller>) -> Self {
         let origin = CallContext {
             caller: caller.into(),
-            traceparent: None,
+            ..CallContext::default()
         };
         Self {
             engine: self.engine.clone(),

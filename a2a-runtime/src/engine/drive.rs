@@ -62,6 +62,7 @@ impl Engine {
         let CallContext {
             caller,
             traceparent,
+            ..
         } = origin.clone();
         let start = Start {
             caller,

@@ -1,6 +1,8 @@
 //! Floor 3: the A2A operations, each written once. A binding only decodes, calls and encodes.
 
+pub(crate) mod card;
 mod drive;
+mod extensions;
 pub(crate) mod follow;
 mod measure;
 mod query;
@@ -8,6 +10,7 @@ mod retries;
 mod route;
 mod send;
 mod upkeep;
+pub(crate) mod webhook_policy;
 mod webhooks;
 
 use std::sync::atomic::{AtomicBool, AtomicUsize};
@@ -16,7 +19,9 @@ use std::time::Duration;
 
 use tokio::sync::Notify;
 
+use self::card::Cards;
 use self::retries::Retries;
+use self::webhook_policy::WebhookPolicy;
 use crate::agent::catalog::Catalog;
 use crate::handler::caller::Caller;
 use crate::limits::Limits;
@@ -44,6 +49,11 @@ pub(crate) struct Config {
     pub(crate) retention: Option<Duration>,
     /// Whether only this machine can call, so that strangers cannot meet in a context.
     pub(crate) local: bool,
+    /// What requests may name as their tenant.
+    pub(crate) tenant: Option<String>,
+    pub(crate) cards: Cards,
+    /// `None` if the agent offers no webhooks.
+    pub(crate) webhook_policy: Option<Arc<dyn WebhookPolicy>>,
 }
 
 #[derive(Clone)]
@@ -57,6 +67,8 @@ pub(crate) enum Tapes {
 pub(crate) struct CallContext {
     pub(crate) caller: Caller,
     pub(crate) traceparent: Option<String>,
+    /// The URIs of the protocol extensions that it asks for.
+    pub(crate) extensions: Vec<String>,
 }
 
 type Outcome<T> = Result<T, ProtocolError>;

@@ -312,7 +312,7 @@ impl Engine {
             call,
             CallContext {
                 caller,
-                traceparent: None,
+                ..CallContext::default()
             },
         ))
     }

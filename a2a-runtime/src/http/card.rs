@@ -10,13 +10,16 @@ use axum::http::{HeaderValue, StatusCode};
 use axum::response::{IntoResponse, Response};
 
 use super::{Endpoint, json_response, stated_version};
-use crate::protocol::card::{AgentCard, Interface, JSON_RPC, REST, WELL_KNOWN_AGENT_CARD_PATH};
+use crate::protocol::card::{Interface, JSON_RPC, REST, WELL_KNOWN_AGENT_CARD_PATH};
 use crate::protocol::json;
 use crate::protocol::legacy;
 use crate::protocol::request::Version;
 
 pub(super) fn serve(endpoint: &Endpoint, request: &Parts) -> Response {
-    let Some(card) = endpoint.card(request, false) else {
+    let Some(card) = endpoint
+        .interfaces(request)
+        .map(|interfaces| endpoint.engine.config.cards.public(interfaces))
+    else {
         return (
             StatusCode::BAD_REQUEST,
             "the request has no valid Host header",
@@ -74,39 +77,24 @@ pub(crate) fn directory(endpoints: &[Arc<Endpoint>], request: &Parts) -> Respons
 }
 
 impl Endpoint {
-    pub(super) fn card(&self, request: &Parts, extended: bool) -> Option<AgentCard> {
+    pub(super) fn interfaces(&self, request: &Parts) -> Option<Vec<Interface>> {
         let url = self.url(request)?;
         let interface = |url: &str, binding: &str, version: Version| Interface {
             url: url.into(),
             protocol_binding: binding.into(),
             protocol_version: version.as_str().into(),
-            tenant: self.tenant.clone().filter(|_| version == Version::Current),
+            tenant: self
+                .engine
+                .config
+                .tenant
+                .clone()
+                .filter(|_| version == Version::Current),
         };
-        let mut card = self.engine.catalog.card(extended);
-        card.supported_interfaces = vec![
+        Some(vec![
             interface(&url, JSON_RPC, Version::Current),
             interface(url.trim_end_matches('/'), REST, Version::Current),
             interface(&url, JSON_RPC, Version::Legacy),
-        ];
-        card.capabilities.push_notifications = self.offers_push();
-        if let Some(auth) = &self.auth {
-            card.capabilities.extended_agent_card = self.has_extended_card();
-            auth.declare(&mut card, |id| {
-                self.engine
-                    .catalog
-                    .skill(id)
-                    .map_or(&[], |skill| &skill.declared.scopes)
-            });
-        }
-        Some(card)
-    }
-
-    pub(super) fn has_extended_card(&self) -> bool {
-        self.engine
-            .catalog
-            .skills
-            .iter()
-            .any(|skill| skill.declared.private)
+        ])
     }
 
     /// The public URL, or else one from `Host` and the path that the router was nested under.

@@ -161,19 +161,12 @@ impl Endpoint {
             Operation::List => {
                 Payload::Page(engine.list(caller, decode::<ListTasks>(params)?).await?)
             }
-            Operation::ExtendedCard => Payload::Card(match self.card(request, true) {
-                _ if !self.has_extended_card() => {
-                    return Err(ErrorKind::UnsupportedOperation
-                        .with_message("the agent has no extended card"));
-                }
-                _ if caller.id().is_none() => {
-                    return Err(ErrorKind::Unauthenticated
-                        .with_message("the extended card needs a credential"));
-                }
-                card => card.ok_or_else(|| {
+            Operation::ExtendedCard => {
+                let interfaces = self.interfaces(request).ok_or_else(|| {
                     ErrorKind::InvalidRequest.with_message("the request has no valid Host header")
-                })?,
-            }),
+                })?;
+                Payload::Card(engine.config.cards.extended(caller, interfaces)?)
+            }
             Operation::SetPush => {
                 self.vet(None).await?;
                 let config = match version {
@@ -222,7 +215,7 @@ impl Endpoint {
 
     /// A tenant only routes, so one that names another agent has come to the wrong place.
     fn check_tenant(&self, given: &Option<String>) -> Result<(), ProtocolError> {
-        match (given, &self.tenant) {
+        match (given, &self.engine.config.tenant) {
             (Some(given), Some(own)) if given != own => Err(ProtocolError::field(
                 "tenant",
                 format!("is {:?}, but this interface serves {own:?}", excerpt(given)),
@@ -231,23 +224,12 @@ impl Endpoint {
         }
     }
 
-    pub(super) fn offers_push(&self) -> bool {
-        #[cfg(feature = "push")]
-        return self.push.is_some();
-        #[cfg(not(feature = "push"))]
-        false
-    }
-
     /// Whether webhooks are offered, and this one is allowed.
-    #[cfg_attr(not(feature = "push"), expect(unused_variables))]
     async fn vet(&self, config: Option<&PushConfig>) -> Result<(), ProtocolError> {
-        #[cfg(feature = "push")]
-        if let Some(sender) = &self.push {
-            return match config {
-                Some(config) => sender.vet(config).await,
-                None => Ok(()),
-            };
+        let policy = self.engine.webhook_policy()?;
+        match config {
+            Some(config) => policy.check(config).await,
+            None => Ok(()),
         }
-        Err(ErrorKind::PushNotSupported.with_message("the agent offers no push notifications"))
     }
 }

@@ -127,7 +127,7 @@ async fn answer(
     let named = named.ok_or_else(|| {
         ErrorKind::MethodNotFound.with_message(format!("there is no method {:?}", excerpt(&method)))
     })?;
-    form.extensions = endpoint.activate_extensions(&parts.headers)?;
+    form.extensions = endpoint.activate_extensions(&origin)?;
     endpoint
         .dispatch(
             named,

@@ -36,14 +36,11 @@ const TRACEPARENT: HeaderName = HeaderName::from_static("traceparent");
 pub(crate) struct Endpoint {
     pub(crate) engine: Arc<Engine>,
     pub(crate) auth: Option<Auth>,
-    #[cfg(feature = "push")]
-    pub(crate) push: Option<Arc<crate::push::Sender>>,
     /// `/<id>` among several agents, else empty.
     pub(crate) prefix: String,
     /// Without a trailing slash, so the root is empty.
     pub(crate) mount_path: String,
     pub(crate) public_url: Option<String>,
-    pub(crate) tenant: Option<String>,
     pub(crate) started: HeaderValue,
     /// Shared by all agents of the server.
     pub(crate) uploads: Room,
@@ -116,49 +113,34 @@ impl Endpoint {
             CallContext {
                 caller,
                 traceparent,
+                extensions: requested_extensions(&parts.headers),
             },
             body::read(self, body).await?,
         ))
     }
 
-    /// The declared extensions that a request asks for, to be echoed.
     fn activate_extensions(
         &self,
-        headers: &HeaderMap,
+        context: &CallContext,
     ) -> Result<Option<HeaderValue>, ProtocolError> {
-        if self.engine.catalog.extensions.is_empty() {
+        self.engine.check_required_extensions(context)?;
+        let active = self.engine.activated_extensions(context);
+        if active.is_empty() {
             return Ok(None);
         }
-        let values = headers
-            .get_all(EXTENSIONS)
-            .into_iter()
-            .chain(headers.get_all(OLD_EXTENSIONS));
-        let asked: Vec<_> = values
-            .filter_map(|value| value.to_str().ok())
-            .flat_map(|list| list.split(',').map(str::trim))
-            .collect();
-        let declared = &self.engine.catalog.extensions;
-        if let Some(missing) = declared
-            .iter()
-            .find(|(uri, required)| *required && !asked.contains(&&**uri))
-        {
-            let message = format!(
-                "the extension {} is required; name it in the A2A-Extensions header",
-                missing.0
-            );
-            return Err(ErrorKind::ExtensionRequired.with_message(message));
-        }
-        let active: Vec<_> = declared
-            .iter()
-            .map(|(uri, _)| &**uri)
-            .filter(|uri| asked.contains(uri))
-            .collect();
-        Ok(if active.is_empty() {
-            None
-        } else {
-            active.join(", ").try_into().ok()
-        })
+        Ok(active.join(", ").try_into().ok())
     }
+}
+
+fn requested_extensions(headers: &HeaderMap) -> Vec<String> {
+    headers
+        .get_all(EXTENSIONS)
+        .into_iter()
+        .chain(headers.get_all(OLD_EXTENSIONS))
+        .filter_map(|value| value.to_str().ok())
+        .flat_map(|list| list.split(','))
+        .map(|uri| uri.trim().to_owned())
+        .collect()
 }
 
 pub(crate) async fn health(endpoints: &[Arc<Endpoint>]) -> Response {

@@ -48,6 +48,8 @@ const ROUTES: [(&str, Resource); 7] = [
 pub(super) fn router<S: Clone + Send + Sync + 'static>(endpoint: &Arc<Endpoint>) -> Router<S> {
     let mut router = Router::new();
     let with_tenant = endpoint
+        .engine
+        .config
         .tenant
         .as_ref()
         .map(|tenant| format!("{}/{tenant}", endpoint.path()));
@@ -84,7 +86,7 @@ async fn answer(
             ErrorKind::VersionNotSupported.with_message("A2A 0.3 is served over JSON-RPC only")
         );
     }
-    form.extensions = endpoint.activate_extensions(&parts.headers)?;
+    form.extensions = endpoint.activate_extensions(&origin)?;
     let body = match body.trim_ascii() {
         [] => "{}",
         _ if parts.method != Method::POST => "{}",

@@ -6,6 +6,7 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
 
+use futures_util::future::BoxFuture;
 use reqwest::Url;
 use reqwest::header::{AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderValue};
 use tokio::sync::Semaphore;
@@ -13,6 +14,7 @@ use tokio::time::timeout;
 
 use self::guard::{Guard, NOT_PUBLIC};
 use crate::engine::Engine;
+use crate::engine::webhook_policy::WebhookPolicy;
 use crate::error::{BoxError, Error, FailureKind, describe};
 use crate::limits::MAX_KEY_BYTES;
 use crate::log::entry::{LogEntry, Record, TaskLog, state_of};
@@ -72,6 +74,12 @@ pub(crate) struct Sender {
     origins: Mutex<HashMap<String, Weak<Semaphore>>>,
 }
 
+impl WebhookPolicy for Sender {
+    fn check<'a>(&'a self, config: &'a PushConfig) -> BoxFuture<'a, Result<(), ProtocolError>> {
+        Box::pin(self.check_webhook(config))
+    }
+}
+
 impl Sender {
     pub(crate) fn new(push: &Push) -> Result<Arc<Self>, Error> {
         let host = |given: &String| {
@@ -110,7 +118,7 @@ impl Sender {
         }))
     }
 
-    pub(crate) async fn vet(&self, config: &PushConfig) -> Result<(), ProtocolError> {
+    async fn check_webhook(&self, config: &PushConfig) -> Result<(), ProtocolError> {
         if config
             .id
             .as_ref()

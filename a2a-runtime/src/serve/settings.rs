@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use crate::agent::catalog::Catalog;
 use crate::agent::definition::{Agent, Settings};
+use crate::engine::card::Cards;
 use crate::engine::{Config, Tapes};
 use crate::environment::variable;
 use crate::error::Error;
@@ -159,6 +160,9 @@ pub(crate) fn config(settings: &Settings, limits: Limits, local: bool) -> Result
         timeout: None,
         retention: None,
         local,
+        tenant: None,
+        cards: Cards::default(),
+        webhook_policy: None,
     })
 }
 

@@ -14,6 +14,7 @@ use super::registry;
 use super::settings::{self, Candidate, checked, layered};
 use crate::agent::catalog::Catalog;
 use crate::auth::Auth;
+use crate::engine::card::Cards;
 use crate::engine::{Config, Engine};
 use crate::environment::variable;
 use crate::error::{Error, FailureKind};
@@ -64,7 +65,7 @@ impl Serve {
         );
         for Plan {
             catalog,
-            config,
+            mut config,
             prefix,
             mount_path,
             public_url,
@@ -81,6 +82,20 @@ impl Serve {
                         .clone()
                 }
             };
+            #[cfg(feature = "push")]
+            if let Some(sender) = &push {
+                config.webhook_policy = Some(sender.clone());
+            }
+            config.tenant = self.tenant.clone();
+            config.cards = Cards::new(&catalog, config.webhook_policy.is_some(), |card| {
+                if let Some(auth) = &self.auth {
+                    auth.declare(card, |id| {
+                        catalog
+                            .skill(id)
+                            .map_or(&[], |skill| &skill.declared.scopes)
+                    });
+                }
+            });
             let engine = Engine::launch(catalog, store, config).await?;
             #[cfg(feature = "push")]
             push.iter()
@@ -88,12 +103,9 @@ impl Serve {
             endpoints.push(Arc::new(Endpoint {
                 engine,
                 auth: self.auth.clone(),
-                #[cfg(feature = "push")]
-                push: push.clone(),
                 prefix,
                 mount_path,
                 public_url,
-                tenant: self.tenant.clone(),
                 started: started.clone(),
                 uploads: uploads.clone(),
                 downloads: downloads.clone(),
