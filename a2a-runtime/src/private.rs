@@ -11,10 +11,10 @@ use serde::Serialize;
 
 use crate::agent::catalog::Catalog;
 use crate::agent::definition::{Agent, Settings};
+use crate::agent::doc_comment;
 pub use crate::agent::params::{Args, ByValue, Param, Params};
 use crate::agent::returns::{HandlerError, Kind, Output};
 pub use crate::agent::returns::{Returns, boxed, finish, replayable};
-use crate::agent::schema::prose;
 use crate::agent::skill::{Call, Declared, Skill};
 #[cfg(feature = "client")]
 pub use crate::client::typed::{Argument, Arguments, Returned};
@@ -43,7 +43,13 @@ fn one(keys: Keys, key: &str) -> Option<String> {
 }
 
 fn description(keys: Keys) -> String {
-    one(keys, "description").unwrap_or_else(|| prose(&list(keys, "doc")))
+    one(keys, "description").unwrap_or_else(|| {
+        doc_comment::to_prose(
+            keys.iter()
+                .find(|(name, _)| *name == "doc")
+                .map_or(&[], |(_, lines)| lines),
+        )
+    })
 }
 
 /// The card for the keys of `#[a2a_agent]`.

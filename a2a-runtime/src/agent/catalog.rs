@@ -227,6 +227,12 @@ impl Catalog {
                 ));
             }
         }
+        for handler in self.skills.iter().chain(&self.tools) {
+            if let Err(error) = &handler.signature.checker {
+                let message = format!("in `{}` of the agent `{id}`, {error}", handler.id);
+                return Err(Error::new(FailureKind::Setting, message));
+            }
+        }
         let cards = self.skills.iter().map(|skill| &skill.declared.card);
         let modes = cards.flat_map(|card| card.input_modes.iter().chain(&card.output_modes));
         let modes = about

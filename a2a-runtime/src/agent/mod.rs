@@ -3,6 +3,7 @@
 pub(crate) mod catalog;
 pub(crate) mod check;
 pub(crate) mod definition;
+pub(crate) mod doc_comment;
 pub(crate) mod params;
 pub(crate) mod returns;
 pub(crate) mod schema;

@@ -55,7 +55,10 @@ impl<T: DeserializeOwned + JsonSchema> Param<Data> for T {
     fn declare(params: &mut Params, name: &'static str, docs: &[&str]) -> Slot<Self> {
         let mut schema = params.generator.subschema_for::<T>();
         if !docs.is_empty() {
-            schema.insert("description".into(), schema::prose(docs).into());
+            schema.insert(
+                "description".into(),
+                super::doc_comment::to_prose(docs).into(),
+            );
         }
         let (required, is_text) = (
             T::deserialize(Value::Null).is_err(),
@@ -125,7 +128,7 @@ impl Params {
     /// None yet.
     pub fn new(sees_turn: bool) -> Self {
         Self {
-            generator: schema::generator(),
+            generator: schema::input_generator(),
             schemas: Map::new(),
             fields: Vec::new(),
             most_files: 0,
@@ -154,9 +157,10 @@ impl Params {
             root.insert("additionalProperties".into(), false.into());
         }
         let takes_all_text = is_default && matches!(&fields[..], [only] if only.is_text);
-        let checker = Checker::new(schema::finish(generator, root));
+        let schema = schema::finish(generator, root);
         Signature {
-            checker,
+            checker: Checker::new(schema.clone()),
+            schema,
             fields,
             most_files,
             sees_turn,
@@ -166,7 +170,8 @@ impl Params {
 }
 
 pub(crate) struct Signature {
-    checker: Checker,
+    schema: Value,
+    pub(super) checker: Result<Checker, crate::Error>,
     fields: Vec<Field>,
     most_files: usize,
     sees_turn: bool,
@@ -176,7 +181,7 @@ pub(crate) struct Signature {
 
 impl Signature {
     pub(crate) fn schema(&self) -> &Value {
-        &self.checker.root
+        &self.schema
     }
 
     pub(crate) fn takes_files(&self) -> bool {
@@ -341,7 +346,11 @@ impl Args<'_> {
     }
 
     fn decode<T: DeserializeOwned>(&mut self, name: &'static str) -> Result<T, ProtocolError> {
-        let checker = &self.signature.checker;
+        let checker = self
+            .signature
+            .checker
+            .as_ref()
+            .map_err(|error| ProtocolError::field(name, error.to_string()))?;
         match self
             .signature
             .place(name)

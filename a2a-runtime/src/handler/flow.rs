@@ -59,7 +59,7 @@ impl Flow {
             occurrence,
             wording: question.into(),
         };
-        let checker = Checker::new(schema::of_input::<T>());
+        let checker = Checker::new(schema::of_input::<T>())?;
         let asked_alike = |mark: &&Mark| matches!(&mark.entry.record, Record::Status(Status { question: Some(old), .. }) if **old == question);
         let answer = recorded
             .as_ref()
