@@ -12,6 +12,7 @@ macro_rules! pages {
 pages! {
     readme: "README.md",
     architecture: "docs/architecture.md",
+    client: "docs/client.md",
     deployment: "docs/deployment.md",
     flows: "docs/flows.md",
     from_dmr_devkit: "docs/from-dmr-devkit.md",
