@@ -32,7 +32,7 @@ use crate::handler::caller::Caller;
 use crate::limits::Limits;
 use crate::log::entry::{Record, TaskLog};
 use crate::log::transcript::{Entry, transcript};
-use crate::protocol::answer::{Answer, Assembly, Thread};
+use crate::protocol::answer::{Answer, AnswerBuilder, ConversationIds};
 use crate::protocol::error::ProtocolError;
 use crate::protocol::message::Message;
 use crate::protocol::request::SendRequest;
@@ -45,7 +45,7 @@ use crate::store;
 pub struct TestAgent {
     engine: Arc<Engine>,
     origin: CallContext,
-    thread: Thread,
+    thread: ConversationIds,
     /// The conversation's tasks, oldest first.
     tasks: Vec<String>,
 }
@@ -69,7 +69,7 @@ impl TestAgent {
         Ok(Self {
             engine,
             origin: CallContext::default(),
-            thread: Thread::default(),
+            thread: ConversationIds::default(),
             tasks: Vec::new(),
         })
     }
@@ -83,7 +83,7 @@ impl TestAgent {
         Self {
             engine: self.engine.clone(),
             origin,
-            thread: Thread::default(),
+            thread: ConversationIds::default(),
             tasks: Vec::new(),
         }
     }
@@ -91,7 +91,7 @@ impl TestAgent {
     /// Sends text, a `serde_json::Value`, a `File` or a `Message`, and waits for the turn's end.
     /// If the agent has asked a question, this answers it.
     pub async fn send(&mut self, message: impl Into<Message>) -> Result<Answer, ProtocolError> {
-        let answer = Assembly::of(self.accept(message.into(), true).await?.settled().await?);
+        let answer = AnswerBuilder::of(self.accept(message.into(), true).await?.settled().await?);
         self.thread.follow(answer.task());
         Ok(answer)
     }
@@ -112,7 +112,7 @@ impl TestAgent {
         message: impl Into<Message>,
     ) -> Result<(Vec<Event>, Answer), ProtocolError> {
         let mut follower = self.accept(message.into(), false).await?.follow();
-        let (mut events, mut assembly) = (Vec::new(), Assembly::default());
+        let (mut events, mut assembly) = (Vec::new(), AnswerBuilder::default());
         while let Some(event) = follower.next().await.transpose()? {
             events.push(event.clone());
             assembly.apply(event);

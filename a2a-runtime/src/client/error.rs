@@ -5,10 +5,7 @@ use std::fmt;
 use crate::error::{BoxError, chain, describe};
 use crate::outbound::TooLarge;
 use crate::protocol::answer::Answer;
-use crate::protocol::error::ErrorKind::{
-    Internal, TaskNotFound, Unavailable, UnsupportedOperation,
-};
-use crate::protocol::error::ProtocolError;
+use crate::protocol::error::{ErrorKind, ProtocolError};
 
 /// Why a call to another agent failed.
 #[derive(Debug)]
@@ -33,11 +30,10 @@ pub enum ClientError {
 impl ClientError {
     pub(super) fn transport(error: impl Into<BoxError>) -> Self {
         let error = error.into();
-        let limit = chain(&*error).find_map(|cause| cause.downcast_ref::<TooLarge>());
-        limit.map_or_else(
-            || Self::Transport(describe(&*error)),
-            |limit| Self::TooLarge(limit.0),
-        )
+        match chain(&*error).find_map(|cause| cause.downcast_ref()) {
+            Some(TooLarge(limit)) => Self::TooLarge(*limit),
+            None => Self::Transport(describe(&*error)),
+        }
     }
 
     pub(super) fn bad_response(fault: impl fmt::Display) -> Self {
@@ -48,16 +44,28 @@ impl ClientError {
         Self::Invalid(fault.to_string())
     }
 
+    pub(super) fn refusal_kind(&self) -> Option<ErrorKind> {
+        match self {
+            Self::Refused(refusal) => Some(refusal.kind),
+            _ => None,
+        }
+    }
+
     /// Whether a message was refused because its task is gone or takes none.
     pub(super) fn is_about_the_task(&self) -> bool {
-        matches!(self, Self::Refused(refusal) if matches!(refusal.kind, TaskNotFound | UnsupportedOperation))
+        matches!(
+            self.refusal_kind(),
+            Some(ErrorKind::TaskNotFound | ErrorKind::UnsupportedOperation)
+        )
     }
 
     /// Whether asking again later may help.
     pub(super) fn is_retryable(&self) -> bool {
         match self {
             Self::Transport(_) | Self::Status(429 | 500..) => true,
-            Self::Refused(refusal) => matches!(refusal.kind, Internal | Unavailable),
+            Self::Refused(refusal) => {
+                matches!(refusal.kind, ErrorKind::Internal | ErrorKind::Unavailable)
+            }
             _ => false,
         }
     }

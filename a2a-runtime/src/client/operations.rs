@@ -1,163 +1,130 @@
-//! The operations that answer with one result.
+//! The operations on tasks and cards.
 
+use futures_util::{StreamExt, stream};
 use serde_json::{Value, json};
 
-use super::connect::read_card;
 use super::error::ClientError;
-use super::rpc::{Client, read_event};
-use crate::protocol::answer::{Answer, Assembly};
+use super::events::Events;
+use super::transport::{EventStream, read_event};
+use super::{Client, card};
+use crate::protocol::answer::{Answer, AnswerBuilder};
 use crate::protocol::card::AgentCard;
-use crate::protocol::legacy::{NestedPushConfig, Old};
+use crate::protocol::legacy;
 use crate::protocol::message::Message;
-use crate::protocol::request::{ListTasks, Operation, PushConfig, PushPage, TaskPage};
+use crate::protocol::request::{ListTasks, Operation, TaskPage};
 use crate::protocol::task::{Event, Task};
 
-/// Bounds the pages that one listing of webhooks follows.
-const PAGES: usize = 100;
-
 impl Client {
-    /// The card that it connected by.
-    pub fn card(&self) -> &AgentCard {
-        &self.link.card
+    /// Sends text, a `serde_json::Value`, a `File` or a `Message`, and waits until the task has
+    /// ended or asks a question.
+    ///
+    /// # Errors
+    ///
+    /// If the agent cannot be reached, refuses the message or breaks the protocol. A task that
+    /// fails is an `Ok`, so look at the answer's state.
+    pub async fn send(&self, message: impl Into<Message>) -> Result<Answer, ClientError> {
+        let params = self.send_params(&message.into(), true);
+        let first = self.send_once(params).await?;
+        Events::new(self, only(first)).answer().await
     }
 
-    /// The same client, sending this W3C `traceparent`, such as that of a [`Turn`](crate::Turn).
-    #[must_use]
-    pub fn traced(&self, traceparent: Option<&str>) -> Self {
-        Self {
-            link: self.link.clone(),
-            traceparent: traceparent.map(Into::into),
-        }
+    /// Sends a message, and follows its turn. An agent that cannot stream is polled.
+    ///
+    /// # Errors
+    ///
+    /// If the agent cannot be reached, or refuses the message.
+    pub async fn stream(
+        &self,
+        message: impl Into<Message>,
+    ) -> Result<Events<'static>, ClientError> {
+        let message = message.into();
+        let source = if self.card().capabilities.streaming {
+            let params = self.send_params(&message, true);
+            self.open_stream(Operation::Stream, params).await?
+        } else {
+            let params = self.send_params(&message, false);
+            only(self.send_once(params).await?)
+        };
+        Ok(Events::new(self, source))
     }
 
     /// Sends a message, and returns as soon as its task exists.
+    ///
+    /// # Errors
+    ///
+    /// If the agent cannot be reached, or refuses the message.
     pub async fn start(&self, message: impl Into<Message>) -> Result<Answer, ClientError> {
-        self.send_once(&message.into(), false)
-            .await
-            .map(Assembly::of)
+        let params = self.send_params(&message.into(), false);
+        let first = self.send_once(params).await?;
+        Ok(AnswerBuilder::of(first))
     }
 
-    pub(super) async fn send_once(
-        &self,
-        message: &Message,
-        waits: bool,
-    ) -> Result<Event, ClientError> {
-        read_event(
-            self.call(Operation::Send, self.send_params(message, waits))
-                .await?,
-        )
-    }
-
-    pub(super) fn send_params(&self, message: &Message, waits: bool) -> Value {
-        match self.is_legacy() {
-            true => json!({ "message": Old(message), "configuration": { "blocking": waits } }),
-            false => {
-                json!({ "message": message, "configuration": { "returnImmediately": !waits } })
-            }
-        }
+    /// Follows a task that has not ended, until it does or asks its next question.
+    ///
+    /// # Errors
+    ///
+    /// If the agent cannot be reached or cannot stream, or the task is unknown or has ended.
+    pub async fn subscribe(&self, task_id: &str) -> Result<Events<'static>, ClientError> {
+        let source = self.open_subscription(task_id).await?;
+        Ok(Events::joining(self, source, task_id))
     }
 
     /// A task as it stands.
+    ///
+    /// # Errors
+    ///
+    /// If the agent cannot be reached, or does not know the task.
     pub async fn get(&self, task_id: &str) -> Result<Task, ClientError> {
         self.call(Operation::Get, json!({ "id": task_id })).await
     }
 
     /// One page of this caller's tasks.
+    ///
+    /// # Errors
+    ///
+    /// If the agent cannot be reached, refuses the query, or speaks only A2A 0.3.
     pub async fn list(&self, query: &ListTasks) -> Result<TaskPage, ClientError> {
         self.call(Operation::List, json!(query)).await
     }
 
     /// Stops a task.
+    ///
+    /// # Errors
+    ///
+    /// If the agent cannot be reached, or the task is unknown or has ended.
     pub async fn cancel(&self, task_id: &str) -> Result<Task, ClientError> {
         self.call(Operation::Cancel, json!({ "id": task_id })).await
     }
 
     /// The card for signed-in callers.
+    ///
+    /// # Errors
+    ///
+    /// If the agent cannot be reached, has no such card, or does not accept the credentials.
     pub async fn extended_card(&self) -> Result<AgentCard, ClientError> {
-        read_card(self.call(Operation::ExtendedCard, json!({})).await?)
-            .map_err(ClientError::bad_response)
+        card::read(self.call(Operation::ExtendedCard, json!({})).await?)
     }
 
-    /// Adds a webhook to a task, or replaces the one with its id.
-    pub async fn set_webhook(
+    pub(super) async fn open_subscription(
         &self,
         task_id: &str,
-        config: PushConfig,
-    ) -> Result<PushConfig, ClientError> {
-        let config = PushConfig {
-            task_id: Some(task_id.into()),
-            ..config
-        };
-        self.call_for_webhook(
-            Operation::SetPush,
-            if self.is_legacy() {
-                json!(Old(&config))
-            } else {
-                json!(config)
-            },
-        )
-        .await
+    ) -> Result<EventStream, ClientError> {
+        let params = json!({ "id": task_id });
+        self.open_stream(Operation::Subscribe, params).await
     }
 
-    /// One webhook of a task.
-    pub async fn webhook(&self, task_id: &str, id: &str) -> Result<PushConfig, ClientError> {
-        self.call_for_webhook(Operation::GetPush, self.webhook_params(task_id, id))
-            .await
+    async fn send_once(&self, params: Value) -> Result<Event, ClientError> {
+        read_event(self.call(Operation::Send, params).await?)
     }
 
-    /// All webhooks of a task.
-    pub async fn webhooks(&self, task_id: &str) -> Result<Vec<PushConfig>, ClientError> {
+    fn send_params(&self, message: &Message, waits: bool) -> Value {
         if self.is_legacy() {
-            let all: Vec<NestedPushConfig> = self
-                .call(Operation::ListPush, json!({ "id": task_id }))
-                .await?;
-            return Ok(all.into_iter().map(Into::into).collect());
+            return legacy::client::send_params(message, waits);
         }
-        let mut all = PushPage::default();
-        for _ in 0..PAGES {
-            let page: PushPage = self
-                .call(
-                    Operation::ListPush,
-                    json!({ "taskId": task_id, "pageToken": all.next_page_token }),
-                )
-                .await?;
-            all.configs.extend(page.configs);
-            all.next_page_token = page.next_page_token;
-            if all.next_page_token.is_empty() {
-                return Ok(all.configs);
-            }
-        }
-        Err(ClientError::bad_response(
-            "its list of webhooks does not end",
-        ))
+        json!({ "message": message, "configuration": { "returnImmediately": !waits } })
     }
+}
 
-    /// Removes a webhook.
-    pub async fn delete_webhook(&self, task_id: &str, id: &str) -> Result<(), ClientError> {
-        self.call::<Value>(Operation::DeletePush, self.webhook_params(task_id, id))
-            .await
-            .map(drop)
-    }
-
-    fn webhook_params(&self, task_id: &str, id: &str) -> Value {
-        if self.is_legacy() {
-            json!({ "id": task_id, "pushNotificationConfigId": id })
-        } else {
-            json!({ "taskId": task_id, "id": id })
-        }
-    }
-
-    async fn call_for_webhook(
-        &self,
-        operation: Operation,
-        params: Value,
-    ) -> Result<PushConfig, ClientError> {
-        match self.is_legacy() {
-            true => self
-                .call::<NestedPushConfig>(operation, params)
-                .await
-                .map(Into::into),
-            false => self.call(operation, params).await,
-        }
-    }
+fn only(event: Event) -> EventStream {
+    stream::iter([Ok(event)]).boxed()
 }

@@ -9,15 +9,15 @@ use tokio::runtime::Handle;
 use tokio::sync::OnceCell;
 use tokio::time::timeout;
 
-use super::connect::ClientBuilder;
+use super::Client;
+use super::builder::ClientBuilder;
 use super::error::ClientError;
 use super::events::Events;
-use super::rpc::Client;
 use crate::error::{Error, FailureKind};
 use crate::handler::turn::Turn;
 use crate::log::entry::{Record, state_of};
 use crate::outbound;
-use crate::protocol::answer::{Answer, Thread};
+use crate::protocol::answer::{Answer, ConversationIds};
 use crate::protocol::message::Message;
 use crate::protocol::task::{Task, TaskState};
 
@@ -163,28 +163,28 @@ impl Remotes {
             .await
             .map_err(failed)?
             .traced(turn.traceparent());
-        let thread = recall(turn, name).await?;
+        let ids = recall(turn, name).await?;
         let remember = async |task: &Task| {
-            let mut thread = thread.clone();
-            thread.follow(task);
+            let mut ids = ids.clone();
+            ids.follow(task);
             turn.run()
                 .record(Record::Remote {
                     name: name.into(),
-                    context_id: thread.context_id,
-                    task_id: thread.task_id,
+                    context_id: ids.context_id,
+                    task_id: ids.task_id,
                 })
                 .await
         };
 
         // Opened apart from the handler, so that a cancel meanwhile still finds the task to cancel.
-        let opening = tokio::spawn(open(client, thread.clone(), message));
+        let opening = tokio::spawn(open(client, ids.clone(), message));
         let (events, mut unfinished) = opening
             .await
             .map_err(|error| Error::caused(FailureKind::Remote, "the call was stopped", error))?
             .map_err(failed)?;
-        if thread.context_id.is_none() || thread.task_id.is_some() {
+        if ids.context_id.is_none() || ids.task_id.is_some() {
             remember(&Task {
-                context_id: events.assembly.task.context_id.clone(),
+                context_id: events.task().context_id.clone(),
                 ..Task::default()
             })
             .await?;
@@ -196,7 +196,7 @@ impl Remotes {
     }
 }
 
-async fn recall(turn: &Turn, remote: &str) -> Result<Thread, Error> {
+async fn recall(turn: &Turn, remote: &str) -> Result<ConversationIds, Error> {
     let mut found = None;
     let walk = turn.tape().walk_back(|log| {
         found = log
@@ -213,7 +213,7 @@ async fn recall(turn: &Turn, remote: &str) -> Result<Thread, Error> {
                     let task_id = task_id
                         .clone()
                         .filter(|_| state_of(&log.entries) != TaskState::Canceled);
-                    Some(Thread {
+                    Some(ConversationIds {
                         context_id: context_id.clone(),
                         task_id,
                     })
@@ -246,24 +246,24 @@ impl Drop for Unfinished {
 /// Sends the message, and reads as far as the first event, which names the task.
 async fn open(
     client: Client,
-    thread: Thread,
+    ids: ConversationIds,
     message: Message,
 ) -> Result<(Events<'static>, Unfinished), ClientError> {
-    let send = async |thread: &Thread| -> Result<Events<'static>, ClientError> {
-        let mut events = client.stream(thread.address(message.clone())).await?;
+    let send = async |ids: &ConversationIds| -> Result<Events<'static>, ClientError> {
+        let mut events = client.stream(ids.address(message.clone())).await?;
         events.next().await.map(|_| events)
     };
-    let events = match send(&thread).await {
-        Err(error) if error.is_about_the_task() && thread.task_id.is_some() => {
-            send(&Thread {
+    let events = match send(&ids).await {
+        Err(error) if error.is_about_the_task() && ids.task_id.is_some() => {
+            send(&ConversationIds {
                 task_id: None,
-                ..thread
+                ..ids
             })
             .await
         }
         sent => sent,
     }?;
-    let task = Some(events.assembly.task.id.clone());
+    let task = Some(events.task().id.clone());
     Ok((
         events,
         Unfinished {

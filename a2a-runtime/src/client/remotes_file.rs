@@ -5,16 +5,34 @@ use std::path::Path;
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
+use super::Client;
 use super::remotes::{Remote, Remotes};
-use super::rpc::Client;
 use crate::environment::variable;
 use crate::error::{Error, FailureKind};
 
-type Node<'a> = Spanned<DeValue<'a>>;
-/// A mistake, with its offset in the file.
-type Mistake = (usize, String);
+const AGENT_KEYS: [&str; 4] = ["name", "base_url", "token_env", "enabled"];
 
-const KEYS: [&str; 4] = ["name", "base_url", "token_env", "enabled"];
+/// A value, with its place in the file.
+type Node<'a> = Spanned<DeValue<'a>>;
+
+struct Mistake {
+    offset: usize,
+    message: String,
+}
+
+impl Mistake {
+    fn at(node: &Node<'_>, message: impl ToString) -> Self {
+        Self {
+            offset: node.span().start,
+            message: message.to_string(),
+        }
+    }
+
+    fn line_in(&self, text: &str) -> usize {
+        let before = text.bytes().take(self.offset);
+        1 + before.filter(|byte| *byte == b'\n').count()
+    }
+}
 
 impl Remotes {
     /// Reads the agents of the `a2a` plugin from a TOML file, which may hold anything else too.
@@ -28,63 +46,45 @@ impl Remotes {
     /// base_url = "http://your-server:8080"
     /// token_env = "DEVKIT_TOKEN" # optional: the variable that holds its bearer token
     /// ```
+    ///
+    /// # Errors
+    ///
+    /// If the file cannot be read or has a mistake, whose line is named, and as [`Self::new`].
     pub async fn from_file(path: impl AsRef<Path>) -> Result<Self, Error> {
         let path = path.as_ref();
         let text = std::fs::read_to_string(path).map_err(|error| {
             Error::caused(FailureKind::Setting, format!("cannot read {path:?}"), error)
         })?;
-        let remotes = read(&text).map_err(|(offset, fault)| {
-            let line = 1 + text
-                .bytes()
-                .take(offset)
-                .filter(|byte| *byte == b'\n')
-                .count();
-            Error::new(
-                FailureKind::Setting,
-                format!("{}, line {line}: {fault}", path.display()),
-            )
-        });
-        Self::new(remotes?).await
+        let remotes = read_file(&text).map_err(|mistake| {
+            let line = mistake.line_in(&text);
+            let message = format!("{}, line {line}: {}", path.display(), mistake.message);
+            Error::new(FailureKind::Setting, message)
+        })?;
+        Self::new(remotes).await
     }
 }
 
-fn read(text: &str) -> Result<Vec<Remote>, Mistake> {
-    // The parser's own message would quote the line, which may hold another plugin's secret.
-    let root = DeTable::parse(text).map_err(|error| {
-        (
-            error.span().map_or(0, |span| span.start),
-            error.message().to_owned(),
-        )
+fn read_file(text: &str) -> Result<Vec<Remote>, Mistake> {
+    // The parser's full message would quote the line, which may hold another plugin's secret.
+    let root = DeTable::parse(text).map_err(|error| Mistake {
+        offset: error.span().map_or(0, |span| span.start),
+        message: error.message().to_owned(),
     })?;
-    let is_ours = |plugin: &&Node<'_>| {
-        field(plugin, "name")
-            .and_then(|name| name.get_ref().as_str())
-            .is_some_and(|name| name.trim().eq_ignore_ascii_case("a2a"))
-    };
-    let plugins: Vec<_> = tables(root.get_ref().get("plugins"), "plugins")?
-        .iter()
-        .filter(is_ours)
-        .collect();
-    if plugins.is_empty() {
-        return Err((0, "there is no `[[plugins]]` with `name = \"a2a\"`".into()));
+    let plugins = tables(root.get_ref().get("plugins"), "plugins")?;
+    if !plugins.iter().any(is_a2a_plugin) {
+        return Err(Mistake {
+            offset: 0,
+            message: "there is no `[[plugins]]` with `name = \"a2a\"`".into(),
+        });
     }
     let mut remotes = Vec::new();
-    for plugin in plugins {
-        refuse_near_misses(plugin, &["enabled", "config"])?;
-        field(plugin, "config").map_or(Ok(()), |config| refuse_near_misses(config, &["agents"]))?;
-        if let Some(misplaced) = field(plugin, "agents") {
-            return Err(at(misplaced, "agents go under `[[plugins.config.agents]]`"));
-        }
-        let agents = field(plugin, "config").and_then(|config| field(config, "agents"));
-        for agent in if is_enabled(plugin)? {
-            tables(agents, "plugins.config.agents")?
-        } else {
-            &[]
-        } {
-            refuse_near_misses(agent, &KEYS)?;
+    for plugin in plugins.iter().filter(|plugin| is_a2a_plugin(plugin)) {
+        for agent in agents_of(plugin)? {
+            refuse_near_misses(agent, &AGENT_KEYS)?;
             if is_enabled(agent)? {
-                let remote = remote(agent)?;
-                remote.check(&remotes).map_err(|error| at(agent, error))?;
+                let remote = read_agent(agent)?;
+                let checked = remote.check(&remotes);
+                checked.map_err(|error| Mistake::at(agent, error))?;
                 remotes.push(remote);
             }
         }
@@ -92,97 +92,117 @@ fn read(text: &str) -> Result<Vec<Remote>, Mistake> {
     Ok(remotes)
 }
 
-fn remote(agent: &Node<'_>) -> Result<Remote, Mistake> {
-    if let Some(token) = field(agent, "token") {
-        return Err(at(
-            token,
-            format!(
-                "a token does not belong in this file; the keys are {}",
-                KEYS.join(", ")
-            ),
-        ));
+fn is_a2a_plugin(plugin: &Node<'_>) -> bool {
+    let name = field(plugin, "name").and_then(|name| name.get_ref().as_str());
+    name.is_some_and(|name| name.trim().eq_ignore_ascii_case("a2a"))
+}
+
+fn agents_of<'a, 'i>(plugin: &'a Node<'i>) -> Result<&'a [Node<'i>], Mistake> {
+    refuse_near_misses(plugin, &["enabled", "config"])?;
+    if let Some(misplaced) = field(plugin, "agents") {
+        let message = "agents go under `[[plugins.config.agents]]`";
+        return Err(Mistake::at(misplaced, message));
     }
-    let text = |key| {
-        field(agent, key).map(|node| {
-            node.get_ref()
-                .as_str()
-                .map(str::trim)
-                .ok_or_else(|| at(node, format!("`{key}` must be in quotes")))
-        })
+    if !is_enabled(plugin)? {
+        return Ok(&[]);
+    }
+    let Some(config) = field(plugin, "config") else {
+        return Ok(&[]);
     };
-    let needed =
-        |key| text(key).unwrap_or_else(|| Err(at(agent, format!("this agent has no `{key}`"))));
-    let remote = Remote::new(needed("name")?, needed("base_url")?);
-    let Some(name) = text("token_env")
-        .transpose()?
-        .filter(|name| !name.is_empty())
-    else {
-        return Ok(remote);
-    };
+    refuse_near_misses(config, &["agents"])?;
+    tables(field(config, "agents"), "plugins.config.agents")
+}
+
+fn read_agent(agent: &Node<'_>) -> Result<Remote, Mistake> {
+    if let Some(token) = field(agent, "token") {
+        let keys = AGENT_KEYS.join(", ");
+        let message = format!("a token does not belong in this file; the keys are {keys}");
+        return Err(Mistake::at(token, message));
+    }
+    let name = required_text(agent, "name")?;
+    let base_url = required_text(agent, "base_url")?;
+    let remote = Remote::new(name, base_url);
+    match text(agent, "token_env")? {
+        None | Some("") => Ok(remote),
+        Some(token_env) => {
+            let token = read_token(agent, token_env)?;
+            Ok(remote.with(Client::builder().bearer(token)))
+        }
+    }
+}
+
+fn read_token(agent: &Node<'_>, token_env: &str) -> Result<String, Mistake> {
+    if let Ok(Some(token)) = variable(token_env) {
+        return Ok(token);
+    }
     // People paste the token itself here, so only what looks like a variable's name is repeated.
-    let shown = if name.contains('_')
-        && name
-            .bytes()
-            .all(|byte| byte.is_ascii_uppercase() || byte == b'_')
-    {
-        name
+    let is_name_character = |byte: u8| byte.is_ascii_uppercase() || byte == b'_';
+    let message = if token_env.contains('_') && token_env.bytes().all(is_name_character) {
+        format!("the variable {token_env} of this agent's `token_env` is not set")
     } else {
-        ""
+        "the variable of this agent's `token_env` is not set".to_owned()
     };
-    let unset = || {
-        at(
-            agent,
-            format!("the variable {shown} of this agent's `token_env` is not set")
-                .replace("  ", " "),
-        )
-    };
-    let token = variable(name).ok().flatten().ok_or_else(unset)?;
-    Ok(remote.with(Client::builder().bearer(token)))
+    Err(Mistake::at(agent, message))
 }
 
 /// Unknown keys may be another program's. One that is almost ours is a slip, and would be ignored.
 fn refuse_near_misses(table: &Node<'_>, keys: &[&str]) -> Result<(), Mistake> {
-    let stem = |key: &str| {
-        key.to_lowercase()
-            .replace(['-', '_'], "")
-            .trim_end_matches(['s', 'd'])
-            .to_owned()
+    let Some(table) = table.get_ref().as_table() else {
+        return Ok(());
     };
-    for (written, value) in table.get_ref().as_table().into_iter().flatten() {
+    for (written, value) in table {
         let written = written.get_ref();
-        if let Some(meant) = keys
-            .iter()
-            .find(|key| **key != written && stem(key) == stem(written))
-        {
-            return Err(at(
-                value,
-                format!("`{written}` is not known; did you mean `{meant}`?"),
-            ));
+        for key in keys {
+            if key != written && stem(key) == stem(written) {
+                let message = format!("`{written}` is not known; did you mean `{key}`?");
+                return Err(Mistake::at(value, message));
+            }
         }
     }
     Ok(())
 }
 
-fn at(node: &Node<'_>, fault: impl ToString) -> Mistake {
-    (node.span().start, fault.to_string())
+/// What is left of a key without its case, its separators and its ending.
+fn stem(key: &str) -> String {
+    let letters = key.to_lowercase().replace(['-', '_'], "");
+    letters.trim_end_matches(['s', 'd']).to_owned()
 }
 
 fn field<'a, 'i>(table: &'a Node<'i>, key: &str) -> Option<&'a Node<'i>> {
     table.get_ref().as_table()?.get(key)
 }
 
+fn text<'a>(table: &'a Node<'_>, key: &str) -> Result<Option<&'a str>, Mistake> {
+    let Some(node) = field(table, key) else {
+        return Ok(None);
+    };
+    match node.get_ref().as_str() {
+        Some(text) => Ok(Some(text.trim())),
+        None => Err(Mistake::at(node, format!("`{key}` must be in quotes"))),
+    }
+}
+
+fn required_text<'a>(agent: &'a Node<'_>, key: &str) -> Result<&'a str, Mistake> {
+    text(agent, key)?.ok_or_else(|| Mistake::at(agent, format!("this agent has no `{key}`")))
+}
+
 fn tables<'a, 'i>(node: Option<&'a Node<'i>>, name: &str) -> Result<&'a [Node<'i>], Mistake> {
-    let Some(node) = node else { return Ok(&[]) };
-    node.get_ref()
-        .as_array()
-        .map(|all| &all[..])
-        .ok_or_else(|| at(node, format!("this is a list, written `[[{name}]]`")))
+    let Some(node) = node else {
+        return Ok(&[]);
+    };
+    match node.get_ref().as_array() {
+        Some(tables) => Ok(tables),
+        None => Err(Mistake::at(
+            node,
+            format!("this is a list, written `[[{name}]]`"),
+        )),
+    }
 }
 
 fn is_enabled(table: &Node<'_>) -> Result<bool, Mistake> {
-    field(table, "enabled").map_or(Ok(true), |node| {
-        node.get_ref()
-            .as_bool()
-            .ok_or_else(|| at(node, "`enabled` is true or false, with no quotes"))
-    })
+    let Some(node) = field(table, "enabled") else {
+        return Ok(true);
+    };
+    let enabled = node.get_ref().as_bool();
+    enabled.ok_or_else(|| Mistake::at(node, "`enabled` is true or false, with no quotes"))
 }

@@ -4,8 +4,8 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
+use super::Client;
 use super::error::ClientError;
-use super::rpc::Client;
 use crate::agent::params::{Data, Files};
 use crate::handler::file::File;
 use crate::handler::reply::{Json, Reply};

@@ -1,4 +1,4 @@
-//! Floor 4: what all our outgoing HTTP has in common.
+//! Floor 5: what all our outgoing HTTP has in common.
 #![cfg_attr(
     not(all(feature = "client", feature = "llm", feature = "jwt")),
     allow(dead_code)
@@ -40,25 +40,24 @@ pub(crate) fn client(target: &Url) -> Result<reqwest::Client, Error> {
         .map_err(|error| Error::caused(FailureKind::Io, "cannot set up the HTTP client", error))
 }
 
+/// Reads the address that a setting gives.
 pub(crate) fn parse_url(setting: &str, text: &str) -> Result<Url, Error> {
     let text = text.trim();
-    let url = Url::parse(text).ok().filter(|url| {
-        matches!(url.scheme(), "http" | "https")
-            && url.username().is_empty()
-            && url.password().is_none()
-    });
+    if let Ok(url) = Url::parse(text)
+        && matches!(url.scheme(), "http" | "https")
+        && url.username().is_empty()
+        && url.password().is_none()
+    {
+        return Ok(url);
+    }
+    // The error ends up in logs, where a password must not.
     let shown = if text.contains('@') {
         "an address with a password"
     } else {
         text
     };
-    url.ok_or_else(|| {
-        Error::setting(
-            setting,
-            shown,
-            "a URL is like \"https://example.com/path\", with no password",
-        )
-    })
+    let allowed = "a URL is like \"https://example.com/path\", with no password";
+    Err(Error::setting(setting, shown, allowed))
 }
 
 pub(crate) fn literal_address(url: &Url) -> Option<IpAddr> {

@@ -2,9 +2,10 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use backon::{BackoffBuilder, ExponentialBuilder};
+use bytes::Bytes;
 use futures_util::stream::BoxStream;
 use futures_util::{StreamExt, TryStreamExt, stream};
 use reqwest::Response;
@@ -28,19 +29,17 @@ pub(crate) fn backoff(retries: usize) -> impl Iterator<Item = Duration> + Send +
         .build()
 }
 
+/// The pause that a `Retry-After` header asks for, in seconds or as a date.
 pub(crate) fn retry_after(response: &Response) -> Option<Duration> {
     let value = response.headers().get(RETRY_AFTER)?.to_str().ok()?.trim();
-    let seconds = value
-        .parse()
-        .ok()
-        .and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
-    let date = || {
-        httpdate::parse_http_date(value)
-            .ok()?
-            .duration_since(std::time::SystemTime::now())
-            .ok()
+    let pause = match value.parse() {
+        Ok(seconds) => Duration::try_from_secs_f64(seconds).ok()?,
+        Err(_) => {
+            let date = httpdate::parse_http_date(value).ok()?;
+            date.duration_since(SystemTime::now()).ok()?
+        }
     };
-    Some(seconds.or_else(date)?.min(LONGEST_RETRY_AFTER))
+    Some(pause.min(LONGEST_RETRY_AFTER))
 }
 
 pub(crate) fn is_event_stream(response: &Response) -> bool {
@@ -51,34 +50,46 @@ pub(crate) fn is_event_stream(response: &Response) -> bool {
     stated.is_some_and(|stated| media::admits(media::EVENT_STREAM, media::essence(stated)))
 }
 
-/// The data of each server-sent event. The parser has no size limit of its own.
+/// The data of each server-sent event.
 pub(crate) fn events(
     response: Response,
     limit: usize,
     idle: Duration,
 ) -> BoxStream<'static, Result<String, BoxError>> {
-    let unparsed = Arc::new(AtomicUsize::new(0));
-    let chunks = stream::try_unfold(
-        (response, unparsed.clone()),
-        move |(mut response, unparsed)| async move {
-            match next_chunk(&mut response, idle).await? {
-                Some(chunk) if unparsed.fetch_add(chunk.len(), Ordering::Relaxed) > limit => {
-                    Err(TooLarge(limit).into())
-                }
-                chunk => Ok::<_, BoxError>(chunk.map(|chunk| (chunk, (response, unparsed)))),
-            }
-        },
-    );
-    let chunks =
-        Box::pin(chunks.map_err(|cause| Error::caused(FailureKind::Io, "the stream broke", cause)));
-    let events = sse_stream::SseByteStream::new(chunks)
+    // The parser buffers without a limit, so we count the bytes since its last event.
+    let buffered = Arc::new(AtomicUsize::new(0));
+    let chunks = counted_chunks(response, buffered.clone(), limit, idle)
+        .map_err(|cause| Error::caused(FailureKind::Io, "the stream broke", cause));
+    sse_stream::SseByteStream::new(chunks)
         .map_err(BoxError::from)
         .try_filter_map(move |event| {
-            unparsed.store(0, Ordering::Relaxed);
+            buffered.store(0, Ordering::Relaxed);
             std::future::ready(match event.data {
                 Some(data) if data.len() > limit => Err(TooLarge(limit).into()),
-                data => Ok(data.filter(|data| !data.trim().is_empty())),
+                Some(data) if data.trim().is_empty() => Ok(None),
+                data => Ok(data),
             })
-        });
-    events.boxed()
+        })
+        .boxed()
+}
+
+/// The pieces of a body, which fail once `buffered` is over the limit.
+fn counted_chunks(
+    response: Response,
+    buffered: Arc<AtomicUsize>,
+    limit: usize,
+    idle: Duration,
+) -> BoxStream<'static, Result<Bytes, BoxError>> {
+    let chunks = stream::try_unfold(response, move |mut response| async move {
+        let chunk = next_chunk(&mut response, idle).await?;
+        Ok(chunk.map(|chunk| (chunk, response)))
+    });
+    let count = move |chunk: Result<Bytes, BoxError>| {
+        let chunk = chunk?;
+        if buffered.fetch_add(chunk.len(), Ordering::Relaxed) > limit {
+            return Err(TooLarge(limit).into());
+        }
+        Ok(chunk)
+    };
+    chunks.map(count).boxed()
 }

@@ -103,12 +103,12 @@ impl Answer {
 
 /// Folds the events of a turn into its answer.
 #[derive(Default)]
-pub(crate) struct Assembly {
+pub(crate) struct AnswerBuilder {
     pub(crate) task: Task,
     pub(crate) artifacts: Artifacts,
 }
 
-impl Assembly {
+impl AnswerBuilder {
     pub(crate) fn of(event: Event) -> Answer {
         let mut assembly = Self::default();
         assembly.apply(event);
@@ -174,12 +174,12 @@ impl Assembly {
 
 /// Where a conversation stands: its context, and its task while that waits.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Thread {
+pub(crate) struct ConversationIds {
     pub(crate) context_id: Option<String>,
     pub(crate) task_id: Option<String>,
 }
 
-impl Thread {
+impl ConversationIds {
     pub(crate) fn address(&self, message: Message) -> Message {
         let context_id = message.context_id.or_else(|| self.context_id.clone());
         Message {

@@ -1,5 +1,8 @@
 //! A2A 0.3 on the wire. The 1.0 types read most of it as they are; this file holds the rest.
 
+#[cfg(feature = "client")]
+pub(crate) mod client;
+
 use serde::ser::SerializeStruct;
 use serde::{Deserialize, Serialize, Serializer};
 use serde_json::{Value, json};
