@@ -63,9 +63,9 @@ pub fn a2a_skills(keys: TokenStream, item: TokenStream) -> TokenStream {
 ///
 /// | Key | Default |
 /// |---|---|
-/// | `id = "…"`, `name = "…"` | the method's name; the id |
+/// | `id = "…"`, `name = "…"` | the method's name; the id, or for `run` the agent's name |
 /// | `description = "…"` | the doc comment |
-/// | `tags = ["…"]`, `examples = ["…"]` | the id; none |
+/// | `tags = ["…"]`, `examples = ["…"]` | the id, or for `run` the agent's name; none |
 /// | `input_modes = ["…"]`, `output_modes = ["…"]` | the agent's; what the method returns |
 /// | `scopes = ["…"]` | any caller may use it |
 /// | `private` | it stands on the public card |

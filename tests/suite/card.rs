@@ -56,7 +56,7 @@ async fn the_card_has_defaults_for_everything() {
         "capabilities": { "streaming": true, "pushNotifications": false },
         "defaultInputModes": modes,
         "defaultOutputModes": ["text/plain"],
-        "skills": [{ "id": "run", "name": "run", "description": description, "tags": ["run"], "inputModes": modes, "outputModes": ["text/plain"] }],
+        "skills": [{ "id": "run", "name": "WeatherDesk", "description": description, "tags": ["WeatherDesk"], "inputModes": modes, "outputModes": ["text/plain"] }],
     });
     assert_eq!(agent.card().await, expected);
     assert_eq!(

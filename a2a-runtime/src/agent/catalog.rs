@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::definition::{Agent, id_of, type_name};
 use super::params::{Args, Signature};
 use super::returns::Output;
-use super::skill::{Call, Declared, Skill};
+use super::skill::{Call, DEFAULT_SKILL, Declared, Skill};
 use crate::error::{Error, FailureKind};
 use crate::handler::question::STRUCTURED_INPUT;
 use crate::protocol::card::{AgentCard, Extension, SkillCard};
@@ -180,8 +180,13 @@ impl Catalog {
                 },
             );
             media::extend(&mut card.output_modes, &skill.typed_output);
+            let title = if card.id == DEFAULT_SKILL {
+                &about.name
+            } else {
+                &card.id
+            };
             for (field, default) in [
-                (&mut card.name, &card.id),
+                (&mut card.name, title),
                 (&mut card.description, &about.description),
             ] {
                 if field.is_empty() {
@@ -189,7 +194,7 @@ impl Catalog {
                 }
             }
             if card.tags.is_empty() {
-                card.tags.push(card.id.clone());
+                card.tags.push(title.clone());
             }
         }
         self.extensions = self
