@@ -99,7 +99,11 @@ pub(crate) fn all(input: &Input) -> TokenStream {
                 #[automatically_derived]
                 impl #parameters #root::Agent for #ty #bounds {
                     fn card(&self) -> #root::AgentCard {
-                        #private::card(self, #keys)
+                        #private::card(self)
+                    }
+
+                    fn __declared_card(&self) -> #root::AgentCard {
+                        #private::declared_card(#keys)
                     }
 
                     fn skills(&self) -> #private::Vec<#root::Skill<Self>> {

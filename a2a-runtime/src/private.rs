@@ -53,9 +53,9 @@ fn description(keys: Keys) -> String {
 }
 
 /// The card for the keys of `#[a2a_agent]`.
-pub fn card<A: Agent>(agent: &A, keys: Keys) -> AgentCard {
+pub fn declared_card(keys: Keys) -> AgentCard {
     let provider = <[String; 2]>::try_from(list(keys, "provider")).ok();
-    let about = AgentCard {
+    AgentCard {
         name: one(keys, "name").unwrap_or_default(),
         description: description(keys),
         version: one(keys, "version").unwrap_or_default(),
@@ -65,8 +65,12 @@ pub fn card<A: Agent>(agent: &A, keys: Keys) -> AgentCard {
         default_input_modes: list(keys, "input_modes"),
         default_output_modes: list(keys, "output_modes"),
         ..AgentCard::default()
-    };
-    Catalog::card_of(agent, about)
+    }
+}
+
+/// The card with its skills and defaults.
+pub fn card<A: Agent>(agent: &A) -> AgentCard {
+    Catalog::card_of(agent)
 }
 
 /// The settings for the keys of `#[a2a_agent]`.

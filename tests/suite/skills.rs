@@ -511,3 +511,37 @@ fn a_tool_named_run_is_no_skill() {
         ["hello"]
     );
 }
+
+#[tokio::test]
+async fn modes_that_equal_the_default_are_still_a_choice() {
+    struct Reader;
+
+    #[a2a_agent(
+        input_modes = ["text/plain", "application/json"],
+        output_modes = ["text/plain", "application/json"]
+    )]
+    impl Reader {
+        async fn run(&self, _file: File) -> &'static str {
+            "read"
+        }
+
+        /// Returns data.
+        #[skill]
+        async fn size(&self) -> Json<u8> {
+            Json(0)
+        }
+    }
+
+    let usual = ["text/plain", "application/json"];
+    assert_eq!(Reader.card().skills[0].input_modes, usual);
+    assert_eq!(Reader.card().skills[0].output_modes, usual);
+    let mut agent = TestAgent::new(Reader).await.unwrap();
+    let error = agent.call("run", png()).await.unwrap_err();
+    assert_eq!(error.kind, ErrorKind::ContentTypeNotSupported);
+
+    let card = start(in_memory(Archive).input_modes(usual))
+        .await
+        .card()
+        .await;
+    assert_lacks(&card["skills"][0]["inputModes"], "*/*");
+}

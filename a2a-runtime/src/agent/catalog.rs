@@ -52,15 +52,15 @@ pub(crate) struct Catalog {
 impl Catalog {
     pub(crate) fn new<A: Agent>(agent: &Arc<A>) -> Self {
         let held = agent.clone();
-        Self::assemble(&**agent, agent.card(), |prepare| {
+        Self::assemble(&**agent, agent.__declared_card(), |prepare| {
             let agent = held.clone();
             Box::new(move |args| prepare(agent.clone(), args))
         })
     }
 
     /// The card of an agent that is not being served.
-    pub(crate) fn card_of<A: Agent>(agent: &A, about: AgentCard) -> AgentCard {
-        let mut catalog = Self::assemble(agent, about, |_| {
+    pub(crate) fn card_of<A: Agent>(agent: &A) -> AgentCard {
+        let mut catalog = Self::assemble(agent, agent.__declared_card(), |_| {
             Box::new(|_| Err(ProtocolError::no_task("")))
         });
         catalog.resolve();
@@ -130,12 +130,10 @@ impl Catalog {
         };
         let public = self.skills.iter().filter(|skill| !skill.declared.private);
         let all_told = modes(&public.flat_map(told).collect::<Vec<_>>(), USUAL_MODES);
+        let inputs_chosen = !about.default_input_modes.is_empty();
+        let outputs_chosen = !about.default_output_modes.is_empty();
         about.default_input_modes = modes(&about.default_input_modes, USUAL_MODES);
         about.default_output_modes = modes(&about.default_output_modes, &all_told);
-        let (inputs_chosen, outputs_chosen) = (
-            about.default_input_modes != USUAL_MODES,
-            about.default_output_modes != all_told,
-        );
 
         for skill in &mut self.skills {
             let told = told(skill);

@@ -39,6 +39,13 @@ pub trait Agent: Send + Sync + Sized + 'static {
     fn settings(&self) -> Settings {
         Settings::default()
     }
+
+    /// The card with nothing but the author's own choices. The attribute's `card` has the defaults
+    /// filled in, where a choice that equals its default could not be told from none.
+    #[doc(hidden)]
+    fn __declared_card(&self) -> AgentCard {
+        self.card()
+    }
 }
 
 /// The settings that an agent can choose for itself, beside those on its card.
