@@ -244,6 +244,14 @@ fn maker(handler: &Handler, runtime: &Runtime<'_>) -> TokenStream {
         takes.push(quote!(let #value = #slot.take(#args)?;));
     }
 
+    for param in &handler.params {
+        if let Kind::Context(ty) = &param.kind {
+            let private = runtime.private(at(ty));
+            let shows = quote_spanned!(at(ty)=> <#ty as #private::Context>::SHOWS_MESSAGE);
+            declarations.push(quote!(#params.add_context(#shows);));
+        }
+    }
+
     let has_flow = handler
         .params
         .iter()
@@ -291,12 +299,7 @@ fn maker(handler: &Handler, runtime: &Runtime<'_>) -> TokenStream {
     );
     let unique = quote_spanned!(at(&id_tokens)=> const #unique: () = (););
 
-    let (cfgs, name, sees_turn, future) = (
-        &handler.cfgs,
-        maker_name(handler),
-        handler.sees_turn(),
-        future(handler, runtime),
-    );
+    let (cfgs, name, future) = (&handler.cfgs, maker_name(handler), future(handler, runtime));
     quote! {
         #(#cfgs)*
         #[doc(hidden)]
@@ -305,7 +308,7 @@ fn maker(handler: &Handler, runtime: &Runtime<'_>) -> TokenStream {
         #(#cfgs)*
         #[doc(hidden)]
         fn #name() -> #root::Skill<Self> {
-            let mut #params = #private::Params::new(#sees_turn);
+            let mut #params = #private::Params::new(false);
             #(#declarations)*
             #inferred
             #private::skill(#keys, #params, #output, move |#agent: #private::Arc<Self>, #args| {

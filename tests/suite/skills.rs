@@ -545,3 +545,26 @@ async fn modes_that_equal_the_default_are_still_a_choice() {
         .await;
     assert_lacks(&card["skills"][0]["inputModes"], "*/*");
 }
+
+#[tokio::test]
+async fn a_binary_file_is_refused_by_a_skill_that_could_not_see_it() {
+    type Who = Caller;
+    type Whole = Turn;
+    struct Desk;
+
+    #[a2a_agent(input_modes = ["*/*"])]
+    impl Desk {
+        async fn run(&self, _caller: &Who) {}
+
+        /// Looks at the message.
+        #[skill]
+        async fn look(&self, _caller: &Who, turn: &Whole) -> String {
+            turn.files().len().to_string()
+        }
+    }
+
+    let mut agent = TestAgent::new(Desk).await.unwrap();
+    let error = agent.call("run", png()).await.unwrap_err();
+    assert_eq!(error.kind, ErrorKind::ContentTypeNotSupported);
+    assert_eq!(agent.call("look", png()).await.unwrap().text(), "1");
+}

@@ -136,6 +136,11 @@ impl Params {
         }
     }
 
+    /// Enters a parameter such as `&Turn`.
+    pub fn add_context(&mut self, shows_message: bool) {
+        self.sees_turn |= shows_message;
+    }
+
     pub(crate) fn finish(self, is_default: bool) -> Signature {
         let Self {
             generator,

@@ -145,23 +145,32 @@ impl fmt::Debug for Turn {
     note = "a reference is `&str`, `&Turn`, `&Tape` or `&Caller`; take any other data by value"
 )]
 pub trait Context {
+    /// Whether the parts of the caller's message can be reached through it.
+    const SHOWS_MESSAGE: bool;
+
     /// Borrows it from the turn.
     fn of(turn: &Turn) -> &Self;
 }
 
 impl Context for Turn {
+    const SHOWS_MESSAGE: bool = true;
+
     fn of(turn: &Turn) -> &Self {
         turn
     }
 }
 
 impl Context for Tape {
+    const SHOWS_MESSAGE: bool = true;
+
     fn of(turn: &Turn) -> &Self {
         turn.tape()
     }
 }
 
 impl Context for Caller {
+    const SHOWS_MESSAGE: bool = false;
+
     fn of(turn: &Turn) -> &Self {
         turn.caller()
     }
