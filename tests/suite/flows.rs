@@ -284,3 +284,26 @@ async fn a_flow_resumes_after_much_output_that_it_need_not_repeat() {
         );
     }
 }
+
+struct Bulky;
+
+#[a2a_agent]
+impl Bulky {
+    async fn run(&self, flow: &mut Flow, turn: &Turn) -> Result<String> {
+        let bytes = flow
+            .step("bytes", async |_| Ok(vec![7u8; 9_000_000]))
+            .await?;
+        let make_rows = async |_| Ok(vec![json!({ "id": 1 }); 400_000]);
+        let rows = flow.step("rows", make_rows).await?;
+        turn.artifact(Json(&rows)).await?;
+        turn.tape().note(&rows).await?;
+        Ok(format!("{} and {}", bytes.len(), rows.len()))
+    }
+}
+
+#[tokio::test]
+async fn data_counts_against_the_output_limit_by_its_size_as_text() {
+    let place = Place::sqlite();
+    let agent = start(a2a_runtime::serve(Bulky).store(&place.name)).await;
+    assert_eq!(output(&agent.say("go").await), "9000000 and 400000");
+}

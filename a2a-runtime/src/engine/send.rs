@@ -105,6 +105,7 @@ impl Engine {
             message,
             request_metadata: request.metadata,
             scopes: caller.scopes().to_vec(),
+            traceparent: None,
             retry_key,
         };
         Ok((Box::new(received), task_id, context_id))

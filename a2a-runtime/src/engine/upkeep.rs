@@ -378,10 +378,12 @@ fn without_content(entry: &mut Arc<LogEntry>) {
             message,
             request_metadata: Default::default(),
             scopes: Vec::new(),
+            traceparent: None,
             ..*received
         };
         *entry = Arc::new(LogEntry {
             at: entry.at,
+            path: Default::default(),
             record: Record::Message(Box::new(received)),
         });
     }

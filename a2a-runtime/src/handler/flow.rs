@@ -58,6 +58,7 @@ impl Flow {
             name: name.into(),
             occurrence,
             wording: question.into(),
+            until: None,
         };
         let checker = Checker::new(schema::of_input::<T>())?;
         let asked_alike = |mark: &&Mark| matches!(&mark.entry.record, Record::Status(Status { question: Some(old), .. }) if **old == question);
@@ -106,7 +107,7 @@ impl Flow {
             _ => {
                 let encoded = work(self.key(name, occurrence))
                     .await
-                    .and_then(|value| Ok(serde_json::to_value(value)?));
+                    .and_then(|value| Ok(crate::log::record::JsonText::encode(&value)?));
                 let outcome = encoded.map_or_else(
                     |error| match Rejected::reason_in(&*error) {
                         Some(reason) => StepOutcome::Rejected(reason.into()),
@@ -139,7 +140,7 @@ impl Flow {
                     Rejected::new(reason),
                 ));
             }
-            StepOutcome::Ok(value) => match T::deserialize(value) {
+            StepOutcome::Ok(value) => match crate::protocol::json::parse::<T>(value.as_str()) {
                 Ok(value) => return Ok(value),
                 Err(error) => error,
             },

@@ -87,7 +87,7 @@ impl Run {
         for entry in kept {
             match &entry.record {
                 Record::Message(_) => output.turns += 1,
-                record => output.bytes += size(record),
+                record => output.bytes += record.output_size(),
             }
             if matches!(&entry.record, Record::Artifact { id, .. } if *id == output.next_artifact())
             {
@@ -106,6 +106,7 @@ impl Run {
                     artifact,
                     text,
                     append: false,
+                    retracts: Vec::new(),
                 });
             }
         }
@@ -233,6 +234,7 @@ impl Run {
                     artifact,
                     text,
                     append,
+                    retracts: Vec::new(),
                 }
             })
         })
@@ -353,7 +355,7 @@ impl Output {
             .pop_front_if(|earlier| is_repeat(&earlier.record, &record))
             .is_none()
         {
-            log.uncommitted_bytes += size(&record);
+            log.uncommitted_bytes += record.output_size();
             log.push(record);
         }
         Ok(())
@@ -361,7 +363,7 @@ impl Output {
 
     /// Counts output against the limit. Fails the task if it is over, or could not be read back.
     fn admit(&mut self, log: &mut Log, record: &Record) -> Result<(), Error> {
-        self.bytes += size(record);
+        self.bytes += record.output_size();
         let reason = if self.bytes > self.limit {
             format!(
                 "The task's output is over the limit of {} bytes (`output_bytes`).",
@@ -379,15 +381,6 @@ impl Output {
 
 fn answer_id(turn: usize) -> String {
     format!("answer-{turn}")
-}
-
-/// A chunk counts by its text alone, because chunks are joined.
-fn size(record: &Record) -> usize {
-    if let Record::Chunk { text, .. } = record {
-        text.len()
-    } else {
-        record.weight()
-    }
 }
 
 fn is_repeat(earlier: &Record, record: &Record) -> bool {

@@ -50,6 +50,7 @@ pub(crate) fn events(info: &Arc<TaskInfo>, entries: &[Arc<LogEntry>]) -> Events 
             artifact,
             text,
             append,
+            ..
         } if fits(text.len(), text) => update(info, text_artifact(artifact, text), *append, false),
         Record::Artifact { id, parts } if fits(entry.record.weight(), parts) => {
             update(info, Artifact::new(id.clone(), parts.clone()), false, true)
@@ -98,6 +99,7 @@ pub(crate) fn streamed_text(entries: &[Arc<LogEntry>], id: &str, limit: usize) -
             artifact,
             text,
             append,
+            ..
         } = &entry.record
             && artifact == id
         {
@@ -133,6 +135,7 @@ fn pieces(info: Arc<TaskInfo>, entry: Arc<LogEntry>) -> impl Iterator<Item = Eve
                 artifact,
                 text,
                 append,
+                ..
             } if index == 0 => (artifact, &[][..], Some(&**text), *append),
             Record::Artifact { id, parts } => (id, &parts[..], parts.get(index)?.as_text(), false),
             _ => return None,

@@ -115,6 +115,7 @@ fn artifacts(entries: &[Arc<LogEntry>]) -> Vec<Artifact> {
                 artifact,
                 text,
                 append,
+                ..
             } => {
                 match all
                     .get(artifact)

@@ -3,4 +3,7 @@
 pub(crate) mod entry;
 pub(crate) mod events;
 pub(crate) mod fold;
+pub(crate) mod path;
+pub(crate) mod record;
+mod size;
 pub(crate) mod transcript;

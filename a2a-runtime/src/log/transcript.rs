@@ -100,6 +100,7 @@ pub(crate) fn transcript(task: &Arc<TaskInfo>, entries: &[Arc<LogEntry>]) -> Vec
                 artifact,
                 text,
                 append: true,
+                ..
             } if outputs.last() == Some(&(artifact, tape.len().wrapping_sub(1))) => {
                 if let Some(Part {
                     content: Content::Text(so_far),

@@ -18,7 +18,8 @@ use tokio::sync::broadcast;
 use uuid::Uuid;
 
 pub use self::choice::{StoreChoice, open};
-pub use crate::log::entry::{LogEntry, Record, Scope, TaskInfo, TaskLog};
+pub use crate::log::entry::{Activity, LogEntry, Record, Scope, TaskInfo, TaskLog};
+pub use crate::log::path::Path;
 use crate::protocol::request::PushConfig;
 use crate::protocol::task::TaskState;
 use crate::protocol::timestamp::Timestamp;

@@ -134,6 +134,7 @@ pub(super) fn logs(agent: &str, mut rows: Vec<Row>) -> Result<Vec<TaskLog>, Stor
         if let Ok(at) = row.int(8) {
             log.entries.push(Arc::new(LogEntry {
                 at: Timestamp(at),
+                path: Default::default(),
                 record: row.json(9)?,
             }));
         }

@@ -1,0 +1,76 @@
+//! How large an entry is: in memory, and as the output that a limit counts.
+
+use serde_json::Value;
+
+use super::record::{Received, Record, StepOutcome};
+use crate::protocol::json;
+use crate::protocol::message::Message;
+use crate::protocol::part::Part;
+
+/// The memory of an entry with no content.
+const ENTRY_BYTES: usize = 160;
+/// About what a number or a key takes in JSON text, with its punctuation.
+const TOKEN_BYTES: usize = 4;
+
+impl Record {
+    /// Roughly the memory that its entry holds.
+    pub(crate) fn weight(&self) -> usize {
+        let message_weight = |message: &Message| size_of::<Received>() + message.weight();
+        let content = match self {
+            Self::Message(received) => {
+                message_weight(&received.message) + json::map_weight(&received.request_metadata)
+            }
+            Self::Status(status) => {
+                status.message.as_deref().map_or(0, message_weight)
+                    + status.cause.as_ref().map_or(0, String::len)
+            }
+            Self::Artifact { parts, .. } => parts.iter().map(Part::weight).sum(),
+            Self::Note(value) => json::weight(value),
+            Self::Step { outcome, .. } => match outcome {
+                StepOutcome::Ok(value) => value.as_str().len(),
+                StepOutcome::Failed(text) | StepOutcome::Rejected(text) => text.len(),
+            },
+            Self::Signal(signal) => signal.value.as_str().len(),
+            Self::Chunk { text, .. }
+            | Self::Anchor(text)
+            | Self::ToolCall {
+                arguments: text, ..
+            }
+            | Self::ToolResult { output: text, .. } => text.len(),
+            _ => 0,
+        };
+        ENTRY_BYTES + content
+    }
+
+    /// What it counts for against `output_bytes`. Data counts as its JSON text, which is the size
+    /// that a user knows, and not as the far larger memory of a `Value`.
+    pub(crate) fn output_size(&self) -> usize {
+        let part_size = |part: &Part| part.as_data().map_or_else(|| part.weight(), text_size);
+        match self {
+            // Chunks are joined, so the number of their entries is not the handler's doing.
+            Self::Chunk { text, .. } => text.len(),
+            Self::Note(value) => ENTRY_BYTES + text_size(value),
+            Self::Artifact { parts, .. } => {
+                ENTRY_BYTES + parts.iter().map(part_size).sum::<usize>()
+            }
+            Self::Status(status) => {
+                let parts = status.message.iter().flat_map(|message| &message.parts);
+                ENTRY_BYTES + parts.map(part_size).sum::<usize>()
+            }
+            other => other.weight(),
+        }
+    }
+}
+
+fn text_size(value: &Value) -> usize {
+    let content = match value {
+        Value::String(text) => text.len(),
+        Value::Array(items) => items.iter().map(text_size).sum(),
+        Value::Object(fields) => fields
+            .iter()
+            .map(|(key, value)| TOKEN_BYTES + key.len() + text_size(value))
+            .sum(),
+        _ => 0,
+    };
+    TOKEN_BYTES + content
+}
