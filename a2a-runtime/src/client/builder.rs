@@ -14,7 +14,7 @@ use super::transport::CallHeaders;
 use super::{Client, Connection};
 use crate::outbound;
 use crate::protocol::card::AgentCard;
-use crate::protocol::request::Version;
+use crate::protocol::operation::Version;
 
 pub(super) const VERSION_HEADER: &str = "a2a-version";
 

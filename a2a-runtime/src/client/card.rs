@@ -10,10 +10,8 @@ use serde_json::Value;
 use super::builder::{Credentials, VERSION_HEADER};
 use super::error::ClientError;
 use crate::outbound;
-use crate::protocol::card::{
-    AgentCard, Interface, JSON_RPC, OLD_CARD_PATH, WELL_KNOWN_AGENT_CARD_PATH,
-};
-use crate::protocol::request::Version;
+use crate::protocol::card::{AgentCard, Interface, JSON_RPC, WELL_KNOWN_AGENT_CARD_PATH};
+use crate::protocol::operation::Version;
 use crate::protocol::{json, legacy};
 
 const MAX_BYTES: usize = 4 << 20;
@@ -49,7 +47,7 @@ fn places(given: &Url) -> Vec<Url> {
         url.set_path(&format!("{}{path}", given.path().trim_end_matches('/')));
         url
     };
-    vec![below(WELL_KNOWN_AGENT_CARD_PATH), below(OLD_CARD_PATH)]
+    vec![below(WELL_KNOWN_AGENT_CARD_PATH), below(legacy::CARD_PATH)]
 }
 
 /// Follows redirects by hand, so that each origin gets only the credentials that it may see.

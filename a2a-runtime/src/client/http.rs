@@ -14,7 +14,7 @@ use super::jsonrpc;
 use super::transport::{CallHeaders, Outcome, Transport};
 use crate::outbound;
 use crate::protocol::error::ErrorKind;
-use crate::protocol::request::{Operation, Version};
+use crate::protocol::operation::{Operation, Version};
 use crate::protocol::{json, media};
 
 const RETRIES: usize = 3;

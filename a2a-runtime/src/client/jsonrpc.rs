@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::error::ClientError;
 use crate::protocol::error::{CODES, ErrorKind, ProtocolError, excerpt_of};
-use crate::protocol::request::{Operation, Version};
+use crate::protocol::operation::{Operation, Version};
 
 const LONGEST_MESSAGE: usize = 2000;
 
@@ -23,11 +23,8 @@ pub(super) fn request(
 }
 
 fn method(operation: Operation, version: Version) -> Result<&'static str, ClientError> {
-    let (_, current, legacy) = Operation::METHODS[operation as usize];
-    if version == Version::Current {
-        return Ok(current);
-    }
-    legacy.ok_or_else(|| {
+    operation.method(version).ok_or_else(|| {
+        let current = operation.method(Version::Current).unwrap_or_default();
         let message = format!("A2A 0.3 has no {current}");
         ClientError::Refused(ErrorKind::UnsupportedOperation.with_message(message))
     })

@@ -27,7 +27,7 @@ pub use self::events::Events;
 pub use self::remotes::{Remote, Remotes};
 use self::transport::{CallHeaders, Transport};
 use crate::protocol::card::AgentCard;
-use crate::protocol::request::Version;
+use crate::protocol::operation::Version;
 
 /// A connection to one A2A agent. It is cheap to clone.
 ///

@@ -11,7 +11,8 @@ use crate::protocol::answer::{Answer, AnswerBuilder};
 use crate::protocol::card::AgentCard;
 use crate::protocol::legacy;
 use crate::protocol::message::Message;
-use crate::protocol::request::{ListTasks, Operation, TaskPage};
+use crate::protocol::operation::Operation;
+use crate::protocol::request::{ListTasks, TaskPage};
 use crate::protocol::task::{Event, Task};
 
 impl Client {

@@ -12,7 +12,7 @@ use serde_json::Value;
 use super::Client;
 use super::error::ClientError;
 use crate::protocol::legacy;
-use crate::protocol::request::Operation;
+use crate::protocol::operation::Operation;
 use crate::protocol::task::Event;
 
 /// Carries calls to one agent.

@@ -5,7 +5,8 @@ use serde_json::{Value, json};
 use super::Client;
 use super::error::ClientError;
 use crate::protocol::legacy::{self, NestedPushConfig};
-use crate::protocol::request::{Operation, PushConfig, PushPage};
+use crate::protocol::operation::Operation;
+use crate::protocol::request::{PushConfig, PushPage};
 
 /// A server could hand out page tokens for ever.
 const MAX_PAGES: usize = 100;

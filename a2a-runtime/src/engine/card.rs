@@ -42,7 +42,7 @@ impl Cards {
     }
 
     /// The card for callers who have signed in.
-    pub(crate) fn extended(
+    pub(super) fn extended(
         &self,
         caller: &Caller,
         interfaces: Vec<Interface>,

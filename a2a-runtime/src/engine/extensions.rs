@@ -13,7 +13,7 @@ impl Engine {
             .collect()
     }
 
-    pub(crate) fn check_required_extensions(
+    pub(super) fn check_required_extensions(
         &self,
         context: &CallContext,
     ) -> Result<(), ProtocolError> {

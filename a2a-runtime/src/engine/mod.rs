@@ -2,6 +2,7 @@
 
 pub(crate) mod card;
 mod drive;
+mod entry;
 mod extensions;
 pub(crate) mod follow;
 mod measure;
@@ -20,6 +21,7 @@ use std::time::Duration;
 use tokio::sync::Notify;
 
 use self::card::Cards;
+pub(crate) use self::entry::Response;
 use self::retries::Retries;
 use self::webhook_policy::WebhookPolicy;
 use crate::agent::catalog::Catalog;

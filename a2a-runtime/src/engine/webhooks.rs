@@ -6,7 +6,7 @@ use super::follow::Accepted;
 use super::{CallContext, Engine, Outcome, page_size};
 use crate::handler::caller::Caller;
 use crate::protocol::error::{ErrorKind, ProtocolError, excerpt};
-use crate::protocol::request::{PushConfig, PushPage, SendRequest, Version};
+use crate::protocol::request::{PayloadFormat, PushConfig, PushPage, SendRequest};
 use crate::protocol::timestamp::id_text;
 use crate::store::{TaskId, Webhook};
 
@@ -17,7 +17,7 @@ impl Engine {
         origin: CallContext,
         request: Box<SendRequest>,
         config: PushConfig,
-        version: Version,
+        format: PayloadFormat,
     ) -> Outcome<Accepted> {
         let config = with_id(config);
         if let Some(task) = request
@@ -41,7 +41,7 @@ impl Engine {
             let accepted = engine.send(&origin, request, false).await?;
             let (task, from) = (accepted.journal.info.id, Some(accepted.entry as u64));
             engine
-                .register(&origin.caller, task, config, version, from)
+                .register(&origin.caller, task, config, format, from)
                 .await?;
             Ok(accepted)
         });
@@ -54,14 +54,14 @@ impl Engine {
         &self,
         caller: &Caller,
         config: PushConfig,
-        version: Version,
+        format: PayloadFormat,
     ) -> Outcome<PushConfig> {
         let task = config
             .task_id
             .as_ref()
             .ok_or_else(|| ProtocolError::field("taskId", "is missing"))?;
         let task = self.own_task(caller, task).await?;
-        self.register(caller, task, with_id(config), version, None)
+        self.register(caller, task, with_id(config), format, None)
             .await
     }
 
@@ -70,7 +70,7 @@ impl Engine {
         caller: &Caller,
         task: TaskId,
         config: PushConfig,
-        version: Version,
+        format: PayloadFormat,
         cursor: Option<u64>,
     ) -> Outcome<PushConfig> {
         let config = PushConfig {
@@ -87,7 +87,7 @@ impl Engine {
             task,
             id,
             config,
-            legacy: version == Version::Legacy,
+            legacy: format == PayloadFormat::WholeTask,
             cursor,
         };
         let stored = self

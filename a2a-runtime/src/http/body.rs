@@ -1,5 +1,7 @@
 //! Reading a request body within the limits.
 
+use std::future::ready;
+use std::pin::pin;
 use std::time::Duration;
 
 use axum::body::{Body, BodyDataStream, HttpBody};
@@ -7,128 +9,128 @@ use axum::http::HeaderMap;
 use axum::http::header::CONTENT_TYPE;
 use bytes::Bytes;
 use futures_util::{FutureExt, StreamExt};
+use tokio::time::error::Elapsed;
 use tokio::time::timeout;
 
 use super::Endpoint;
-use super::room::{Buffer, Room};
+use super::budget::CountedBuffer;
 use crate::limits::Limits;
 use crate::protocol::error::{ErrorKind, ProtocolError, excerpt};
-use crate::protocol::json;
-use crate::protocol::json::Excess;
+use crate::protocol::json::{self, Excess};
 use crate::protocol::media;
 
 pub(super) async fn read(endpoint: &Endpoint, body: Body) -> Result<Bytes, ProtocolError> {
-    let limits = &endpoint.engine.config.limits;
+    let patience = endpoint.limits().read_timeout;
     let declared = usize::try_from(body.size_hint().lower()).unwrap_or(usize::MAX);
     let mut chunks = body.into_data_stream();
-    let read = match declared > limits.request_bytes {
-        true => Ok(Err(too_large(limits))),
-        false => {
-            let mut collect =
-                std::pin::pin!(collect(&mut chunks, declared, limits, &endpoint.uploads));
-            // Most bodies have arrived with their headers, and need no timer.
-            match (&mut collect).now_or_never() {
-                Some(read) => Ok(read),
-                None => timeout(limits.read_timeout, collect).await,
-            }
+    let outcome = {
+        let mut collecting = pin!(collect(endpoint, &mut chunks, declared));
+        // Most bodies arrive with their headers, and then the cost of a timer is saved.
+        match (&mut collecting).now_or_never() {
+            Some(collected) => Ok(collected),
+            None => timeout(patience, collecting).await,
         }
     };
-    let late = || {
-        ErrorKind::Timeout.with_message(format!(
-            "the body took over {:?} to arrive (`read_timeout`)",
-            limits.read_timeout
-        ))
-    };
-    read.map_err(|_| late())?
-        .inspect_err(|_| discard(chunks, limits.read_timeout))
-}
-
-fn too_large(limits: &Limits) -> ProtocolError {
-    ErrorKind::TooLarge.with_message(format!(
-        "the request is over the limit of {} bytes (`request_bytes`)",
-        limits.request_bytes
-    ))
+    let collected = outcome.map_err(|_: Elapsed| {
+        let message = format!("the body took over {patience:?} to arrive (`read_timeout`)");
+        ErrorKind::Timeout.with_message(message)
+    })?;
+    if collected.is_err() {
+        discard(chunks, patience);
+    }
+    collected
 }
 
 async fn collect(
+    endpoint: &Endpoint,
     chunks: &mut BodyDataStream,
     declared: usize,
-    limits: &Limits,
-    uploads: &Room,
 ) -> Result<Bytes, ProtocolError> {
-    let mut all = Buffer::new(Vec::new());
+    let limit = endpoint.limits().request_bytes;
+    if declared > limit {
+        return Err(too_large(limit));
+    }
+    let mut buffer = CountedBuffer::new(Vec::new());
     while let Some(chunk) = chunks.next().await {
         let chunk = chunk.map_err(|error| {
             ErrorKind::InvalidRequest.with_message(format!("cannot read the body: {error}"))
         })?;
-        let size = all.bytes.len() + chunk.len();
-        if size > limits.request_bytes {
-            return Err(too_large(limits));
+        let size = buffer.bytes.len() + chunk.len();
+        if size > limit {
+            return Err(too_large(limit));
         }
-        if all.bytes.is_empty() && size == declared && chunks.is_end_stream() {
+        let is_whole_body = buffer.bytes.is_empty() && size == declared && chunks.is_end_stream();
+        if is_whole_body {
             return Ok(chunk);
         }
-        if size > all.bytes.capacity() {
-            // Room grows with what has arrived, not with what the sender merely declares.
-            let room = (2 * size).min(if declared < size {
-                limits.request_bytes
-            } else {
-                declared
-            });
-            if !all.claim(uploads, room) {
+        if size > buffer.bytes.capacity() {
+            // A sender can declare any length and send nothing, so the buffer grows only with
+            // what has arrived. A chunked body declares none.
+            let largest = if declared < size { limit } else { declared };
+            let capacity = largest.min(2 * size);
+            if !buffer.reserve(&endpoint.uploads, capacity) {
                 let message =
                     "too many large requests are arriving (`upload_bytes`); try again later";
                 return Err(ErrorKind::Unavailable.with_message(message));
             }
-            all.bytes.reserve_exact(room - all.bytes.len());
+            buffer.bytes.reserve_exact(capacity - buffer.bytes.len());
         }
-        all.bytes.extend_from_slice(&chunk);
+        buffer.bytes.extend_from_slice(&chunk);
     }
-    Ok(std::mem::take(&mut all.bytes).into())
+    Ok(std::mem::take(&mut buffer.bytes).into())
 }
 
-/// Reads on and keeps nothing. Most clients look at the answer only when they have sent all.
+fn too_large(limit: usize) -> ProtocolError {
+    let message = format!("the request is over the limit of {limit} bytes (`request_bytes`)");
+    ErrorKind::TooLarge.with_message(message)
+}
+
+/// Most clients look at the response only when they have sent their whole body. So that they see
+/// a refusal, this reads on and keeps nothing.
 pub(super) fn discard(chunks: BodyDataStream, patience: Duration) {
     if !chunks.is_end_stream() {
-        tokio::spawn(timeout(
-            patience,
-            chunks
-                .take_while(|chunk| std::future::ready(chunk.is_ok()))
-                .count(),
-        ));
+        let draining = chunks.take_while(|chunk| ready(chunk.is_ok())).count();
+        tokio::spawn(timeout(patience, draining));
     }
 }
 
-/// Insisting on a JSON type also keeps other sites' pages from posting here unasked.
+/// The body as text that is safe to parse.
 pub(super) fn as_json<'a>(
     body: &'a [u8],
     headers: &HeaderMap,
     limits: &Limits,
 ) -> Result<&'a str, ProtocolError> {
-    let stated = media::essence(
-        headers
-            .get(CONTENT_TYPE)
-            .and_then(|value| value.to_str().ok())
-            .unwrap_or_default(),
-    );
-    if !media::admits(media::JSON, stated) && !media::admits(media::A2A_JSON, stated) {
-        let message = format!(
-            "the Content-Type is {:?}, but must be application/json",
-            excerpt(stated)
-        );
-        return Err(ErrorKind::ContentTypeNotSupported.with_message(message));
-    }
+    check_content_type(headers)?;
     if let Some(excess) = json::excess(body, limits.json_depth, limits.decoded_bytes) {
-        return Err(ErrorKind::TooLarge.with_message(match excess {
-            Excess::Depth => format!("the JSON is nested over the limit of {} levels (`json_depth`)", limits.json_depth),
+        let message = match excess {
+            Excess::Depth => format!(
+                "the JSON is nested over the limit of {} levels (`json_depth`)",
+                limits.json_depth
+            ),
             Excess::Weight => format!(
-                "the JSON has so many values that it would take over {} bytes once decoded (`decoded_bytes`); send it as a file",
+                "the JSON has so many values that it would take over {} bytes once decoded \
+                 (`decoded_bytes`); send it as a file",
                 limits.decoded_bytes
             ),
-        }));
+        };
+        return Err(ErrorKind::TooLarge.with_message(message));
     }
     let text = str::from_utf8(body).map_err(|error| {
         ErrorKind::Parse.with_message(format!("the body is not UTF-8: {error}"))
     })?;
     Ok(text.trim_start_matches('\u{feff}'))
+}
+
+/// A browser lets any page post a form or plain text here, but asks us first for JSON. Insisting
+/// on a JSON type therefore keeps other sites out.
+fn check_content_type(headers: &HeaderMap) -> Result<(), ProtocolError> {
+    let header = headers.get(CONTENT_TYPE);
+    let stated = header.and_then(|value| value.to_str().ok());
+    let stated = media::essence(stated.unwrap_or_default());
+    if media::admits(media::JSON, stated) || media::admits(media::A2A_JSON, stated) {
+        return Ok(());
+    }
+    let stated = excerpt(stated);
+    let message = format!("the Content-Type is {stated:?}, but must be application/json");
+    Err(ErrorKind::ContentTypeNotSupported.with_message(message))
 }

@@ -8,38 +8,33 @@ use axum::http::request::Parts;
 use axum::http::uri::Authority;
 use axum::http::{HeaderValue, StatusCode};
 use axum::response::{IntoResponse, Response};
+use serde_json::json;
 
-use super::{Endpoint, json_response, stated_version};
+use super::headers::{list_items, stated_version};
+use super::{Endpoint, json_response};
 use crate::protocol::card::{Interface, JSON_RPC, REST, WELL_KNOWN_AGENT_CARD_PATH};
-use crate::protocol::json;
-use crate::protocol::legacy;
-use crate::protocol::request::Version;
+use crate::protocol::error::{ErrorKind, ProtocolError};
+use crate::protocol::operation::Version;
+use crate::protocol::{json, legacy};
 
 pub(super) fn serve(endpoint: &Endpoint, request: &Parts) -> Response {
-    let Some(card) = endpoint
-        .interfaces(request)
-        .map(|interfaces| endpoint.engine.config.cards.public(interfaces))
-    else {
-        return (
-            StatusCode::BAD_REQUEST,
-            "the request has no valid Host header",
-        )
-            .into_response();
+    let card = match endpoint.interfaces(request) {
+        Ok(interfaces) => endpoint.engine.config.cards.public(interfaces),
+        Err(error) => return (StatusCode::BAD_REQUEST, error.message).into_response(),
     };
-    // Only clients of 1.0 say so. All others get the card that both generations can read.
+    // Only clients of 1.0 state their version. All others get the card that both generations read.
     let body = match stated_version(request) {
         Ok(Some(Version::Current)) => json::to_vec(&card),
         _ => json::to_vec(&legacy::merged_card(&card)),
     };
-    let tag = format!("\"{:016x}\"", xxhash_rust::xxh3::xxh3_64(&body));
-    let held = request
-        .headers
-        .get_all(IF_NONE_MATCH)
-        .into_iter()
-        .filter_map(|value| value.to_str().ok());
-    let is_fresh = held
-        .flat_map(|list| list.split(','))
-        .any(|held| ["*", &tag].contains(&held.trim().trim_start_matches("W/")));
+    let etag = format!("\"{:016x}\"", xxhash_rust::xxh3::xxh3_64(&body));
+    let is_cached = list_items(&request.headers, IF_NONE_MATCH)
+        .any(|cached| cached == "*" || cached.trim_start_matches("W/") == etag);
+    let response = if is_cached {
+        StatusCode::NOT_MODIFIED.into_response()
+    } else {
+        json_response(body)
+    };
     let headers = [
         (
             CACHE_CONTROL,
@@ -48,49 +43,43 @@ pub(super) fn serve(endpoint: &Endpoint, request: &Parts) -> Response {
         (VARY, HeaderValue::from_static("A2A-Version")),
         (LAST_MODIFIED, endpoint.started.clone()),
     ];
-    let response = if is_fresh {
-        StatusCode::NOT_MODIFIED.into_response()
-    } else {
-        json_response(body)
-    };
-    (headers, [(ETAG, tag)], response).into_response()
+    (headers, [(ETAG, etag)], response).into_response()
 }
 
 /// Lists several agents, each with the address of its card.
 pub(crate) fn directory(endpoints: &[Arc<Endpoint>], request: &Parts) -> Response {
-    let entry = |endpoint: &Arc<Endpoint>| {
-        let (catalog, url) = (
-            &endpoint.engine.catalog,
-            endpoint.url(request).unwrap_or_default(),
-        );
+    let mut agents = Vec::new();
+    for endpoint in endpoints {
+        let catalog = &endpoint.engine.catalog;
+        let url = endpoint.url(request).unwrap_or_default();
         let base = url.strip_suffix(&endpoint.mount_path).unwrap_or(&url);
-        let (name, description, card) = (
-            &catalog.about.name,
-            &catalog.about.description,
-            format!("{base}{WELL_KNOWN_AGENT_CARD_PATH}"),
-        );
-        serde_json::json!({ "id": &*catalog.id, "name": name, "description": description, "cardUrl": card })
-    };
-    json_response(json::to_vec(
-        &serde_json::json!({ "agents": endpoints.iter().map(entry).collect::<Vec<_>>() }),
-    ))
+        agents.push(json!({
+            "id": &*catalog.id,
+            "name": catalog.about.name,
+            "description": catalog.about.description,
+            "cardUrl": format!("{base}{WELL_KNOWN_AGENT_CARD_PATH}"),
+        }));
+    }
+    json_response(json::to_vec(&json!({ "agents": agents })))
 }
 
 impl Endpoint {
-    pub(super) fn interfaces(&self, request: &Parts) -> Option<Vec<Interface>> {
-        let url = self.url(request)?;
+    /// The ways to call the agent, for the sender of this request, best first.
+    pub(super) fn interfaces(&self, request: &Parts) -> Result<Vec<Interface>, ProtocolError> {
+        let Some(url) = self.url(request) else {
+            let message = "the request has no valid Host header";
+            return Err(ErrorKind::InvalidRequest.with_message(message));
+        };
         let interface = |url: &str, binding: &str, version: Version| Interface {
             url: url.into(),
             protocol_binding: binding.into(),
             protocol_version: version.as_str().into(),
-            tenant: self
-                .engine
-                .config
-                .tenant
-                .clone()
-                .filter(|_| version == Version::Current),
+            tenant: match version {
+                Version::Current => self.engine.config.tenant.clone(),
+                Version::Legacy => None,
+            },
         };
-        Some(vec![
+        Ok(vec![
             interface(&url, JSON_RPC, Version::Current),
             interface(url.trim_end_matches('/'), REST, Version::Current),
             interface(&url, JSON_RPC, Version::Legacy),
@@ -100,27 +89,35 @@ impl Endpoint {
     /// The public URL, or else one from `Host` and the path that the router was nested under.
     /// Forwarded headers are not trusted, since anyone can send them.
     fn url(&self, request: &Parts) -> Option<String> {
-        if self.public_url.is_some() {
-            return self.public_url.clone();
+        if let Some(url) = &self.public_url {
+            return Some(url.clone());
         }
-        let whole = request
-            .extensions
-            .get::<OriginalUri>()
-            .map_or(&request.uri, |original| &original.0);
-        let host = whole
-            .authority()
-            .cloned()
-            .or_else(|| Authority::try_from(request.headers.get(HOST)?.as_bytes()).ok())?;
-        let own = request.uri.path();
-        let nested = whole
-            .path()
-            .strip_suffix(own)
-            .or((own == "/").then(|| whole.path()))
-            .unwrap_or_default();
-        let scheme = whole
-            .scheme_str()
-            .filter(|scheme| *scheme == "https")
-            .unwrap_or("http");
-        (!host.as_str().contains('@')).then(|| format!("{scheme}://{host}{nested}{}", self.path()))
+        let original = match request.extensions.get::<OriginalUri>() {
+            Some(OriginalUri(uri)) => uri,
+            None => &request.uri,
+        };
+        let host = match original.authority() {
+            Some(authority) => authority.clone(),
+            None => Authority::try_from(request.headers.get(HOST)?.as_bytes()).ok()?,
+        };
+        if host.as_str().contains('@') {
+            return None;
+        }
+        let scheme = match original.scheme_str() {
+            Some("https") => "https",
+            _ => "http",
+        };
+        let nested_under = nesting_prefix(original.path(), request.uri.path());
+        Some(format!("{scheme}://{host}{nested_under}{}", self.path()))
+    }
+}
+
+/// What axum took off the original path before a nested router saw it.
+fn nesting_prefix<'a>(original: &'a str, seen: &str) -> &'a str {
+    match original.strip_suffix(seen) {
+        Some(prefix) => prefix,
+        // Where nothing is left, the router sees a slash that the original does not have.
+        None if seen == "/" => original,
+        None => "",
     }
 }

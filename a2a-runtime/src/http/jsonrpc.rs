@@ -1,24 +1,77 @@
-//! The JSON-RPC binding, for both generations.
+//! Decoding JSON-RPC, of both generations.
 
 use std::borrow::Cow;
 use std::sync::Arc;
 
 use axum::body::Body;
-use axum::extract::Request;
 use axum::http::request::Parts;
 use axum::response::Response;
 use serde::Deserialize;
+use serde::de::IgnoredAny;
 use serde_json::value::RawValue;
 
-use super::dispatch::{Answer, Params};
-use super::respond::Form;
-use super::{Endpoint, body, stated_version};
+use super::encode::{Binding, ResponseEncoder};
+use super::headers::stated_version;
+use super::params::{Params, not_json};
+use super::respond::Responder;
+use super::{Endpoint, body};
+use crate::engine::CallContext;
 use crate::protocol::error::{ErrorKind, ProtocolError, excerpt};
 use crate::protocol::json;
-use crate::protocol::request::Operation;
+use crate::protocol::operation::{Operation, Request};
 
-/// The id is repeated in every event of a stream.
-const LONGEST_ID: usize = 1024;
+/// The id is repeated in every event of a stream, so a long one would multiply.
+const MAX_ID_BYTES: usize = 1024;
+
+/// This is no `async fn`, whose future would keep space for both the request and its two halves.
+pub(crate) fn serve(
+    endpoint: Arc<Endpoint>,
+    request: axum::extract::Request,
+) -> impl Future<Output = Response> {
+    let (parts, body) = request.into_parts();
+    async move {
+        let mut encoder = ResponseEncoder::new(Binding::JsonRpc { id: None });
+        let decoded = decode(&endpoint, &parts, body, &mut encoder).await;
+        // The headers point into the connection's read buffer, which it can reuse once they go.
+        drop(parts);
+        Responder::new(endpoint, encoder).respond(decoded).await
+    }
+}
+
+/// Tells `encoder` of the id and the version as soon as each is known, so that a refusal takes
+/// the form of the request.
+async fn decode(
+    endpoint: &Endpoint,
+    parts: &Parts,
+    body: Body,
+    encoder: &mut ResponseEncoder,
+) -> Result<(CallContext, Request), ProtocolError> {
+    let (context, body) = endpoint.receive(parts, body).await?;
+    let envelope = parse(body::as_json(&body, &parts.headers, endpoint.limits())?)?;
+    if let Some(id) = envelope.id {
+        check_id(id)?;
+        let id = Some(id.get().into());
+        encoder.binding = Binding::JsonRpc { id };
+    }
+    if envelope.jsonrpc.and_then(as_string).as_deref() != Some("2.0") {
+        return Err(invalid_request("`jsonrpc` must be \"2.0\""));
+    }
+    let Some(method) = envelope.method.and_then(as_string) else {
+        return Err(invalid_request("`method` must be a string"));
+    };
+    let Some((operation, version)) = Operation::from_method(&method) else {
+        // A version that we do not serve explains an unknown method best.
+        stated_version(parts)?;
+        let message = format!("there is no method {:?}", excerpt(&method));
+        return Err(ErrorKind::MethodNotFound.with_message(message));
+    };
+    encoder.version = version;
+    encoder.streams = operation.streams();
+    stated_version(parts)?;
+    let params = envelope.params.unwrap_or(Params::Text("{}"));
+    let request = params.into_request(operation, version, endpoint, parts)?;
+    Ok((context, request))
+}
 
 /// Every field is taken as written, so that a fault in one still leaves the id to answer to.
 #[derive(Deserialize)]
@@ -31,7 +84,7 @@ struct Envelope<'a, P> {
 }
 
 impl<'a, P> Envelope<'a, P> {
-    fn map<Q>(self, convert: impl FnOnce(P) -> Q) -> Envelope<'a, Q> {
+    fn map_params<Q>(self, convert: impl FnOnce(P) -> Q) -> Envelope<'a, Q> {
         Envelope {
             jsonrpc: self.jsonrpc,
             id: self.id,
@@ -41,99 +94,60 @@ impl<'a, P> Envelope<'a, P> {
     }
 }
 
-/// A sound send, which may be megabytes, is read in one pass. Anything else takes two.
-fn read(body: &str) -> Result<Envelope<'_, Params<'_>>, ProtocolError> {
-    let is_object = body.trim_start().starts_with('{');
-    let is_send = |envelope: &Envelope<'_, _>| {
-        matches!(
-            text(envelope.method).and_then(|method| Operation::named(&method)),
-            Some((Operation::Send | Operation::Stream, _))
-        )
+fn parse(body: &str) -> Result<Envelope<'_, Params<'_>>, ProtocolError> {
+    let mut message = String::new();
+    // serde would also read a struct from a list, which in JSON-RPC is a batch.
+    if body.trim_start().starts_with('{') {
+        if let Some(send) = parse_send(body) {
+            return Ok(send);
+        }
+        match json::parse::<Envelope<'_, &RawValue>>(body) {
+            Ok(envelope) => return Ok(envelope.map_params(|params| Params::Text(params.get()))),
+            Err(error) => message = format!(": {error}"),
+        }
+    }
+    if let Err(error) = json::parse::<IgnoredAny>(body) {
+        return Err(not_json(&error));
+    }
+    message.insert_str(0, "the body must be one JSON-RPC request object");
+    Err(invalid_request(&message))
+}
+
+/// The method may stand after the parameters, so most requests take two passes. A send can be
+/// megabytes long, so whatever looks like one is first tried as one, in a single pass.
+fn parse_send(body: &str) -> Option<Envelope<'_, Params<'_>>> {
+    if !body.contains("\"parts\"") {
+        return None;
+    }
+    let envelope: Envelope<'_, _> = json::parse(body).ok()?;
+    let (operation, _) = Operation::from_method(&as_string(envelope.method?)?)?;
+    let is_send = matches!(operation, Operation::Send | Operation::Stream);
+    is_send.then(|| envelope.map_params(Params::Send))
+}
+
+fn check_id(id: &RawValue) -> Result<(), ProtocolError> {
+    let text = id.get();
+    let is_valid = if text.starts_with('"') {
+        as_string(id).is_some()
+    } else {
+        json::parse::<f64>(text).is_ok()
     };
-    if is_object
-        && body.contains("\"parts\"")
-        && let Some(send) = json::parse(body).ok().filter(is_send)
-    {
-        return Ok(send.map(Params::Send));
+    if !is_valid || text.len() > MAX_ID_BYTES {
+        let message = format!("`id` must be a string or a number, of at most {MAX_ID_BYTES} bytes");
+        return Err(invalid_request(&message));
     }
-    match json::parse::<Envelope<'_, &RawValue>>(body) {
-        Ok(envelope) if is_object => Ok(envelope.map(|params| Params::Text(params.get()))),
-        unsound => {
-            let parsed = json::parse::<serde::de::IgnoredAny>(body);
-            parsed.map_err(|error| {
-                ErrorKind::Parse.with_message(format!("the body is not JSON: {error}"))
-            })?;
-            let cause = unsound
-                .err()
-                .filter(|_| is_object)
-                .map(|error| format!(": {error}"))
-                .unwrap_or_default();
-            Err(ErrorKind::InvalidRequest.with_message(format!(
-                "the body must be one JSON-RPC request object{cause}"
-            )))
-        }
-    }
+    Ok(())
 }
 
-#[derive(Deserialize)]
-struct Text<'a>(#[serde(borrow)] Cow<'a, str>);
+fn as_string(raw: &RawValue) -> Option<Cow<'_, str>> {
+    /// serde borrows a `Cow` only where it is a field.
+    #[derive(Deserialize)]
+    struct Borrowed<'a>(#[serde(borrow)] Cow<'a, str>);
 
-fn text(raw: Option<&RawValue>) -> Option<Cow<'_, str>> {
-    json::parse::<Text<'_>>(raw?.get()).ok().map(|text| text.0)
+    let Borrowed(text) = json::parse(raw.get()).ok()?;
+    Some(text)
 }
 
-/// Not an `async fn`, which would keep room for the request twice.
-pub(super) fn serve(endpoint: Arc<Endpoint>, request: Request) -> impl Future<Output = Response> {
-    let (parts, body) = request.into_parts();
-    async move {
-        let mut form = Form::new(None);
-        let answer = answer(&endpoint, &parts, body, &mut form).await;
-        // The headers hold on to the connection's read buffer, which it could else use again.
-        drop(parts);
-        form.id.get_or_insert_with(|| "null".into());
-        form.respond(&endpoint, answer).await
-    }
-}
-
-async fn answer(
-    endpoint: &Endpoint,
-    parts: &Parts,
-    body: Body,
-    form: &mut Form,
-) -> Result<Answer, ProtocolError> {
-    let (origin, body) = endpoint.receive(parts, body).await?;
-    let body = body::as_json(&body, &parts.headers, &endpoint.engine.config.limits)?;
-    let invalid = |fault: &str| ErrorKind::InvalidRequest.with_message(fault);
-    let envelope = read(body)?;
-    if let Some(id) = envelope.id.map(RawValue::get) {
-        let is_number = id.starts_with(|first: char| first == '-' || first.is_ascii_digit())
-            && json::parse::<f64>(id).is_ok();
-        if id.len() > LONGEST_ID || !(is_number || text(envelope.id).is_some()) {
-            return Err(invalid(
-                "`id` must be a string or a number, of at most 1024 bytes",
-            ));
-        }
-        form.id = Some(id.into());
-    }
-    if text(envelope.jsonrpc).is_none_or(|version| version != "2.0") {
-        return Err(invalid("`jsonrpc` must be \"2.0\""));
-    }
-    let method = text(envelope.method).ok_or_else(|| invalid("`method` must be a string"))?;
-    let named = Operation::named(&method);
-    if let Some((operation, version)) = named {
-        (form.streams, form.version) = (operation.streams(), version);
-    }
-    stated_version(parts)?;
-    let named = named.ok_or_else(|| {
-        ErrorKind::MethodNotFound.with_message(format!("there is no method {:?}", excerpt(&method)))
-    })?;
-    form.extensions = endpoint.activate_extensions(&origin)?;
-    endpoint
-        .dispatch(
-            named,
-            envelope.params.unwrap_or(Params::Text("{}")),
-            origin,
-            parts,
-        )
-        .await
+fn invalid_request(message: &str) -> ProtocolError {
+    ErrorKind::InvalidRequest.with_message(message)
 }

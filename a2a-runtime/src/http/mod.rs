@@ -1,12 +1,17 @@
-//! Floor 4: the card, JSON-RPC and REST over HTTP.
+//! Floor 5: the card, JSON-RPC and REST over HTTP.
+//!
+//! [`jsonrpc`] and [`rest`] each decode a request, and [`respond`] passes it to the engine and
+//! sends back what [`encode`] makes of the result. None of them decides anything about an agent.
 
 mod body;
+mod budget;
 mod card;
-mod dispatch;
+mod encode;
+mod headers;
 mod jsonrpc;
+mod params;
 mod respond;
 mod rest;
-mod room;
 
 use std::sync::Arc;
 
@@ -14,23 +19,22 @@ use axum::Router;
 use axum::body::{Body, Bytes};
 use axum::extract::Request;
 use axum::http::request::Parts;
-use axum::http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
+use axum::http::{HeaderValue, StatusCode};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 
+pub(crate) use self::budget::ByteBudget;
 pub(crate) use self::card::directory;
+pub(crate) use self::headers::{EXTENSIONS, LEGACY_EXTENSIONS};
+pub(crate) use self::jsonrpc::serve as serve_json_rpc;
 pub(crate) use self::respond::json_response;
-pub(crate) use self::room::Room;
 use crate::auth::Auth;
 use crate::engine::{CallContext, Engine};
-use crate::protocol::card::{OLD_CARD_PATH, WELL_KNOWN_AGENT_CARD_PATH};
-use crate::protocol::error::{ErrorKind, ProtocolError, excerpt};
-use crate::protocol::request::Version;
-
-pub(crate) const VERSION: HeaderName = HeaderName::from_static("a2a-version");
-pub(crate) const EXTENSIONS: HeaderName = HeaderName::from_static("a2a-extensions");
-pub(crate) const OLD_EXTENSIONS: HeaderName = HeaderName::from_static("x-a2a-extensions");
-const TRACEPARENT: HeaderName = HeaderName::from_static("traceparent");
+use crate::handler::caller::Caller;
+use crate::limits::Limits;
+use crate::protocol::card::WELL_KNOWN_AGENT_CARD_PATH;
+use crate::protocol::error::ProtocolError;
+use crate::protocol::legacy;
 
 /// One agent on the network.
 pub(crate) struct Endpoint {
@@ -41,10 +45,11 @@ pub(crate) struct Endpoint {
     /// Without a trailing slash, so the root is empty.
     pub(crate) mount_path: String,
     pub(crate) public_url: Option<String>,
+    /// When the server started, which is the card's `Last-Modified`.
     pub(crate) started: HeaderValue,
-    /// Shared by all agents of the server.
-    pub(crate) uploads: Room,
-    pub(crate) downloads: Room,
+    /// Both budgets are shared by all agents of the server.
+    pub(crate) uploads: ByteBudget,
+    pub(crate) downloads: ByteBudget,
 }
 
 impl Endpoint {
@@ -53,94 +58,60 @@ impl Endpoint {
         format!("{}{}", self.prefix, self.mount_path)
     }
 
+    pub(crate) fn limits(&self) -> &Limits {
+        &self.engine.config.limits
+    }
+
     pub(crate) fn card_router<S: Clone + Send + Sync + 'static>(self: &Arc<Self>) -> Router<S> {
-        [WELL_KNOWN_AGENT_CARD_PATH, OLD_CARD_PATH]
-            .into_iter()
-            .fold(Router::new(), |router, path| {
-                let endpoint = self.clone();
-                let handler = move |request: Request| async move {
-                    card::serve(&endpoint, &request.into_parts().0)
-                };
-                router.route(&format!("{}{path}", self.prefix), get(handler))
-            })
+        let mut router = Router::new();
+        for path in [WELL_KNOWN_AGENT_CARD_PATH, legacy::CARD_PATH] {
+            let endpoint = self.clone();
+            let handler = move |request: Parts| async move { card::serve(&endpoint, &request) };
+            router = router.route(&format!("{}{path}", self.prefix), get(handler));
+        }
+        router
     }
 
     pub(crate) fn invoke_router<S: Clone + Send + Sync + 'static>(self: &Arc<Self>) -> Router<S> {
-        let (endpoint, checked, path) = (self.clone(), self.clone(), self.path());
-        let json_rpc = post(move |request| jsonrpc::serve(endpoint, request));
+        let path = self.path();
+        let endpoint = self.clone();
+        let json_rpc = post(move |request: Request| jsonrpc::serve(endpoint, request));
         let mut router = rest::router(self).route(&format!("{path}/"), json_rpc.clone());
         if !path.is_empty() {
             router = router.route(&path, json_rpc);
         }
-        router.route(
-            &format!("{path}/health"),
-            get(move || async move { health(std::slice::from_ref(&checked)).await }),
-        )
+        let endpoints = [self.clone()];
+        let check_health = move || async move { health(&endpoints).await };
+        router.route(&format!("{path}/health"), get(check_health))
     }
 
-    pub(crate) fn json_rpc(self: Arc<Self>, request: Request) -> impl Future<Output = Response> {
-        jsonrpc::serve(self, request)
+    /// Finds out who calls, and what the request's headers ask for.
+    async fn authenticate(&self, parts: &Parts) -> Result<CallContext, ProtocolError> {
+        let caller = match &self.auth {
+            Some(auth) => auth.identify(&self.engine.catalog.id, parts).await?,
+            None => Caller::default(),
+        };
+        Ok(CallContext {
+            caller,
+            traceparent: headers::traceparent(&parts.headers),
+            extensions: headers::requested_extensions(&parts.headers),
+        })
     }
 
-    /// Authenticates a request, and only then takes in its body.
+    /// The body is read only after the caller is known, so that strangers cannot fill memory.
     async fn receive(
         &self,
         parts: &Parts,
         body: Body,
     ) -> Result<(CallContext, Bytes), ProtocolError> {
-        let identified = match &self.auth {
-            Some(auth) => auth.identify(&self.engine.catalog.id, parts).await,
-            None => Ok(Default::default()),
-        };
-        let caller = match identified {
-            Ok(caller) => caller,
+        match self.authenticate(parts).await {
+            Ok(context) => Ok((context, body::read(self, body).await?)),
             Err(refusal) => {
-                body::discard(
-                    body.into_data_stream(),
-                    self.engine.config.limits.read_timeout,
-                );
-                return Err(refusal);
+                body::discard(body.into_data_stream(), self.limits().read_timeout);
+                Err(refusal)
             }
-        };
-        let traceparent = parts
-            .headers
-            .get(TRACEPARENT)
-            .and_then(|value| value.to_str().ok());
-        let traceparent = traceparent
-            .filter(|value| is_traceparent(value))
-            .map(Into::into);
-        Ok((
-            CallContext {
-                caller,
-                traceparent,
-                extensions: requested_extensions(&parts.headers),
-            },
-            body::read(self, body).await?,
-        ))
-    }
-
-    fn activate_extensions(
-        &self,
-        context: &CallContext,
-    ) -> Result<Option<HeaderValue>, ProtocolError> {
-        self.engine.check_required_extensions(context)?;
-        let active = self.engine.activated_extensions(context);
-        if active.is_empty() {
-            return Ok(None);
         }
-        Ok(active.join(", ").try_into().ok())
     }
-}
-
-fn requested_extensions(headers: &HeaderMap) -> Vec<String> {
-    headers
-        .get_all(EXTENSIONS)
-        .into_iter()
-        .chain(headers.get_all(OLD_EXTENSIONS))
-        .filter_map(|value| value.to_str().ok())
-        .flat_map(|list| list.split(','))
-        .map(|uri| uri.trim().to_owned())
-        .collect()
 }
 
 pub(crate) async fn health(endpoints: &[Arc<Endpoint>]) -> Response {
@@ -150,47 +121,4 @@ pub(crate) async fn health(endpoints: &[Arc<Endpoint>]) -> Response {
         }
     }
     "ok".into_response()
-}
-
-/// The version that a request states, in its header or its query.
-fn stated_version(parts: &Parts) -> Result<Option<Version>, ProtocolError> {
-    let header = parts
-        .headers
-        .get(VERSION)
-        .map(|value| String::from_utf8_lossy(value.as_bytes()));
-    let query = || {
-        let mut pairs = form_urlencoded::parse(parts.uri.query()?.as_bytes());
-        pairs.find_map(|(name, value)| name.eq_ignore_ascii_case(VERSION.as_str()).then_some(value))
-    };
-    let Some(stated) = header
-        .or_else(query)
-        .filter(|stated| !stated.trim().is_empty())
-    else {
-        return Ok(None);
-    };
-    let unknown = || {
-        ErrorKind::VersionNotSupported.with_message(format!(
-            "A2A {:?} is not served; 1.0 and 0.3 are",
-            excerpt(&stated)
-        ))
-    };
-    Version::parse(&stated).map(Some).ok_or_else(unknown)
-}
-
-/// As W3C Trace Context has it: version, trace id, parent id and flags, in lower-case hex.
-fn is_traceparent(value: &str) -> bool {
-    let is_hex = |field: &str| {
-        field
-            .bytes()
-            .all(|digit| matches!(digit, b'0'..=b'9' | b'a'..=b'f'))
-    };
-    let ids_are_set = value
-        .split('-')
-        .skip(1)
-        .take(2)
-        .all(|id| id.bytes().any(|digit| digit != b'0'));
-    value.split('-').map(str::len).eq([2, 32, 16, 2])
-        && value.split('-').all(is_hex)
-        && ids_are_set
-        && !value.starts_with("ff")
 }

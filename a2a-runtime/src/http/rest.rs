@@ -1,22 +1,25 @@
-//! The HTTP+JSON binding.
+//! Decoding the HTTP+JSON binding.
 
 use std::sync::Arc;
 
 use axum::Router;
 use axum::body::Body;
-use axum::extract::{FromRequestParts, RawPathParams, Request};
+use axum::extract::{FromRequestParts, RawPathParams};
 use axum::http::Method;
 use axum::http::request::Parts;
 use axum::response::Response;
 use axum::routing::any;
 use serde_json::Value;
 
-use super::dispatch::{Answer, Params};
-use super::respond::Form;
-use super::{Endpoint, body, stated_version};
+use super::encode::{Binding, ResponseEncoder};
+use super::headers::stated_version;
+use super::params::{Params, not_json};
+use super::respond::Responder;
+use super::{Endpoint, body};
+use crate::engine::CallContext;
 use crate::protocol::error::{ErrorKind, ProtocolError};
 use crate::protocol::json::{self, Metadata};
-use crate::protocol::request::{Operation, Version};
+use crate::protocol::operation::{Operation, Request, Version};
 
 #[derive(Clone, Copy)]
 enum Resource {
@@ -29,6 +32,7 @@ enum Resource {
     Card,
 }
 
+/// The path parameters have a prefix, because the app that nests us may have its own.
 const ROUTES: [(&str, Resource); 7] = [
     ("message:send", Resource::Send),
     ("message:stream", Resource::Stream),
@@ -46,129 +50,156 @@ const ROUTES: [(&str, Resource); 7] = [
 ];
 
 pub(super) fn router<S: Clone + Send + Sync + 'static>(endpoint: &Arc<Endpoint>) -> Router<S> {
+    let mut bases = vec![endpoint.path()];
+    if let Some(tenant) = &endpoint.engine.config.tenant {
+        bases.push(format!("{}/{tenant}", endpoint.path()));
+    }
     let mut router = Router::new();
-    let with_tenant = endpoint
-        .engine
-        .config
-        .tenant
-        .as_ref()
-        .map(|tenant| format!("{}/{tenant}", endpoint.path()));
-    for base in [endpoint.path()].into_iter().chain(with_tenant) {
+    for base in bases {
         for (path, resource) in ROUTES {
             let endpoint = endpoint.clone();
-            router = router.route(
-                &format!("{base}/{path}"),
-                any(move |request| serve(endpoint, resource, request)),
-            );
+            let handler = any(move |request| serve(endpoint, resource, request));
+            router = router.route(&format!("{base}/{path}"), handler);
         }
     }
     router
 }
 
-async fn serve(endpoint: Arc<Endpoint>, resource: Resource, request: Request) -> Response {
+async fn serve(
+    endpoint: Arc<Endpoint>,
+    resource: Resource,
+    request: axum::extract::Request,
+) -> Response {
     let (mut parts, body) = request.into_parts();
-    let mut form = Form::new(None);
-    let answer = answer(&endpoint, resource, &mut parts, body, &mut form).await;
+    let decoded = decode(&endpoint, resource, &mut parts, body).await;
+    // The headers point into the connection's read buffer, which it can reuse once they go.
     drop(parts);
-    form.respond(&endpoint, answer).await
+    let encoder = ResponseEncoder::new(Binding::Rest);
+    Responder::new(endpoint, encoder).respond(decoded).await
 }
 
-async fn answer(
+async fn decode(
     endpoint: &Endpoint,
     resource: Resource,
     parts: &mut Parts,
     body: Body,
-    form: &mut Form,
-) -> Result<Answer, ProtocolError> {
-    let (origin, body) = endpoint.receive(parts, body).await?;
+) -> Result<(CallContext, Request), ProtocolError> {
+    let (context, body) = endpoint.receive(parts, body).await?;
     if stated_version(parts)? == Some(Version::Legacy) {
-        return Err(
-            ErrorKind::VersionNotSupported.with_message("A2A 0.3 is served over JSON-RPC only")
-        );
+        let message = "A2A 0.3 is served over JSON-RPC only";
+        return Err(ErrorKind::VersionNotSupported.with_message(message));
     }
-    form.extensions = endpoint.activate_extensions(&origin)?;
-    let body = match body.trim_ascii() {
-        [] => "{}",
-        _ if parts.method != Method::POST => "{}",
-        body => body::as_json(body, &parts.headers, &endpoint.engine.config.limits)?,
+    let body = body.trim_ascii();
+    let body = if parts.method == Method::POST && !body.is_empty() {
+        body::as_json(body, &parts.headers, endpoint.limits())?
+    } else {
+        "{}"
     };
-    let (operation, params) = match (resource, &parts.method) {
-        (Resource::Send, &Method::POST) => (Operation::Send, None),
-        (Resource::Stream, &Method::POST) => (Operation::Stream, None),
-        _ => gather(resource, parts, body)
-            .await
-            .map(|(operation, params)| (operation, Some(params)))?,
+    let path = PathParams::read(parts).await?;
+    let operation = operation(resource, &parts.method, &path.verb)?;
+    let params = if matches!(operation, Operation::Send | Operation::Stream) {
+        Params::Text(body)
+    } else {
+        let mut fields = body_fields(body)?;
+        add_query(&mut fields, parts.uri.query().unwrap_or_default());
+        path.add_to(&mut fields, resource);
+        Params::Fields(fields)
     };
-    endpoint
-        .dispatch(
-            (operation, Version::Current),
-            Params::Text(params.as_deref().unwrap_or(body)),
-            origin,
-            parts,
-        )
-        .await
+    let request = params.into_request(operation, Version::Current, endpoint, parts)?;
+    Ok((context, request))
 }
 
-/// Puts what the body, the query and the path say into one object, as JSON-RPC has it.
-async fn gather(
-    resource: Resource,
-    parts: &mut Parts,
-    body: &str,
-) -> Result<(Operation, String), ProtocolError> {
-    let path = RawPathParams::from_request_parts(parts, &())
-        .await
-        .map_err(|error| ProtocolError::field("path", error))?;
-    let named = |wanted| {
-        path.iter()
-            .find_map(|(name, value)| (name == wanted).then_some(value))
-            .unwrap_or_default()
-    };
-    let (task, verb) = named("a2a_task")
-        .split_once(':')
-        .unwrap_or((named("a2a_task"), ""));
-    let (config, method) = (("id", named("a2a_config")), &parts.method);
-    let (operation, ids): (_, &[_]) = match (resource, method, verb) {
-        (Resource::Tasks, &Method::GET, _) => (Operation::List, &[]),
-        (Resource::Card, &Method::GET, _) => (Operation::ExtendedCard, &[]),
-        (Resource::Task, &Method::GET, "") => (Operation::Get, &[("id", task)]),
-        (Resource::Task, &Method::POST, "cancel") => (Operation::Cancel, &[("id", task)]),
-        // The text of the spec says POST and its proto GET.
-        (Resource::Task, &Method::POST | &Method::GET, "subscribe") => {
-            (Operation::Subscribe, &[("id", task)])
-        }
-        (Resource::Webhooks, &Method::POST, "") => (Operation::SetPush, &[("taskId", task)]),
-        (Resource::Webhooks, &Method::GET, "") => (Operation::ListPush, &[("taskId", task)]),
-        (Resource::Webhook, &Method::GET, "") => (Operation::GetPush, &[("taskId", task), config]),
-        (Resource::Webhook, &Method::DELETE, "") => {
-            (Operation::DeletePush, &[("taskId", task), config])
-        }
+fn operation(resource: Resource, method: &Method, verb: &str) -> Result<Operation, ProtocolError> {
+    Ok(match (resource, method, verb) {
+        (Resource::Send, &Method::POST, _) => Operation::Send,
+        (Resource::Stream, &Method::POST, _) => Operation::Stream,
+        (Resource::Tasks, &Method::GET, _) => Operation::List,
+        (Resource::Card, &Method::GET, _) => Operation::ExtendedCard,
+        (Resource::Task, &Method::GET, "") => Operation::Get,
+        (Resource::Task, &Method::POST, "cancel") => Operation::Cancel,
+        // The text of the spec says POST, and its proto GET.
+        (Resource::Task, &Method::POST | &Method::GET, "subscribe") => Operation::Subscribe,
+        (Resource::Webhooks, &Method::POST, "") => Operation::SetPush,
+        (Resource::Webhooks, &Method::GET, "") => Operation::ListPush,
+        (Resource::Webhook, &Method::GET, "") => Operation::GetPush,
+        (Resource::Webhook, &Method::DELETE, "") => Operation::DeletePush,
         _ => {
-            return Err(ErrorKind::MethodNotFound
-                .with_message(format!("this path has no {method} operation")));
+            let message = format!("this path has no {method} operation");
+            return Err(ErrorKind::MethodNotFound.with_message(message));
         }
-    };
-    let mut params: Metadata = match json::value_in(body) {
-        Ok(Value::Object(params)) => params,
-        Ok(_) => {
-            return Err(ErrorKind::InvalidRequest.with_message("the body must be a JSON object"));
-        }
-        Err(error) => {
-            return Err(ErrorKind::Parse.with_message(format!("the body is not JSON: {error}")));
-        }
-    };
-    for (name, value) in form_urlencoded::parse(parts.uri.query().unwrap_or_default().as_bytes()) {
-        let value = match &*name {
-            _ if value.is_empty() => continue,
-            "includeArtifacts" | "include_artifacts" | "status" => {
-                json::value_in(&value.to_lowercase()).unwrap_or(value.into())
+    })
+}
+
+/// What the path names. A piece that it does not have is empty.
+#[derive(Default)]
+struct PathParams {
+    task: String,
+    /// What follows the task after a colon, as in `tasks/{id}:cancel`.
+    verb: String,
+    webhook: String,
+}
+
+impl PathParams {
+    async fn read(parts: &mut Parts) -> Result<Self, ProtocolError> {
+        let raw = RawPathParams::from_request_parts(parts, &())
+            .await
+            .map_err(|error| ProtocolError::field("path", error))?;
+        let mut params = Self::default();
+        for (name, value) in &raw {
+            match name {
+                "a2a_task" => {
+                    let (task, verb) = value.split_once(':').unwrap_or((value, ""));
+                    params.task = task.into();
+                    params.verb = verb.into();
+                }
+                "a2a_config" => params.webhook = value.into(),
+                _ => {}
             }
-            // A `+` that was not escaped.
-            "statusTimestampAfter" | "status_timestamp_after" => value.replace(' ', "+").into(),
-            _ => value.into(),
-        };
-        params.insert(name.into(), value);
+        }
+        Ok(params)
     }
-    params.remove("task_id");
-    params.extend(ids.iter().map(|&(name, id)| (name.into(), id.into())));
-    Ok((operation, Value::Object(params).to_string()))
+
+    /// The path wins over the body and the query, whichever way they spell a field.
+    fn add_to(self, fields: &mut Metadata, resource: Resource) {
+        fields.remove("task_id");
+        match resource {
+            Resource::Task => {
+                fields.insert("id".into(), self.task.into());
+            }
+            Resource::Webhooks => {
+                fields.insert("taskId".into(), self.task.into());
+            }
+            Resource::Webhook => {
+                fields.insert("taskId".into(), self.task.into());
+                fields.insert("id".into(), self.webhook.into());
+            }
+            Resource::Send | Resource::Stream | Resource::Tasks | Resource::Card => {}
+        }
+    }
+}
+
+fn body_fields(body: &str) -> Result<Metadata, ProtocolError> {
+    match json::value_in(body) {
+        Ok(Value::Object(fields)) => Ok(fields),
+        Ok(_) => Err(ErrorKind::InvalidRequest.with_message("the body must be a JSON object")),
+        Err(error) => Err(not_json(&error)),
+    }
+}
+
+fn add_query(fields: &mut Metadata, query: &str) {
+    for (name, text) in form_urlencoded::parse(query.as_bytes()) {
+        if text.is_empty() {
+            continue;
+        }
+        let value = match &*name {
+            // A query has only text, but these are a boolean and an enum that may be a number.
+            "includeArtifacts" | "include_artifacts" | "status" => {
+                json::value_in(&text.to_lowercase()).unwrap_or(text.into())
+            }
+            // The `+` of an offset is often left unescaped, and then reads as a space.
+            "statusTimestampAfter" | "status_timestamp_after" => text.replace(' ', "+").into(),
+            _ => text.into(),
+        };
+        fields.insert(name.into(), value);
+    }
 }

@@ -33,6 +33,7 @@ pub(crate) fn events(info: &Arc<TaskInfo>, entries: &[Arc<LogEntry>]) -> Events 
                 task_id,
                 context_id,
                 status,
+                metadata: Default::default(),
             })
         }
         Record::Close { artifact } => {
@@ -122,6 +123,7 @@ fn update(info: &TaskInfo, artifact: Artifact, append: bool, last_chunk: bool) -
         artifact,
         append,
         last_chunk,
+        metadata: Default::default(),
     })
 }
 

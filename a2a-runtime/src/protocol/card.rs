@@ -7,7 +7,6 @@ use super::json::{self, Metadata};
 
 /// Where an agent's card is served, below the root of its host or its prefix.
 pub const WELL_KNOWN_AGENT_CARD_PATH: &str = "/.well-known/agent-card.json";
-pub(crate) const OLD_CARD_PATH: &str = "/.well-known/agent.json";
 pub(crate) const JSON_RPC: &str = "JSONRPC";
 pub(crate) const REST: &str = "HTTP+JSON";
 

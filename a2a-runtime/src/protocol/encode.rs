@@ -13,9 +13,9 @@ thread_local! {
 }
 
 /// Text that may be long. To any other serializer it is a plain string.
-pub(crate) struct Prose<'a>(pub(crate) &'a str);
+pub(crate) struct LongText<'a>(pub(crate) &'a str);
 
-impl Serialize for Prose<'_> {
+impl Serialize for LongText<'_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         match self.0.len() > 64 && TAKES_BYTES.get() {
             true => serializer.serialize_bytes(self.0.as_bytes()),

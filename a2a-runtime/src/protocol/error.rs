@@ -131,6 +131,10 @@ impl ProtocolError {
         }
     }
 
+    pub(crate) fn missing(field: &str) -> Self {
+        Self::field(field, "is missing")
+    }
+
     pub(crate) fn no_task(id: &str) -> Self {
         ErrorKind::TaskNotFound.with_message(format!("task {:?} was not found", excerpt(id)))
     }

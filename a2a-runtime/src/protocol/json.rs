@@ -6,7 +6,7 @@ use serde::de::{self, DeserializeOwned, MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use serde_json::{Map, Value};
 
-pub(crate) use super::encode::{Prose, to_vec, write};
+pub(crate) use super::encode::{LongText, to_vec, write};
 
 /// The `metadata` object of a protocol type.
 pub type Metadata = Map<String, Value>;
@@ -45,6 +45,14 @@ pub(crate) fn parse_naming<T: DeserializeOwned>(
             plain,
         )
     })
+}
+
+/// As [`parse_naming`], from a value.
+pub(crate) fn convert_naming<T: DeserializeOwned>(
+    value: Value,
+) -> Result<T, (String, serde_json::Error)> {
+    serde_path_to_error::deserialize(value)
+        .map_err(|error| (error.path().to_string(), error.into_inner()))
 }
 
 /// The JSON value that a caller's or a model's text holds, if it is one.
@@ -234,24 +242,27 @@ pub(crate) fn metadata<'de, D: Deserializer<'de>>(from: D) -> Result<Metadata, D
     }
 }
 
-/// Reads an enum by its 1.0 name, its 0.3 name or its number, which is its place in `names`.
-pub(crate) fn variant<'de, D, T>(from: D, names: &[(T, &str, &str)]) -> Result<T, D::Error>
-where
-    D: Deserializer<'de>,
-    T: Copy,
-{
-    let Untrusted(value) = Untrusted::deserialize(from)?;
-    let found = match &value {
-        Value::Null => names.first(),
-        Value::String(name) => names
-            .iter()
-            .find(|(_, new, old)| name == new || name == old),
+/// Reads an enum by its name, by its number, which is its place in `names`, or by another name
+/// that `alias` knows.
+pub(crate) fn variant<'de, D: Deserializer<'de>, T: Copy>(
+    from: D,
+    names: &[(T, &str)],
+    alias: fn(&str) -> Option<T>,
+) -> Result<T, D::Error> {
+    let numbered = |number: usize| names.get(number).map(|(variant, _)| *variant);
+    let found = match Untrusted::deserialize(from)?.0 {
+        Value::Null => numbered(0),
+        Value::String(given) => match names.iter().find(|(_, name)| *name == given) {
+            Some((variant, _)) => Some(*variant),
+            None => alias(&given),
+        },
         other => other
             .as_u64()
-            .and_then(|number| names.get(usize::try_from(number).ok()?)),
+            .and_then(|number| numbered(usize::try_from(number).ok()?)),
     };
-    found.map(|(variant, ..)| *variant).ok_or_else(|| {
-        let allowed: Vec<_> = names.iter().skip(1).map(|(_, name, _)| *name).collect();
+    found.ok_or_else(|| {
+        // The first variant only stands for an unstated value.
+        let allowed: Vec<_> = names.iter().skip(1).map(|(_, name)| *name).collect();
         de::Error::custom(format!("expected one of {}", allowed.join(", ")))
     })
 }

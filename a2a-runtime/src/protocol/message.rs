@@ -3,6 +3,7 @@
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::json::{self, Metadata};
+use super::legacy;
 use super::part::{Part, readable};
 use super::timestamp;
 
@@ -19,10 +20,11 @@ pub enum Role {
 }
 
 impl Role {
-    pub(crate) const NAMES: [(Self, &str, &str); 3] = [
-        (Self::Unspecified, "ROLE_UNSPECIFIED", ""),
-        (Self::User, "ROLE_USER", "user"),
-        (Self::Agent, "ROLE_AGENT", "agent"),
+    /// In the order of their numbers in the proto.
+    pub(super) const NAMES: [(Self, &str); 3] = [
+        (Self::Unspecified, "ROLE_UNSPECIFIED"),
+        (Self::User, "ROLE_USER"),
+        (Self::Agent, "ROLE_AGENT"),
     ];
 }
 
@@ -34,7 +36,7 @@ impl Serialize for Role {
 
 impl<'de> Deserialize<'de> for Role {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        json::variant(deserializer, &Self::NAMES)
+        json::variant(deserializer, &Self::NAMES, legacy::role_named)
     }
 }
 

@@ -9,6 +9,7 @@ pub(crate) mod json;
 pub(crate) mod legacy;
 pub(crate) mod media;
 pub(crate) mod message;
+pub(crate) mod operation;
 pub(crate) mod part;
 pub(crate) mod request;
 pub(crate) mod task;

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize, Serializer};
 use serde_json::Value;
 
 use super::json::{self, Metadata};
-use super::media;
+use super::{legacy, media};
 
 /// What a [`Part`] holds.
 #[derive(Clone, Debug, PartialEq)]
@@ -172,8 +172,8 @@ impl Serialize for Part {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let mut part = serializer.serialize_struct("Part", 4)?;
         match &self.content {
-            Content::Text(text) => part.serialize_field("text", &json::Prose(text)),
-            Content::Raw(bytes) => part.serialize_field("raw", &json::Prose(&to_base64(bytes))),
+            Content::Text(text) => part.serialize_field("text", &json::LongText(text)),
+            Content::Raw(bytes) => part.serialize_field("raw", &json::LongText(&to_base64(bytes))),
             Content::Url(url) => part.serialize_field("url", url),
             Content::Data(value) => part.serialize_field("data", value),
         }?;
@@ -190,28 +190,29 @@ impl Serialize for Part {
     }
 }
 
+/// A part as it is written, before it is known to have exactly one content.
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct WirePart {
-    text: Option<String>,
-    raw: Option<String>,
-    url: Option<String>,
+pub(super) struct WirePart {
+    pub(super) text: Option<String>,
+    pub(super) raw: Option<String>,
+    pub(super) url: Option<String>,
     #[serde(deserialize_with = "json::present")]
-    data: Option<Value>,
-    file: Option<Box<WireFile>>,
+    pub(super) data: Option<Value>,
+    pub(super) file: Option<Box<legacy::FilePart>>,
     #[serde(alias = "media_type", deserialize_with = "json::non_empty")]
-    media_type: Option<String>,
+    pub(super) media_type: Option<String>,
     #[serde(deserialize_with = "json::non_empty")]
-    filename: Option<String>,
+    pub(super) filename: Option<String>,
     #[serde(deserialize_with = "json::metadata")]
-    metadata: Metadata,
+    pub(super) metadata: Metadata,
 }
 
 impl TryFrom<WirePart> for Part {
     type Error = String;
 
     fn try_from(mut wire: WirePart) -> Result<Self, String> {
-        upgrade_part(&mut wire);
+        legacy::upgrade_part(&mut wire);
         let content = match (wire.text, wire.raw, wire.url, wire.data) {
             (None, None, None, Some(data)) => Content::Data(data),
             (Some(text), None, None, None | Some(Value::Null)) => Content::Text(text),
@@ -225,36 +226,5 @@ impl TryFrom<WirePart> for Part {
             filename: wire.filename,
             metadata: wire.metadata,
         })
-    }
-}
-
-/// Marks a data part whose value is wrapped because 0.3 has only objects, as Python's SDK does.
-pub(super) const WRAPPED: &str = "data_part_compat";
-
-/// A file as 0.3 has it.
-#[derive(Default, Serialize, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub(super) struct WireFile {
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub(super) bytes: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub(super) uri: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub(super) name: Option<String>,
-    #[serde(alias = "mime_type", skip_serializing_if = "Option::is_none")]
-    pub(super) mime_type: Option<String>,
-}
-
-/// Takes in the forms of 0.3.
-fn upgrade_part(part: &mut WirePart) {
-    if let Some(file) = part.file.take() {
-        (part.raw, part.url, part.filename, part.media_type) =
-            (file.bytes, file.uri, file.name, file.mime_type);
-    }
-    if part.metadata.get(WRAPPED) == Some(&Value::Bool(true))
-        && let Some(value) = part.data.as_mut().and_then(|data| data.get_mut("value"))
-    {
-        part.data = Some(value.take());
-        part.metadata.remove(WRAPPED);
     }
 }

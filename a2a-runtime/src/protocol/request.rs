@@ -4,7 +4,9 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+use super::error::ProtocolError;
 use super::json::{self, Metadata};
+use super::legacy;
 use super::message::Message;
 use super::task::{Task, TaskState};
 use super::timestamp::Timestamp;
@@ -22,40 +24,82 @@ pub(crate) struct SendRequest {
 }
 
 #[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
+#[serde(from = "legacy::AnySendOptions")]
 pub(crate) struct SendOptions {
-    #[serde(alias = "history_length", deserialize_with = "json::integer")]
     pub(crate) history_length: Option<i32>,
-    #[serde(alias = "return_immediately", deserialize_with = "json::or_default")]
     pub(crate) return_immediately: bool,
-    /// The 0.3 form of `return_immediately`, inverted.
-    pub(crate) blocking: Option<bool>,
-    #[serde(
-        alias = "task_push_notification_config",
-        alias = "pushNotificationConfig"
-    )]
-    pub(crate) task_push_notification_config: Option<Box<PushConfig>>,
+    pub(crate) webhook: Option<Box<PushConfig>>,
+    /// Not on the wire: the binding sets it.
+    pub(crate) webhook_format: PayloadFormat,
 }
 
-/// Names a task, or with `task_id` one of its webhooks.
+/// What a webhook's receiver is sent. The binding chooses, and the engine only passes it on.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum PayloadFormat {
+    /// Each event, as a stream has it.
+    #[default]
+    Events,
+    /// The whole task, after each event.
+    WholeTask,
+}
+
+/// The parameters of an operation that has none of its own.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(crate) struct TenantRequest {
+    #[serde(deserialize_with = "json::non_empty")]
+    pub(crate) tenant: Option<String>,
+}
+
+/// Names a task to get, cancel or subscribe to.
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub(crate) struct Target {
+pub(crate) struct TaskRequest {
     #[serde(deserialize_with = "json::non_empty")]
     pub(crate) tenant: Option<String>,
     #[serde(deserialize_with = "json::non_empty")]
     pub(crate) id: Option<String>,
-    #[serde(alias = "task_id", deserialize_with = "json::non_empty")]
-    pub(crate) task_id: Option<String>,
     #[serde(alias = "history_length", deserialize_with = "json::integer")]
     pub(crate) history_length: Option<i32>,
+}
+
+impl TaskRequest {
+    pub(crate) fn id(&self) -> Result<&str, ProtocolError> {
+        required("id", self.id.as_deref())
+    }
+}
+
+/// Names a webhook to get or delete, or a page of a task's webhooks.
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(crate) struct WebhookRequest {
+    #[serde(deserialize_with = "json::non_empty")]
+    pub(crate) tenant: Option<String>,
+    #[serde(alias = "task_id", deserialize_with = "json::non_empty")]
+    pub(crate) task_id: Option<String>,
+    #[serde(deserialize_with = "json::non_empty")]
+    pub(crate) id: Option<String>,
     #[serde(alias = "page_size", deserialize_with = "json::integer")]
     pub(crate) page_size: Option<i32>,
     #[serde(alias = "page_token", deserialize_with = "json::non_empty")]
     pub(crate) page_token: Option<String>,
-    /// How 0.3 names a webhook, whose task is then `id`.
-    #[serde(deserialize_with = "json::non_empty")]
-    pub(crate) push_notification_config_id: Option<String>,
+    /// Whether a get with no `id` means the task's first webhook.
+    #[serde(skip)]
+    pub(crate) defaults_to_first: bool,
+}
+
+impl WebhookRequest {
+    pub(crate) fn task_id(&self) -> Result<&str, ProtocolError> {
+        required("taskId", self.task_id.as_deref())
+    }
+
+    pub(crate) fn id(&self) -> Result<&str, ProtocolError> {
+        required("id", self.id.as_deref())
+    }
+}
+
+fn required<'a>(field: &str, value: Option<&'a str>) -> Result<&'a str, ProtocolError> {
+    value.ok_or_else(|| ProtocolError::missing(field))
 }
 
 /// Which tasks to list.
@@ -177,7 +221,7 @@ impl fmt::Debug for PushConfig {
 
 /// The credentials that a webhook expects.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
-#[serde(from = "WireAuthentication")]
+#[serde(from = "legacy::AnyAuthentication")]
 pub struct PushAuthentication {
     /// An HTTP scheme, such as `Bearer`.
     pub scheme: String,
@@ -194,126 +238,9 @@ impl fmt::Debug for PushAuthentication {
     }
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct WireAuthentication {
-    scheme: Option<String>,
-    /// The 0.3 form.
-    schemes: Option<Vec<String>>,
-    #[serde(deserialize_with = "json::non_empty")]
-    credentials: Option<String>,
-}
-
-impl From<WireAuthentication> for PushAuthentication {
-    fn from(wire: WireAuthentication) -> Self {
-        let scheme = wire.scheme.or_else(|| wire.schemes?.into_iter().next());
-        Self {
-            scheme: scheme.unwrap_or_default(),
-            credentials: wire.credentials,
-        }
-    }
-}
-
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub(crate) struct PushPage {
     pub(crate) configs: Vec<PushConfig>,
     pub(crate) next_page_token: String,
-}
-
-/// The two generations of the protocol.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Version {
-    Current,
-    Legacy,
-}
-
-impl Version {
-    /// Reads `Major.Minor`, with or without a patch number. Later 1.x versions include 1.0.
-    pub(crate) fn parse(text: &str) -> Option<Self> {
-        let mut numbers = text
-            .trim()
-            .split('.')
-            .map(|number| number.parse::<u32>().ok());
-        match (numbers.next()??, numbers.next().unwrap_or(Some(0))?) {
-            (1, _) => Some(Self::Current),
-            (0, 3) => Some(Self::Legacy),
-            _ => None,
-        }
-    }
-
-    pub(crate) fn as_str(self) -> &'static str {
-        if self == Self::Current { "1.0" } else { "0.3" }
-    }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Operation {
-    Send,
-    Stream,
-    Get,
-    List,
-    Cancel,
-    Subscribe,
-    SetPush,
-    GetPush,
-    ListPush,
-    DeletePush,
-    ExtendedCard,
-}
-
-impl Operation {
-    /// The JSON-RPC methods of 1.0 and of 0.3.
-    pub(crate) const METHODS: [(Self, &str, Option<&str>); 11] = [
-        (Self::Send, "SendMessage", Some("message/send")),
-        (Self::Stream, "SendStreamingMessage", Some("message/stream")),
-        (Self::Get, "GetTask", Some("tasks/get")),
-        (Self::List, "ListTasks", None),
-        (Self::Cancel, "CancelTask", Some("tasks/cancel")),
-        (
-            Self::Subscribe,
-            "SubscribeToTask",
-            Some("tasks/resubscribe"),
-        ),
-        (
-            Self::SetPush,
-            "CreateTaskPushNotificationConfig",
-            Some("tasks/pushNotificationConfig/set"),
-        ),
-        (
-            Self::GetPush,
-            "GetTaskPushNotificationConfig",
-            Some("tasks/pushNotificationConfig/get"),
-        ),
-        (
-            Self::ListPush,
-            "ListTaskPushNotificationConfigs",
-            Some("tasks/pushNotificationConfig/list"),
-        ),
-        (
-            Self::DeletePush,
-            "DeleteTaskPushNotificationConfig",
-            Some("tasks/pushNotificationConfig/delete"),
-        ),
-        (
-            Self::ExtendedCard,
-            "GetExtendedAgentCard",
-            Some("agent/getAuthenticatedExtendedCard"),
-        ),
-    ];
-
-    /// The generations share no method name, so the name tells the version.
-    pub(crate) fn named(method: &str) -> Option<(Self, Version)> {
-        Self::METHODS
-            .iter()
-            .find_map(|&(operation, new, old)| match method {
-                _ if method == new => Some((operation, Version::Current)),
-                _ if Some(method) == old => Some((operation, Version::Legacy)),
-                _ => None,
-            })
-    }
-
-    pub(crate) fn streams(self) -> bool {
-        matches!(self, Self::Stream | Self::Subscribe)
-    }
 }

@@ -5,6 +5,7 @@ use std::fmt;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::json::{self, Metadata};
+use super::legacy;
 use super::message::{Artifact, Message};
 use super::timestamp::Timestamp;
 
@@ -33,24 +34,17 @@ pub enum TaskState {
 }
 
 impl TaskState {
-    pub(crate) const NAMES: [(Self, &str, &str); 9] = [
-        (Self::Unspecified, "TASK_STATE_UNSPECIFIED", "unknown"),
-        (Self::Submitted, "TASK_STATE_SUBMITTED", "submitted"),
-        (Self::Working, "TASK_STATE_WORKING", "working"),
-        (Self::Completed, "TASK_STATE_COMPLETED", "completed"),
-        (Self::Failed, "TASK_STATE_FAILED", "failed"),
-        (Self::Canceled, "TASK_STATE_CANCELED", "canceled"),
-        (
-            Self::InputRequired,
-            "TASK_STATE_INPUT_REQUIRED",
-            "input-required",
-        ),
-        (Self::Rejected, "TASK_STATE_REJECTED", "rejected"),
-        (
-            Self::AuthRequired,
-            "TASK_STATE_AUTH_REQUIRED",
-            "auth-required",
-        ),
+    /// In the order of their numbers in the proto.
+    pub(super) const NAMES: [(Self, &str); 9] = [
+        (Self::Unspecified, "TASK_STATE_UNSPECIFIED"),
+        (Self::Submitted, "TASK_STATE_SUBMITTED"),
+        (Self::Working, "TASK_STATE_WORKING"),
+        (Self::Completed, "TASK_STATE_COMPLETED"),
+        (Self::Failed, "TASK_STATE_FAILED"),
+        (Self::Canceled, "TASK_STATE_CANCELED"),
+        (Self::InputRequired, "TASK_STATE_INPUT_REQUIRED"),
+        (Self::Rejected, "TASK_STATE_REJECTED"),
+        (Self::AuthRequired, "TASK_STATE_AUTH_REQUIRED"),
     ];
 
     /// Whether the task has ended for good.
@@ -72,7 +66,7 @@ impl TaskState {
 
     /// The lower-case name, as in 0.3 and in the store.
     pub(crate) fn word(self) -> &'static str {
-        Self::NAMES[self as usize].2
+        legacy::state_name(self)
     }
 }
 
@@ -90,7 +84,7 @@ impl Serialize for TaskState {
 
 impl<'de> Deserialize<'de> for TaskState {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        json::variant(deserializer, &Self::NAMES)
+        json::variant(deserializer, &Self::NAMES, legacy::state_named)
     }
 }
 
@@ -162,6 +156,10 @@ pub struct StatusUpdate {
     pub context_id: String,
     /// The new status.
     pub status: TaskStatus,
+    /// Free-form fields.
+    #[serde(default, deserialize_with = "json::metadata")]
+    #[serde(skip_serializing_if = "Metadata::is_empty")]
+    pub metadata: Metadata,
 }
 
 /// A new artifact, or more of one.
@@ -182,6 +180,10 @@ pub struct ArtifactUpdate {
     /// Whether the artifact is now complete.
     #[serde(default, alias = "last_chunk", deserialize_with = "json::or_default")]
     pub last_chunk: bool,
+    /// Free-form fields.
+    #[serde(default, deserialize_with = "json::metadata")]
+    #[serde(skip_serializing_if = "Metadata::is_empty")]
+    pub metadata: Metadata,
 }
 
 /// One item of a stream. The reply to a send is a `Task` or a `Message`.

@@ -23,7 +23,7 @@ use crate::log::fold::{View, fold};
 use crate::outbound;
 use crate::protocol::error::ProtocolError;
 use crate::protocol::json;
-use crate::protocol::legacy::Old;
+use crate::protocol::legacy::Legacy;
 use crate::protocol::media;
 use crate::protocol::request::PushConfig;
 use crate::report::report;
@@ -350,7 +350,12 @@ fn bodies(log: &TaskLog, place: usize, legacy: bool) -> Box<dyn Iterator<Item = 
     let events = match &log.entries[place].record {
         _ if legacy => {
             return Box::new(
-                [json::to_vec(&Old(&fold(&log.info, entries, View::WHOLE)))].into_iter(),
+                [json::to_vec(&Legacy(&fold(
+                    &log.info,
+                    entries,
+                    View::WHOLE,
+                )))]
+                .into_iter(),
             );
         }
         // The receiver has seen no chunk, so it gets the answer as a whole artifact.

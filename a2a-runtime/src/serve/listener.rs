@@ -26,7 +26,7 @@ use tower_service::Service;
 
 use super::mounted::Mounted;
 use crate::error::{Error, FailureKind};
-use crate::http::health;
+use crate::http::{health, serve_json_rpc};
 use crate::limits::Limits;
 
 const BACKLOG: u32 = 4096;
@@ -193,7 +193,7 @@ impl App {
             .zip(endpoints)
             .find(|(path, _)| *path == request.uri().path());
         match shortcut.filter(|_| request.method() == Method::POST) {
-            Some((_, endpoint)) => Box::pin(endpoint.clone().json_rpc(request)),
+            Some((_, endpoint)) => Box::pin(serve_json_rpc(endpoint.clone(), request)),
             None => Box::pin(
                 self.router
                     .clone()

@@ -18,7 +18,7 @@ use crate::engine::card::Cards;
 use crate::engine::{Config, Engine};
 use crate::environment::variable;
 use crate::error::{Error, FailureKind};
-use crate::http::{EXTENSIONS, Endpoint, OLD_EXTENSIONS, Room};
+use crate::http::{ByteBudget, EXTENSIONS, Endpoint, LEGACY_EXTENSIONS};
 use crate::store::{self, Store, StoreChoice};
 use crate::syntax;
 
@@ -60,8 +60,8 @@ impl Serve {
         let started = started
             .map_err(|error| Error::caused(FailureKind::Io, "cannot read the clock", error))?;
         let (uploads, downloads) = (
-            Room::new(self.limits.upload_bytes),
-            Room::new(self.limits.download_bytes),
+            ByteBudget::new(self.limits.upload_bytes),
+            ByteBudget::new(self.limits.download_bytes),
         );
         for Plan {
             catalog,
@@ -242,7 +242,7 @@ fn cors(origins: &[String]) -> Result<Option<CorsLayer>, Error> {
             })
             .allow_methods([Method::GET, Method::POST, Method::DELETE])
             .allow_headers(AllowHeaders::mirror_request())
-            .expose_headers([EXTENSIONS, OLD_EXTENSIONS, RETRY_AFTER, WWW_AUTHENTICATE])
+            .expose_headers([EXTENSIONS, LEGACY_EXTENSIONS, RETRY_AFTER, WWW_AUTHENTICATE])
             .max_age(Duration::from_secs(3600))
     }))
 }

@@ -2,17 +2,18 @@
 
 use serde_json::{Value, json};
 
-use super::Old;
+use super::Legacy;
 use crate::protocol::card::JSON_RPC;
 use crate::protocol::message::Message;
-use crate::protocol::request::{PushConfig, Version};
+use crate::protocol::operation::Version;
+use crate::protocol::request::PushConfig;
 
 pub(crate) fn send_params(message: &Message, waits: bool) -> Value {
-    json!({ "message": Old(message), "configuration": { "blocking": waits } })
+    json!({ "message": Legacy(message), "configuration": { "blocking": waits } })
 }
 
 pub(crate) fn set_webhook_params(config: &PushConfig) -> Value {
-    json!(Old(config))
+    json!(Legacy(config))
 }
 
 /// In 0.3, `id` is the task's.
