@@ -3,8 +3,10 @@
 use proc_macro2::{Delimiter, Group, TokenStream, TokenTree};
 use syn::{Item, Meta};
 
-use crate::{Mistakes, attr};
+use crate::attr::{Keys, Marker};
+use crate::mistakes::Mistakes;
 
+/// The same delimiters and span around other tokens.
 fn regroup(group: &Group, inside: TokenStream) -> TokenTree {
     let mut new = Group::new(group.delimiter(), inside);
     new.set_span(group.span());
@@ -49,7 +51,8 @@ fn without_attributes(tokens: TokenStream, unwanted: &dyn Fn(&Meta) -> bool) -> 
     kept.into_iter().collect()
 }
 
-/// The compiler allows none of these on a parameter. We read the first, and explain the others.
+/// The compiler allows no `doc`, `serde` or `schemars` on a parameter. We read the first, and have
+/// a better error for the others.
 pub(crate) fn without_parameter_docs(methods: TokenStream) -> TokenStream {
     let is_ours = |meta: &Meta| {
         ["doc", "serde", "schemars"]
@@ -61,14 +64,14 @@ pub(crate) fn without_parameter_docs(methods: TokenStream) -> TokenStream {
     })
 }
 
-pub(crate) fn without_our_attributes(item: TokenStream, keys: &attr::Keys) -> TokenStream {
+pub(crate) fn without_our_attributes(item: TokenStream, keys: &Keys) -> TokenStream {
     if !is_impl(&item) {
         return item;
     }
     let is_ours = |meta: &Meta| {
         ["skill", "tool"]
             .iter()
-            .any(|name| attr::mark(meta, name, keys).is_some())
+            .any(|name| Marker::from_meta(meta, name, keys).is_some())
     };
     map_groups(item, Delimiter::Brace, &|methods| {
         without_parameter_docs(without_attributes(methods, &is_ours))
@@ -83,16 +86,26 @@ fn is_impl(item: &TokenStream) -> bool {
     syn::parse2::<syn::ItemImpl>(without_body(item.clone())).is_ok()
 }
 
-/// Parses an item without the bodies of its methods. If even that fails, its header alone still
-/// gives the type a stub `Agent`. The flag is whether all was read.
-pub(crate) fn outline(item: TokenStream, mistakes: &mut Mistakes) -> Option<(Item, bool)> {
-    match syn::parse2(map_groups(item.clone(), Delimiter::Brace, &without_body)) {
-        Ok(outline) => Some((outline, true)),
+/// An item without the bodies of its methods, which are no concern of ours and may not parse.
+pub(crate) struct Outline {
+    pub(crate) item: Item,
+    /// If not, only its header could be read. That is enough to give the type a stub `Agent`.
+    pub(crate) is_complete: bool,
+}
+
+pub(crate) fn outline(item: TokenStream, mistakes: &mut Mistakes) -> Option<Outline> {
+    let with_signatures = map_groups(item.clone(), Delimiter::Brace, &without_body);
+    match syn::parse2(with_signatures) {
+        Ok(item) => Some(Outline {
+            item,
+            is_complete: true,
+        }),
         Err(error) => {
-            mistakes.0.push(error);
-            syn::parse2(without_body(item))
-                .ok()
-                .map(|header| (header, false))
+            mistakes.add_error(error);
+            Some(Outline {
+                item: syn::parse2(without_body(item)).ok()?,
+                is_complete: false,
+            })
         }
     }
 }

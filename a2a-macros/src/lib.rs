@@ -1,23 +1,26 @@
 //! The attributes of [a2a-runtime](https://docs.rs/a2a-runtime), which re-exports them.
 //!
-//! They only read, validate and forward: `attr` reads the keys, `ast` builds a model, `valid`
-//! finds the mistakes, `expand` emits calls into the runtime, and `fallback` keeps the user's code
-//! standing whatever went wrong.
+//! They only read, validate and forward: `attr` reads the keys that `key` lists, `ast` builds a
+//! model, `valid` finds the mistakes, `expand` emits calls into the runtime, and `fallback` keeps
+//! the user's code standing whatever went wrong.
 
 #![warn(missing_docs)]
 
 mod ast;
 mod attr;
-mod client;
 mod expand;
 mod fallback;
+mod key;
+mod mistakes;
+mod types;
 mod valid;
 
 use proc_macro::TokenStream;
 use proc_macro2::Span;
-use quote::ToTokens;
 
-use crate::ast::Form;
+use crate::ast::{BlockAttribute, Input};
+use crate::attr::Keys;
+use crate::mistakes::Mistakes;
 
 /// Makes a type an agent. It goes on the impl block that has the handlers, or on a struct whose
 /// handlers are in [`a2a_skills`](macro@a2a_skills) blocks.
@@ -48,7 +51,7 @@ use crate::ast::Form;
 /// | `crate = path` | `::a2a_runtime` |
 #[proc_macro_attribute]
 pub fn a2a_agent(keys: TokenStream, item: TokenStream) -> TokenStream {
-    generate(Form::Agent, keys.into(), item.into()).into()
+    generate(BlockAttribute::Agent, keys, item)
 }
 
 /// Adds the handlers of another impl block, in any module, to an agent that is not generic.
@@ -56,7 +59,7 @@ pub fn a2a_agent(keys: TokenStream, item: TokenStream) -> TokenStream {
 /// Its one key is `crate = path`.
 #[proc_macro_attribute]
 pub fn a2a_skills(keys: TokenStream, item: TokenStream) -> TokenStream {
-    generate(Form::Skills, keys.into(), item.into()).into()
+    generate(BlockAttribute::Skills, keys, item)
 }
 
 /// Marks a method as a skill. Its doc comment describes it, and those on its parameters them.
@@ -84,46 +87,26 @@ pub fn tool(_: TokenStream, item: TokenStream) -> TokenStream {
     misplaced("tool", item)
 }
 
-fn generate(
-    form: Form,
-    keys: proc_macro2::TokenStream,
-    item: proc_macro2::TokenStream,
-) -> proc_macro2::TokenStream {
+fn generate(attribute: BlockAttribute, keys: TokenStream, item: TokenStream) -> TokenStream {
+    let item = proc_macro2::TokenStream::from(item);
     let mut mistakes = Mistakes::default();
-    let keys = attr::Keys::read(
-        keys,
-        if form == Form::Agent {
-            attr::AGENT
-        } else {
-            attr::SKILLS
-        },
-        &mut mistakes,
-    );
+    let keys = Keys::from_tokens(keys.into(), attribute.keys(), &mut mistakes);
     let mut output = fallback::without_our_attributes(item.clone(), &keys);
-    if let Some(mut input) = ast::Input::from_tokens(form, keys, item, &mut mistakes) {
+    if let Some(mut input) = Input::from_tokens(attribute, keys, item, &mut mistakes) {
         input.validate(&mut mistakes);
         output.extend(expand::all(&input));
     }
-    output.extend(mistakes.0.into_iter().map(syn::Error::into_compile_error));
-    output
+    output.extend(mistakes.into_compile_errors());
+    output.into()
 }
 
 /// An annotated impl block removes these attributes, so one that runs is outside of any.
 fn misplaced(name: &str, item: TokenStream) -> TokenStream {
     let message = format!(
-        "`#[{name}]` belongs on a method in an impl block that has `#[a2a_agent]` or `#[a2a_skills]`"
+        "`#[{name}]` belongs on a method in an impl block that has `#[a2a_agent]` or \
+         `#[a2a_skills]`"
     );
     let mut output = fallback::without_parameter_docs(item.into());
     output.extend(syn::Error::new(Span::call_site(), message).into_compile_error());
     output.into()
-}
-
-/// Every stage goes on after a mistake, so that all are reported in one pass.
-#[derive(Default)]
-struct Mistakes(Vec<syn::Error>);
-
-impl Mistakes {
-    fn add(&mut self, tokens: impl ToTokens, message: impl std::fmt::Display) {
-        self.0.push(syn::Error::new_spanned(tokens, message));
-    }
 }

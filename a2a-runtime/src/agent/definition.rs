@@ -18,7 +18,8 @@ use crate::protocol::card::AgentCard;
 ///     }
 ///
 ///     fn skills(&self) -> Vec<Skill<Self>> {
-///         vec![Skill::new("run", "Shouts back", |_, turn: Turn| async move { turn.text().to_uppercase() })]
+///         let shout = |_agent, turn: Turn| async move { turn.text().to_uppercase() };
+///         vec![Skill::new("run", "Shouts back", shout)]
 ///     }
 /// }
 /// ```
@@ -66,7 +67,7 @@ pub struct Settings {
     pub tape_name: Option<String>,
 }
 
-/// An agent, or an `Arc` of one.
+/// An agent, or an `Arc` of one, which lets the rest of the program keep using it.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not an agent",
     label = "not an agent",
@@ -100,26 +101,30 @@ impl<A: Agent> IntoAgent for Arc<A> {
 
 /// The id that an agent chose, else its name as a slug, else that of its type.
 pub(crate) fn id_of<A: Agent>(agent: &A, name: &str) -> String {
-    let slug = |text: &str| {
-        let words = text
-            .split(|letter: char| !letter.is_ascii_alphanumeric())
-            .filter(|word| !word.is_empty());
-        let mut slug = words.collect::<Vec<_>>().join("-").to_ascii_lowercase();
-        slug.truncate(100);
-        (!slug.is_empty()).then_some(slug)
-    };
-    agent
-        .settings()
-        .id
+    let chosen = agent.settings().id;
+    chosen
         .or_else(|| slug(name))
         .or_else(|| slug(type_name::<A>()))
         .unwrap_or_else(|| "agent".into())
 }
 
+/// As in `front-desk`. `None` if the text has no ASCII letter or digit.
+fn slug(text: &str) -> Option<String> {
+    let words: Vec<_> = text
+        .split(|letter: char| !letter.is_ascii_alphanumeric())
+        .filter(|word| !word.is_empty())
+        .collect();
+    if words.is_empty() {
+        return None;
+    }
+    let mut slug = words.join("-").to_ascii_lowercase();
+    slug.truncate(100);
+    Some(slug)
+}
+
+/// A type's name without its path and its generic arguments.
 pub(crate) fn type_name<A>() -> &'static str {
-    std::any::type_name::<A>()
-        .split('<')
-        .next()
-        .and_then(|path| path.rsplit("::").next())
-        .unwrap_or_default()
+    let full = std::any::type_name::<A>();
+    let path = full.split('<').next().unwrap_or(full);
+    path.rsplit("::").next().unwrap_or(path)
 }

@@ -1,4 +1,4 @@
-//! What a handler may return.
+//! What a handler may return, and what its return type tells the card.
 
 use std::future::{Ready, ready};
 use std::marker::PhantomData;
@@ -18,129 +18,173 @@ use crate::handler::turn::Turn;
 use crate::protocol::media;
 
 /// A reply, at once or when a stream has been drained.
-pub type Finish<'a> = Either<Ready<Result<Reply>>, BoxFuture<'a, Result<Reply>>>;
+pub type ReplyFuture<'a> = Either<Ready<Result<Reply>>, BoxFuture<'a, Result<Reply>>>;
 
 /// What a handler may return: `String`, `&str`, `()`, [`Json`], [`File`], `Vec<File>`, [`Reply`],
 /// a `Stream` of text or of results of text, or a `Result` of any of these.
 ///
 /// `Kind` is inferred. It keeps the impl for streams apart from the others, and tells the card
 /// what a handler returns without calling it.
+///
+/// This trait is sealed: an impl has to name one of the kinds, which are private. To return a type
+/// of your own, wrap it in [`Json`] or convert it to a [`Reply`]:
+///
+/// ```
+/// use a2a_runtime::prelude::*;
+///
+/// struct Celsius(i8);
+///
+/// impl From<Celsius> for Reply {
+///     fn from(Celsius(degrees): Celsius) -> Self {
+///         Reply::text(format!("{degrees} °C"))
+///     }
+/// }
+///
+/// struct Thermometer;
+///
+/// #[a2a_agent]
+/// impl Thermometer {
+///     async fn run(&self) -> Reply {
+///         Celsius(12).into()
+///     }
+/// }
+/// ```
 #[diagnostic::on_unimplemented(
     message = "a handler cannot return `{Self}`",
     label = "unsupported return type",
     note = "to return data, wrap it in `Json<T>`, where `T` derives `serde::Serialize` and `schemars::JsonSchema`",
     note = "a handler can also return `String`, `()`, `File`, `Vec<File>`, `Reply`, a `Stream` of text that is `Send`, or a `Result` of these"
 )]
-pub trait IntoReply<Kind> {
+pub trait IntoReply<Kind: ReturnKind> {
     #[doc(hidden)]
-    fn finish<'a>(self, turn: &'a Turn) -> Finish<'a>
+    fn into_reply<'a>(self, turn: &'a Turn) -> ReplyFuture<'a>
     where
         Self: 'a;
 }
 
-/// What a return type tells about a handler's output.
+/// What a return type tells about a handler's output. Each is `None` where it does not tell.
 #[derive(Clone, Default)]
-pub struct Output {
-    /// `None` where the type does not tell.
-    pub(crate) mode: Option<&'static str>,
-    pub(crate) schema: Option<Value>,
+pub struct OutputFormat {
+    pub(super) media_type: Option<&'static str>,
+    pub(super) schema: Option<Value>,
 }
 
-/// Marks the kinds of return type.
-pub trait Kind {
-    /// What it tells about the output.
-    fn output() -> Output;
-}
-
-macro_rules! kinds {
-    ($($kind:ident, $mode:expr, [$($type:ty),*];)*) => {$(
-        #[doc(hidden)]
-        pub struct $kind;
-
-        impl Kind for $kind {
-            fn output() -> Output {
-                Output { mode: $mode, schema: None }
-            }
+impl OutputFormat {
+    fn of(media_type: &'static str) -> Self {
+        Self {
+            media_type: Some(media_type),
+            schema: None,
         }
-
-        $(#[diagnostic::do_not_recommend]
-        impl IntoReply<$kind> for $type {
-            fn finish<'a>(self, _: &'a Turn) -> Finish<'a>
-            where
-                Self: 'a,
-            {
-                now(Ok(self.into()))
-            }
-        })*
-    )*};
+    }
 }
 
-kinds! {
-    AsText, Some(media::TEXT), [String, &str];
-    AsStream, Some(media::TEXT), [];
-    AsFiles, Some(media::ANY), [File, Vec<File>];
-    AsAnything, None, [(), Reply];
+/// Marks a group of return types that the card describes alike.
+pub trait ReturnKind {
+    /// What it tells about the output.
+    fn output_format() -> OutputFormat;
 }
 
-#[doc(hidden)]
+/// `String` and `&str`.
+pub struct AsText;
+/// A stream of text.
+pub struct AsStream;
+/// `File` and `Vec<File>`.
+pub struct AsFiles;
+/// `()` and `Reply`.
+pub struct AsAnything;
+/// `Json<T>`.
 pub struct AsData<T>(PhantomData<T>);
+/// A `Result` whose value is of the kind `K`.
+pub struct AsResult<K>(PhantomData<K>);
 
-impl<T: JsonSchema> Kind for AsData<T> {
-    fn output() -> Output {
-        Output {
-            mode: Some(media::JSON),
+impl ReturnKind for AsText {
+    fn output_format() -> OutputFormat {
+        OutputFormat::of(media::TEXT)
+    }
+}
+
+impl ReturnKind for AsStream {
+    fn output_format() -> OutputFormat {
+        OutputFormat::of(media::TEXT)
+    }
+}
+
+impl ReturnKind for AsFiles {
+    fn output_format() -> OutputFormat {
+        OutputFormat::of(media::ANY)
+    }
+}
+
+impl ReturnKind for AsAnything {
+    fn output_format() -> OutputFormat {
+        OutputFormat::default()
+    }
+}
+
+impl<T: JsonSchema> ReturnKind for AsData<T> {
+    fn output_format() -> OutputFormat {
+        OutputFormat {
+            media_type: Some(media::JSON),
             schema: Some(schema::of_output::<T>()),
         }
     }
 }
 
-#[doc(hidden)]
-pub struct AsResult<K>(PhantomData<K>);
-
-impl<K: Kind> Kind for AsResult<K> {
-    fn output() -> Output {
-        K::output()
+impl<K: ReturnKind> ReturnKind for AsResult<K> {
+    fn output_format() -> OutputFormat {
+        K::output_format()
     }
 }
 
-fn now<'a>(outcome: Result<Reply>) -> Finish<'a> {
+fn at_once<'a>(outcome: Result<Reply>) -> ReplyFuture<'a> {
     Either::Left(ready(outcome))
 }
 
-macro_rules! json_replies {
-    ($($json:ty),*) => {$(
+/// For a type that is `Into<Reply>`. A blanket impl could not tell its kind.
+macro_rules! converts_into_reply {
+    ($type:ty, $kind:ty $(, where $($generics:tt)+)?) => {
         #[diagnostic::do_not_recommend]
-        impl<T: Serialize + JsonSchema> IntoReply<AsData<T>> for $json {
-            fn finish<'a>(self, _: &'a Turn) -> Finish<'a>
+        impl<$($($generics)+)?> IntoReply<$kind> for $type {
+            fn into_reply<'a>(self, _: &'a Turn) -> ReplyFuture<'a>
             where
                 Self: 'a,
             {
-                now(Ok(self.into()))
+                at_once(Ok(self.into()))
             }
         }
-    )*};
+    };
 }
 
-json_replies!(Json<T>, axum::Json<T>);
+converts_into_reply!(String, AsText);
+converts_into_reply!(&str, AsText);
+converts_into_reply!(File, AsFiles);
+converts_into_reply!(Vec<File>, AsFiles);
+converts_into_reply!((), AsAnything);
+converts_into_reply!(Reply, AsAnything);
+converts_into_reply!(Json<T>, AsData<T>, where T: Serialize + JsonSchema);
+converts_into_reply!(axum::Json<T>, AsData<T>, where T: Serialize + JsonSchema);
 
 #[diagnostic::do_not_recommend]
-impl<K, T: IntoReply<K>, E: HandlerError> IntoReply<AsResult<K>> for Result<T, E> {
-    fn finish<'a>(self, turn: &'a Turn) -> Finish<'a>
+impl<K: ReturnKind, T: IntoReply<K>, E: HandlerError> IntoReply<AsResult<K>> for Result<T, E> {
+    fn into_reply<'a>(self, turn: &'a Turn) -> ReplyFuture<'a>
     where
         Self: 'a,
     {
-        self.map_or_else(|error| now(Err(error.boxed())), |value| value.finish(turn))
+        match self {
+            Ok(value) => value.into_reply(turn),
+            Err(error) => at_once(Err(error.boxed())),
+        }
     }
 }
 
 #[diagnostic::do_not_recommend]
-impl<S: Stream<Item: Chunk> + Send> IntoReply<AsStream> for S {
-    fn finish<'a>(self, turn: &'a Turn) -> Finish<'a>
+impl<S: Stream<Item: TextChunk> + Send> IntoReply<AsStream> for S {
+    fn into_reply<'a>(self, turn: &'a Turn) -> ReplyFuture<'a>
     where
         Self: 'a,
     {
         Either::Right(Box::pin(async move {
-            let mut chunks = pin!(self.map(Chunk::text));
+            let mut chunks = pin!(self.map(TextChunk::into_text));
             while let Some(chunk) = chunks.next().await {
                 turn.write(chunk?).await?;
             }
@@ -149,26 +193,27 @@ impl<S: Stream<Item: Chunk> + Send> IntoReply<AsStream> for S {
     }
 }
 
-#[doc(hidden)]
-pub trait Chunk {
-    fn text(self) -> Result<String>;
+/// An item of a stream that a handler returns.
+pub trait TextChunk {
+    /// The text to write, or the error that ends the turn.
+    fn into_text(self) -> Result<String>;
 }
 
-impl Chunk for String {
-    fn text(self) -> Result<String> {
+impl TextChunk for String {
+    fn into_text(self) -> Result<String> {
         Ok(self)
     }
 }
 
-impl Chunk for &str {
-    fn text(self) -> Result<String> {
+impl TextChunk for &str {
+    fn into_text(self) -> Result<String> {
         Ok(self.to_owned())
     }
 }
 
-impl<T: Chunk, E: HandlerError> Chunk for Result<T, E> {
-    fn text(self) -> Result<String> {
-        self.map_err(E::boxed)?.text()
+impl<T: TextChunk, E: HandlerError> TextChunk for Result<T, E> {
+    fn into_text(self) -> Result<String> {
+        self.map_err(E::boxed)?.into_text()
     }
 }
 
@@ -190,32 +235,6 @@ impl<E: Into<BoxError>> HandlerError for E {
     }
 }
 
-/// Carries the inferred kind of a return type out of the future that calls the method.
-pub struct Returns<K>(PhantomData<fn() -> K>);
-
-impl<K> Clone for Returns<K> {
-    fn clone(&self) -> Self {
-        *self
-    }
-}
-
-impl<K> Copy for Returns<K> {}
-
-impl<K> Returns<K> {
-    /// The kind is still to be inferred.
-    pub const INFERRED: Self = Self(PhantomData);
-}
-
-/// Turns what a handler returned into its reply.
-pub fn finish<'a, K>(_: Returns<K>, value: impl IntoReply<K> + 'a, turn: &'a Turn) -> Finish<'a> {
-    value.finish(turn)
-}
-
-/// Erases the type of a handler's error.
-pub fn boxed(error: impl HandlerError) -> BoxError {
-    error.boxed()
-}
-
 /// The kinds of return type that a handler with a flow may have.
 #[diagnostic::on_unimplemented(
     message = "a handler with a flow cannot return a stream",
@@ -223,9 +242,6 @@ pub fn boxed(error: impl HandlerError) -> BoxError {
     note = "stream with `turn.write(..)` inside a step instead"
 )]
 pub trait Replayable {}
-
-/// Compiles only for those kinds.
-pub fn replayable(_: Returns<impl Replayable>) {}
 
 #[diagnostic::do_not_recommend]
 impl Replayable for AsText {}

@@ -1,0 +1,40 @@
+//! Running the handlers that are not async.
+
+use futures_util::future::BoxFuture;
+
+use crate::error::Result;
+use crate::handler::reply::{Reply, panicked};
+use crate::handler::turn::Turn;
+
+/// Runs a handler that is not async on the blocking pool.
+pub fn blocking(
+    turn: Turn,
+    handler: impl FnOnce(Turn) -> Result<Reply> + Send + 'static,
+) -> BoxFuture<'static, Result<Reply>> {
+    Box::pin(async {
+        let span = tracing::Span::current();
+        let work = move || {
+            // When the pool is full a job waits in its queue, where a cancel cannot drop it.
+            if turn.is_canceled() {
+                return Ok(Reply::default());
+            }
+            span.in_scope(|| handler(turn))
+        };
+        match tokio::task::spawn_blocking(work).await {
+            Ok(outcome) => outcome,
+            Err(error) if error.is_panic() => Err(panicked(error.into_panic())),
+            Err(error) => Err(error.into()),
+        }
+    })
+}
+
+/// Finishes on the handler's own thread, since a stream that it returned may borrow from there.
+pub fn block_on(turn: &Turn, finish: impl Future<Output = Result<Reply>>) -> Result<Reply> {
+    turn.run().journal.tasks.runtime.block_on(async {
+        tokio::select! {
+            biased;
+            reply = finish => reply,
+            () = turn.run().over() => Ok(Reply::default()),
+        }
+    })
+}
