@@ -107,8 +107,8 @@ pub use crate::protocol::timestamp::Timestamp;
 #[cfg(feature = "push")]
 pub use crate::push::Push;
 pub use crate::serve::builder::{Serve, serve, serve_all};
-pub use crate::serve::endings::{Mount, Server};
 pub use crate::serve::mounted::Mounted;
+pub use crate::serve::run::{Mount, Server};
 pub use crate::store::Store;
 
 /// What nearly every agent uses: `use a2a_runtime::prelude::*;`.

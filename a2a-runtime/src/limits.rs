@@ -2,9 +2,12 @@
 
 use std::time::Duration;
 
+use crate::error::Error;
+
 const MIB: usize = 1 << 20;
 
-/// The limits of a server, each with its default. Change them with [`Serve::limits`](crate::Serve::limits).
+/// The limits of a server, each with its default. Change them with
+/// [`Serve::limits`](crate::Serve::limits).
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Limits {
@@ -33,7 +36,8 @@ pub struct Limits {
     pub shutdown_grace: Duration,
     /// The size of the `memory` store: 256 MiB.
     pub memory_bytes: usize,
-    /// The shortest `contextId` that an anonymous caller may choose, unless the server is local: 20.
+    /// The shortest `contextId` that an anonymous caller may choose, unless the server is
+    /// local: 20.
     pub min_context_id: usize,
     /// The webhooks of one task: 10.
     pub webhooks: usize,
@@ -60,8 +64,34 @@ impl Default for Limits {
     }
 }
 
+impl Limits {
+    pub(crate) fn validate(&self) -> Result<(), Error> {
+        if !(8..=MAX_JSON_DEPTH).contains(&self.json_depth) {
+            let given = self.json_depth.to_string();
+            let allowed = format!("it must be from 8 to {MAX_JSON_DEPTH}");
+            return Err(Error::setting("the limit `json_depth`", &given, &allowed));
+        }
+        let must_not_be_zero = [
+            ("request_bytes", self.request_bytes == 0),
+            ("parts", self.parts == 0),
+            ("running_tasks", self.running_tasks == 0),
+            ("memory_bytes", self.memory_bytes == 0),
+            ("read_timeout", self.read_timeout.is_zero()),
+            ("write_timeout", self.write_timeout.is_zero()),
+        ];
+        for (name, is_zero) in must_not_be_zero {
+            if is_zero {
+                let name = format!("the limit `{name}`");
+                let allowed = "nothing could be served with that";
+                return Err(Error::setting(&name, "0", allowed));
+            }
+        }
+        Ok(())
+    }
+}
+
 /// Deeper JSON could overflow the stack of a debug build.
-pub(crate) const MAX_JSON_DEPTH: usize = 256;
+const MAX_JSON_DEPTH: usize = 256;
 
 /// Context, caller and webhook ids are index keys, which databases bound.
 pub(crate) const MAX_KEY_BYTES: usize = 1024;

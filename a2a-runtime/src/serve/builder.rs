@@ -40,7 +40,7 @@ pub struct Serve {
     pub(super) with_registered: bool,
     pub(super) card_edits: Vec<CardEdit>,
     /// A setting that was used and fits only one agent.
-    pub(super) for_one_agent: Option<&'static str>,
+    pub(super) single_agent_setting: Option<&'static str>,
     pub(super) settings: Settings,
     pub(super) addr: Option<String>,
     pub(super) store: Option<StoreChoice>,
@@ -64,7 +64,7 @@ impl Serve {
             agents: Vec::new(),
             with_registered: false,
             card_edits: Vec::new(),
-            for_one_agent: None,
+            single_agent_setting: None,
             settings: Settings::default(),
             addr: None,
             store: None,
@@ -79,13 +79,13 @@ impl Serve {
         }
     }
 
-    fn on_card<T: Clone + Send + Sync + 'static>(
+    fn set_on_card<T: Clone + Send + Sync + 'static>(
         mut self,
         key: &'static str,
         value: T,
         field: fn(&mut AgentCard) -> &mut T,
     ) -> Self {
-        self.for_one_agent = Some(key);
+        self.single_agent_setting = Some(key);
         self.card_edits
             .push(Box::new(move |card| field(card).clone_from(&value)));
         self
@@ -99,43 +99,43 @@ impl Serve {
 
     /// The name on the card. It does not change the agent's id.
     pub fn name(self, name: impl Into<String>) -> Self {
-        self.on_card("name", name.into(), |card| &mut card.name)
+        self.set_on_card("name", name.into(), |card| &mut card.name)
     }
 
     /// The description on the card.
     pub fn description(self, description: impl Into<String>) -> Self {
-        self.on_card("description", description.into(), |card| {
+        self.set_on_card("description", description.into(), |card| {
             &mut card.description
         })
     }
 
     /// The version on the card.
     pub fn version(self, version: impl Into<String>) -> Self {
-        self.on_card("version", version.into(), |card| &mut card.version)
+        self.set_on_card("version", version.into(), |card| &mut card.version)
     }
 
     /// The address of the agent's documentation.
     pub fn documentation_url(self, url: impl Into<String>) -> Self {
-        self.on_card("documentation_url", Some(url.into()), |card| {
+        self.set_on_card("documentation_url", Some(url.into()), |card| {
             &mut card.documentation_url
         })
     }
 
     /// The address of the agent's icon.
     pub fn icon_url(self, url: impl Into<String>) -> Self {
-        self.on_card("icon_url", Some(url.into()), |card| &mut card.icon_url)
+        self.set_on_card("icon_url", Some(url.into()), |card| &mut card.icon_url)
     }
 
     /// The media types that the agent takes. `image/*` and `*/*` work.
     pub fn input_modes(self, modes: impl IntoIterator<Item = impl Into<String>>) -> Self {
-        self.on_card("input_modes", strings(modes), |card| {
+        self.set_on_card("input_modes", strings(modes), |card| {
             &mut card.default_input_modes
         })
     }
 
     /// The media types that the agent returns.
     pub fn output_modes(self, modes: impl IntoIterator<Item = impl Into<String>>) -> Self {
-        self.on_card("output_modes", strings(modes), |card| {
+        self.set_on_card("output_modes", strings(modes), |card| {
             &mut card.default_output_modes
         })
     }
@@ -192,70 +192,54 @@ impl Serve {
 
     /// Where to listen (`A2A_ADDR`): `127.0.0.1:8080`. `:8080` means all interfaces, and port 0
     /// any free one.
-    pub fn addr(self, addr: impl ToString) -> Self {
-        Self {
-            addr: Some(addr.to_string()),
-            ..self
-        }
+    pub fn addr(mut self, addr: impl ToString) -> Self {
+        self.addr = Some(addr.to_string());
+        self
     }
 
     /// Where tasks are kept (`A2A_STORE`): `"memory"`, a SQLite path or a `postgres://` URL. The
     /// default is `.a2a/<id>.db`.
-    pub fn store(self, store: impl Into<StoreChoice>) -> Self {
-        Self {
-            store: Some(store.into()),
-            ..self
-        }
+    pub fn store(mut self, store: impl Into<StoreChoice>) -> Self {
+        self.store = Some(store.into());
+        self
     }
 
     /// How callers sign in (`A2A_BEARER_TOKEN` for a single token). By default they do not.
-    pub fn auth(self, auth: impl Into<Auth>) -> Self {
-        Self {
-            auth: Some(auth.into()),
-            ..self
-        }
+    pub fn auth(mut self, auth: impl Into<Auth>) -> Self {
+        self.auth = Some(auth.into());
+        self
     }
 
     /// Offers push notifications.
     #[cfg(feature = "push")]
-    pub fn push(self, push: crate::push::Push) -> Self {
-        Self {
-            push: Some(push),
-            ..self
-        }
+    pub fn push(mut self, push: crate::push::Push) -> Self {
+        self.push = Some(push);
+        self
     }
 
     /// Deletes conversations that have been idle for this long. By default all are kept.
-    pub fn retention(self, idle: Duration) -> Self {
-        Self {
-            retention: Some(idle),
-            ..self
-        }
+    pub fn retention(mut self, idle: Duration) -> Self {
+        self.retention = Some(idle);
+        self
     }
 
     /// Fails a task whose handlers have run for this long in all. Waiting does not count.
-    pub fn timeout(self, running: Duration) -> Self {
-        Self {
-            timeout: Some(running),
-            ..self
-        }
+    pub fn timeout(mut self, running: Duration) -> Self {
+        self.timeout = Some(running);
+        self
     }
 
     /// A value for the card's interfaces that clients repeat in each request, for a gateway to
     /// route by. It proves nothing.
-    pub fn tenant(self, tenant: impl Into<String>) -> Self {
-        Self {
-            tenant: Some(tenant.into()),
-            ..self
-        }
+    pub fn tenant(mut self, tenant: impl Into<String>) -> Self {
+        self.tenant = Some(tenant.into());
+        self
     }
 
     /// Lets pages from these origins, such as `https://app.example.com` or `*`, call the agent.
-    pub fn cors(self, origins: impl IntoIterator<Item = impl Into<String>>) -> Self {
-        Self {
-            cors: strings(origins),
-            ..self
-        }
+    pub fn cors(mut self, origins: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.cors = strings(origins);
+        self
     }
 
     /// Changes limits: `.limits(|limits| limits.request_bytes = 64 << 20)`.

@@ -2,7 +2,7 @@
 
 use std::convert::Infallible;
 use std::io;
-use std::net::{IpAddr, SocketAddr};
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
@@ -18,7 +18,7 @@ use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use hyper::server::conn::http1;
 use hyper_util::rt::{TokioIo, TokioTimer};
-use tokio::net::{TcpListener, TcpSocket, TcpStream};
+use tokio::net::{TcpListener, TcpSocket, TcpStream, lookup_host};
 use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
 use tokio_io_timeout::TimeoutWriter;
@@ -26,142 +26,120 @@ use tower_service::Service;
 
 use super::mounted::Mounted;
 use crate::error::{Error, FailureKind};
-use crate::http::{health, serve_json_rpc};
+use crate::http::{Endpoint, health, serve_json_rpc};
 use crate::limits::Limits;
 
+const ADDR_SETTING: &str = "the address (`addr`, A2A_ADDR)";
 const BACKLOG: u32 = 4096;
 /// For the last answers to be written, once the engines have stopped.
 const LAST_WRITES: Duration = Duration::from_secs(2);
-/// Adding more to the clock could overflow it.
-const FOR_EVER: Duration = Duration::from_secs(365 * 86_400);
+/// A timeout may be set to `Duration::MAX`, which would overflow the clock that it is added to.
+const MAX_TIMEOUT: Duration = Duration::from_secs(365 * 86_400);
 /// Bounds the headers of a request, and what a stalled reader keeps buffered.
 const BUFFER_BYTES: usize = 128 << 10;
+const FOREIGN_HOST: &str = "This server is local, and the request's Host is not. To serve it \
+    under another name, such as behind a proxy, set A2A_PUBLIC_INVOKE_URL.\n";
 
-pub(super) async fn bind(given: &str) -> Result<TcpListener, Error> {
-    const NAME: &str = "the address (`addr`, A2A_ADDR)";
-    let given = given.trim();
-    let host_and_port = if given.starts_with(':') {
-        format!("0.0.0.0{given}")
-    } else {
-        given.into()
-    };
-    let found = tokio::net::lookup_host(host_and_port)
-        .await
-        .ok()
-        .and_then(|found| found.min_by_key(SocketAddr::is_ipv6));
-    let address = found.ok_or_else(|| {
-        Error::setting(
-            NAME,
-            given,
-            "an address is like \"127.0.0.1:8080\", or \":8080\" for all interfaces",
-        )
-    })?;
-    let listen = || -> io::Result<TcpListener> {
-        let socket = if address.is_ipv4() {
-            TcpSocket::new_v4()
-        } else {
-            TcpSocket::new_v6()
-        }?;
-        // On Windows this would let two servers have one port.
-        socket.set_reuseaddr(cfg!(unix))?;
-        socket.bind(address)?;
-        socket.listen(BACKLOG)
-    };
-    listen().map_err(|error| {
-        Error::caused(
-            FailureKind::Io,
-            format!("cannot listen on {address}, which is {NAME}"),
-            error,
-        )
-    })
+pub(super) struct Listener {
+    socket: TcpListener,
+    pub(super) addr: SocketAddr,
 }
 
-struct App {
-    mounted: Mounted,
-    router: Router,
-    /// The JSON-RPC path of each endpoint, in their order.
-    shortcuts: Vec<String>,
-    local: bool,
-    limits: Limits,
-}
-
-/// Serves until `stop`, and then shuts down.
-pub(super) async fn run(
-    listener: TcpListener,
-    mounted: Mounted,
-    extra: Router,
-    stop: impl Future<Output = ()>,
-) {
-    let (served, Some(first)) = (mounted.0.clone(), mounted.0.endpoints.first()) else {
-        return;
-    };
-    let (local, limits) = (
-        first.engine.config.local,
-        first.engine.config.limits.clone(),
-    );
-    let shortcuts = served
-        .endpoints
-        .iter()
-        .filter(|_| served.cors.is_none())
-        .map(|endpoint| endpoint.path())
-        .collect();
-    let mut router = mounted.router().merge(extra);
-    if served
-        .endpoints
-        .iter()
-        .all(|endpoint| !["", "/health"].contains(&&*endpoint.path()))
-    {
-        router = router.route(
-            "/health",
-            get(|| async move { health(&served.endpoints).await }),
-        );
+impl Listener {
+    pub(super) async fn bind(given: &str) -> Result<Self, Error> {
+        let addr = resolve(given.trim()).await?;
+        Self::open(addr).map_err(|error| {
+            let message = format!("cannot listen on {addr}, which is {ADDR_SETTING}");
+            Error::caused(FailureKind::Io, message, error)
+        })
     }
-    let app = Arc::new(App {
-        mounted,
-        router,
-        shortcuts,
-        local,
-        limits,
-    });
 
-    let closing = watch::Sender::new(());
-    let accept = async {
+    fn open(addr: SocketAddr) -> io::Result<Self> {
+        let socket = match addr {
+            SocketAddr::V4(_) => TcpSocket::new_v4()?,
+            SocketAddr::V6(_) => TcpSocket::new_v6()?,
+        };
+        // On Unix this lets a restart have its port at once. On Windows it would let two servers
+        // have one port.
+        socket.set_reuseaddr(cfg!(unix))?;
+        socket.bind(addr)?;
+        let socket = socket.listen(BACKLOG)?;
+        let addr = socket.local_addr()?;
+        Ok(Self { socket, addr })
+    }
+
+    /// Serves until `stop`, and then shuts down.
+    pub(super) async fn serve(
+        self,
+        mounted: Mounted,
+        extra_routes: Router,
+        stop: impl Future<Output = ()>,
+    ) {
+        let Some(app) = App::new(&mounted, extra_routes) else {
+            return;
+        };
+        // Each connection holds a receiver, so the channel closes when the last one has ended.
+        let closing = watch::Sender::new(());
+        tokio::select! {
+            () = stop => {}
+            () = self.accept_all(Arc::new(app), &closing) => {}
+        }
+        mounted.shutdown().await;
+        closing.send_replace(());
+        let _ = timeout(LAST_WRITES, closing.closed()).await;
+    }
+
+    async fn accept_all(self, app: Arc<App>, closing: &watch::Sender<()>) {
         loop {
-            match listener.accept().await {
-                Ok((stream, _)) => drop(tokio::spawn(connection(
-                    app.clone(),
-                    stream,
-                    closing.subscribe(),
-                ))),
+            match self.socket.accept().await {
+                Ok((stream, _)) => {
+                    tokio::spawn(serve_connection(app.clone(), stream, closing.subscribe()));
+                }
                 Err(error) if error.kind() == io::ErrorKind::ConnectionAborted => {}
-                // Most likely out of file descriptors, which only time can mend.
+                // The process is most likely out of file descriptors, so trying at once would spin.
                 Err(error) => {
                     tracing::warn!(%error, "cannot accept a connection");
                     sleep(Duration::from_millis(100)).await;
                 }
             }
         }
-    };
-    tokio::select! {
-        () = stop => drop(listener),
-        () = accept => {}
     }
-    app.mounted.shutdown().await;
-    closing.send_replace(());
-    let _ = timeout(LAST_WRITES, closing.closed()).await;
 }
 
-async fn connection(app: Arc<App>, stream: TcpStream, mut closing: watch::Receiver<()>) {
+async fn resolve(given: &str) -> Result<SocketAddr, Error> {
+    let host_and_port = if given.starts_with(':') {
+        format!("0.0.0.0{given}")
+    } else {
+        given.into()
+    };
+    if let Ok(found) = lookup_host(host_and_port).await
+        && let Some(preferring_ipv4) = found.min_by_key(SocketAddr::is_ipv6)
+    {
+        return Ok(preferring_ipv4);
+    }
+    let allowed = "an address is like \"127.0.0.1:8080\", or \":8080\" for all interfaces";
+    Err(Error::setting(ADDR_SETTING, given, allowed))
+}
+
+/// The URL under which this machine reaches an address that it listens on.
+pub(super) fn base_url(mut addr: SocketAddr) -> String {
+    if addr.ip().is_unspecified() {
+        addr.set_ip(Ipv4Addr::LOCALHOST.into());
+    }
+    format!("http://{addr}")
+}
+
+async fn serve_connection(app: Arc<App>, stream: TcpStream, mut closing: watch::Receiver<()>) {
     let _ = stream.set_nodelay(true);
     let mut stream = TimeoutWriter::new(stream);
-    stream.set_timeout(Some(app.limits.write_timeout.min(FOR_EVER)));
+    stream.set_timeout(Some(app.limits.write_timeout.min(MAX_TIMEOUT)));
     let mut builder = http1::Builder::new();
     builder
         .timer(TokioTimer::new())
-        .header_read_timeout(app.limits.read_timeout.min(FOR_EVER))
+        .header_read_timeout(app.limits.read_timeout.min(MAX_TIMEOUT))
         .max_buf_size(BUFFER_BYTES);
     let service = hyper::service::service_fn(|request: Request<_>| {
-        app.answer(request.map(Body::new)).map(Ok::<_, Infallible>)
+        app.respond(request.map(Body::new)).map(Ok::<_, Infallible>)
     });
     let mut connection = pin!(builder.serve_connection(TokioIo::new(Box::pin(stream)), service));
     tokio::select! {
@@ -172,46 +150,74 @@ async fn connection(app: Arc<App>, stream: TcpStream, mut closing: watch::Receiv
     let _ = timeout(LAST_WRITES, connection).await;
 }
 
+/// What every connection serves.
+struct App {
+    router: Router,
+    /// Each endpoint with its JSON-RPC path. Going round the router saves a tenth of what a small
+    /// send costs.
+    shortcuts: Vec<(String, Arc<Endpoint>)>,
+    local: bool,
+    limits: Limits,
+}
+
 impl App {
-    fn answer(&self, request: Request) -> BoxFuture<'static, Response> {
-        if self.local
-            && !request
-                .headers()
-                .get_all(HOST)
-                .iter()
-                .all(|host| host.to_str().is_ok_and(is_this_machine))
-        {
-            const REFUSAL: &str = "This server is local, and the request's Host is not. To serve it under another name, \
-                                   such as behind a proxy, set A2A_PUBLIC_INVOKE_URL.\n";
-            return Box::pin(async { (StatusCode::FORBIDDEN, REFUSAL).into_response() });
-        }
-        let endpoints = &self.mounted.0.endpoints;
-        // Going round the router saves a tenth of what a small send costs.
-        let shortcut = self
-            .shortcuts
+    /// `None` if there is no agent.
+    fn new(mounted: &Mounted, extra_routes: Router) -> Option<Self> {
+        let endpoints = mounted.endpoints();
+        // All agents of a server have the same limits, and are local together.
+        let config = &endpoints.first()?.engine.config;
+        let mut router = mounted.router().merge(extra_routes);
+        let is_health_taken = endpoints
             .iter()
-            .zip(endpoints)
-            .find(|(path, _)| *path == request.uri().path());
-        match shortcut.filter(|_| request.method() == Method::POST) {
-            Some((_, endpoint)) => Box::pin(serve_json_rpc(endpoint.clone(), request)),
-            None => Box::pin(
-                self.router
-                    .clone()
-                    .call(request)
-                    .map(IntoResponse::into_response),
-            ),
+            .any(|endpoint| matches!(endpoint.path().as_str(), "" | "/health"));
+        if !is_health_taken {
+            let mounted = mounted.clone();
+            let check_health = || async move { health(mounted.endpoints()).await };
+            router = router.route("/health", get(check_health));
         }
+        let mut shortcuts = Vec::new();
+        // CORS is a layer of the router, so with it no request may go round.
+        if mounted.0.cors.is_none() {
+            for endpoint in endpoints {
+                shortcuts.push((endpoint.path(), endpoint.clone()));
+            }
+        }
+        Some(Self {
+            router,
+            shortcuts,
+            local: config.local,
+            limits: config.limits.clone(),
+        })
+    }
+
+    fn respond(&self, request: Request) -> BoxFuture<'static, Response> {
+        if self.local && !is_addressed_to_this_machine(&request) {
+            return Box::pin(async { (StatusCode::FORBIDDEN, FOREIGN_HOST).into_response() });
+        }
+        for (path, endpoint) in &self.shortcuts {
+            if request.method() == Method::POST && request.uri().path() == path {
+                return Box::pin(serve_json_rpc(endpoint.clone(), request));
+            }
+        }
+        let routed = self.router.clone().call(request);
+        Box::pin(routed.map(IntoResponse::into_response))
     }
 }
 
-/// A page that has rebound its own name to our address still sends that name.
-fn is_this_machine(host: &str) -> bool {
-    let name = host
-        .rsplit_once(':')
-        .filter(|(_, port)| port.bytes().all(|digit| digit.is_ascii_digit()))
-        .map_or(host, |(name, _)| name);
-    let address = name.trim_matches(['[', ']']).parse::<IpAddr>();
-    address.map_or(name.eq_ignore_ascii_case("localhost"), |address| {
-        address.to_canonical().is_loopback()
-    })
+/// A web page can point its own DNS name at our loopback address, but its requests still carry
+/// that name.
+fn is_addressed_to_this_machine(request: &Request) -> bool {
+    let mut hosts = request.headers().get_all(HOST).into_iter();
+    hosts.all(|host| host.to_str().is_ok_and(is_loopback_host))
+}
+
+fn is_loopback_host(host: &str) -> bool {
+    let name = match host.rsplit_once(':') {
+        Some((name, port)) if port.bytes().all(|digit| digit.is_ascii_digit()) => name,
+        _ => host,
+    };
+    match name.trim_matches(['[', ']']).parse::<IpAddr>() {
+        Ok(address) => address.to_canonical().is_loopback(),
+        Err(_) => name.eq_ignore_ascii_case("localhost"),
+    }
 }

@@ -1,9 +1,16 @@
-//! Floor 5: from agents and settings to a running server.
+//! Floor 6: from agents and settings to a running server.
+//!
+//! [`builder`] collects the settings, [`plan`] checks them, [`start`] opens the stores and starts
+//! the engines, and [`run`] puts those behind a [`listener`] or hands them out as [`mounted`].
 
 pub(crate) mod builder;
-pub(crate) mod endings;
+mod cors;
 mod listener;
 pub(crate) mod mounted;
+mod plan;
 pub(crate) mod registry;
+pub(crate) mod run;
 pub(crate) mod settings;
+mod signals;
 mod start;
+mod terminal;

@@ -4,7 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use axum::Router;
-use axum::extract::Request;
+use axum::http::request::Parts;
 use axum::routing::get;
 use futures_util::future::join_all;
 use tower_http::cors::CorsLayer;
@@ -34,71 +34,56 @@ impl Mounted {
     /// Only the card, and the list of several agents. Unless `public_url` is set, the card takes
     /// the endpoint to be nested where the card itself is.
     pub fn card_router<S: Clone + Send + Sync + 'static>(&self) -> Router<S> {
-        let mut router = self
-            .0
-            .endpoints
+        let mut router = Router::new();
+        for endpoint in self.endpoints() {
+            router = router.merge(endpoint.card_router());
+        }
+        let has_several = self
+            .endpoints()
             .iter()
-            .map(Endpoint::card_router)
-            .fold(Router::new(), Router::merge);
-        if self
-            .0
-            .endpoints
-            .iter()
-            .any(|endpoint| !endpoint.prefix.is_empty())
-        {
-            let served = self.0.clone();
-            router = router.route(
-                "/",
-                get(|request: Request| async move {
-                    directory(&served.endpoints, &request.into_parts().0)
-                }),
-            );
+            .any(|endpoint| !endpoint.prefix.is_empty());
+        if has_several {
+            let mounted = self.clone();
+            let list_agents =
+                |request: Parts| async move { directory(mounted.endpoints(), &request) };
+            router = router.route("/", get(list_agents));
         }
         self.with_cors(router)
     }
 
     /// Only the endpoint: JSON-RPC at the mount path, and REST and `health` below it.
     pub fn invoke_router<S: Clone + Send + Sync + 'static>(&self) -> Router<S> {
-        self.with_cors(
-            self.0
-                .endpoints
-                .iter()
-                .map(Endpoint::invoke_router)
-                .fold(Router::new(), Router::merge),
-        )
+        let mut router = Router::new();
+        for endpoint in self.endpoints() {
+            router = router.merge(endpoint.invoke_router());
+        }
+        self.with_cors(router)
     }
 
     fn with_cors<S: Clone + Send + Sync + 'static>(&self, router: Router<S>) -> Router<S> {
-        self.0
-            .cors
-            .iter()
-            .cloned()
-            .fold(router, Router::route_layer)
+        match &self.0.cors {
+            Some(cors) => router.route_layer(cors.clone()),
+            None => router,
+        }
+    }
+
+    pub(crate) fn endpoints(&self) -> &[Arc<Endpoint>] {
+        &self.0.endpoints
     }
 
     /// Takes no more messages, gives running tasks their grace, settles the rest, closes the
     /// streams and then the store. An open stream would hang axum's graceful shutdown without it.
     pub async fn shutdown(&self) {
-        join_all(
-            self.0
-                .endpoints
-                .iter()
-                .map(|endpoint| endpoint.engine.stop()),
-        )
-        .await;
+        let endpoints = self.endpoints().iter();
+        join_all(endpoints.map(|endpoint| endpoint.engine.stop())).await;
         join_all(self.0.stores.iter().map(|store| store.close())).await;
     }
 }
 
 impl fmt::Debug for Mounted {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_list()
-            .entries(
-                self.0
-                    .endpoints
-                    .iter()
-                    .map(|endpoint| &endpoint.engine.catalog.id),
-            )
-            .finish()
+        let endpoints = self.endpoints().iter();
+        let ids = endpoints.map(|endpoint| &endpoint.engine.catalog.id);
+        f.debug_list().entries(ids).finish()
     }
 }
