@@ -18,7 +18,31 @@
 //! }
 //! ```
 //!
-//! [`a2a_agent`] says what a handler can take and return, and [`Serve`] has the settings.
+//! # Where to look
+//!
+//! | To | See |
+//! |---|---|
+//! | Define an agent | [`a2a_agent`], which says what a handler can take and return, [`a2a_skills`], [`skill`], [`tool`]; by hand, [`Agent`] and [`Skill`] |
+//! | Write a handler | [`Turn`], [`Caller`], [`File`]; to answer, [`Reply`], [`Json`], [`Rejected`] |
+//! | Survive restarts, and ask questions | [`Flow`] |
+//! | Remember a conversation | [`Tape`], [`Entry`] |
+//! | Serve | [`serve()`], [`serve_all`]; the settings are on [`Serve`] and [`Limits`]; in your own app, [`Mounted`] |
+//! | Sign callers in | [`Auth`], [`Authenticator`] |
+//! | Keep tasks | [`store`] |
+#![cfg_attr(
+    feature = "llm",
+    doc = "| Use a model | [`Llm`], [`Chat`], [`Model`], [`Tools`] |"
+)]
+#![cfg_attr(
+    feature = "client",
+    doc = "| Call other agents | [`Client`], [`Remotes`] |"
+)]
+#![cfg_attr(feature = "push", doc = "| Offer webhooks | [`Push`] |")]
+#![cfg_attr(feature = "testing", doc = "| Test an agent | [`testing`] |")]
+//! | Read the protocol's types | [`Message`], [`Part`], [`Task`], [`Event`], [`AgentCard`] |
+//! | Handle errors | [`Error`] from this crate's calls, [`ProtocolError`] from an A2A server |
+//!
+//! # Features
 //!
 //! | Feature | Adds |
 //! |---|---|
@@ -32,11 +56,16 @@
 //! | `metrics` | counters and histograms through the `metrics` crate |
 //! | `testing` | `testing::TestAgent` |
 
-#![warn(missing_docs)]
+#![warn(missing_docs, clippy::exhaustive_enums, clippy::exhaustive_structs)]
 #![cfg_attr(docsrs, feature(doc_cfg))]
 
 #[doc(hidden)]
 #[path = "private/mod.rs"]
+#[allow(
+    clippy::exhaustive_enums,
+    clippy::exhaustive_structs,
+    reason = "only the macros use it, and they are released with it"
+)]
 pub mod __private;
 mod agent;
 mod auth;
@@ -51,7 +80,17 @@ mod handler;
 mod http;
 mod limits;
 #[cfg(feature = "llm")]
+#[allow(
+    clippy::exhaustive_enums,
+    clippy::exhaustive_structs,
+    reason = "its types have no constructors yet"
+)]
 mod llm;
+#[allow(
+    clippy::exhaustive_enums,
+    clippy::exhaustive_structs,
+    reason = "a store that a user writes builds a task's log from its rows"
+)]
 mod log;
 #[cfg(any(feature = "client", feature = "llm", feature = "push", feature = "jwt"))]
 mod outbound;
@@ -60,6 +99,11 @@ mod protocol;
 mod push;
 mod report;
 mod serve;
+#[allow(
+    clippy::exhaustive_enums,
+    clippy::exhaustive_structs,
+    reason = "its types have no constructors yet"
+)]
 pub mod store;
 mod sync;
 mod syntax;

@@ -144,10 +144,7 @@ async fn every_operation_works_in_both_generations() {
         let waiting = client.send("ask").await.unwrap().task().clone();
         #[cfg(feature = "push")]
         {
-            let config = a2a_runtime::PushConfig {
-                url: host(axum::Router::new()).await,
-                ..Default::default()
-            };
+            let config = a2a_runtime::PushConfig::new(host(axum::Router::new()).await);
             let set = client.set_webhook(&waiting.id, config).await.unwrap();
             assert_eq!(
                 client
@@ -172,12 +169,9 @@ async fn every_operation_works_in_both_generations() {
         assert!(
             matches!(&events[..], [Event::Task(_), Event::StatusUpdate(update)] if update.status.state == TaskState::Canceled)
         );
-        let listed = client
-            .list(&ListTasks {
-                context_id: Some(waiting.context_id),
-                ..Default::default()
-            })
-            .await;
+        let mut query = ListTasks::default();
+        query.context_id = Some(waiting.context_id);
+        let listed = client.list(&query).await;
         assert_eq!(
             listed.ok().map(|page| page.total_size),
             (!url.ends_with("json")).then_some(1)

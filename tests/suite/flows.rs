@@ -130,16 +130,10 @@ async fn an_answer_that_does_not_fit_is_asked_for_again_with_the_reason() {
         (&json!("integer"), &json!("input_schema"))
     );
     let tagged = |data: Value, id: &Value| -> Message {
-        Part {
-            metadata: [(
-                STRUCTURED.into(),
-                json!({ "type": "structured_input", "id": id }),
-            )]
-            .into_iter()
-            .collect(),
-            ..data.into()
-        }
-        .into()
+        let mut part = Part::data(data);
+        let tag = json!({ "type": "structured_input", "id": id });
+        part.metadata.insert(STRUCTURED.into(), tag);
+        part.into()
     };
     let id = &schema["metadata"][STRUCTURED]["id"];
     let misfits = [

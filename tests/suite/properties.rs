@@ -51,11 +51,12 @@ fn any_message() -> impl Strategy<Value = Message> {
         any_json().prop_map(Content::Data),
     ];
     let part = (content, name(), name(), metadata()).prop_map(
-        |(content, media_type, filename, metadata)| Part {
-            content,
-            media_type,
-            filename,
-            metadata,
+        |(content, media_type, filename, metadata)| {
+            let mut part = Part::from(content);
+            part.media_type = media_type;
+            part.filename = filename;
+            part.metadata = metadata;
+            part
         },
     );
     let list = || prop::collection::vec(any_text(), 0..2);
@@ -81,16 +82,15 @@ fn any_message() -> impl Strategy<Value = Message> {
                 reference_task_ids,
             )| {
                 let role = if is_user { Role::User } else { Role::Agent };
-                Message {
-                    message_id,
-                    context_id,
-                    task_id,
-                    role,
-                    parts,
-                    metadata,
-                    extensions,
-                    reference_task_ids,
-                }
+                let mut message = Message::new(parts);
+                message.message_id = message_id;
+                message.context_id = context_id;
+                message.task_id = task_id;
+                message.role = role;
+                message.metadata = metadata;
+                message.extensions = extensions;
+                message.reference_task_ids = reference_task_ids;
+                message
             },
         )
 }
@@ -112,24 +112,20 @@ fn wire_types_survive_a_round_trip() {
         0..4_000_000_000_000i64,
     );
     let outcome = runner(400).run(&inputs, |(one, other, state, millis)| {
-        let artifact = Artifact {
-            artifact_id: one.message_id.clone(),
-            name: one.task_id.clone(),
-            parts: other.parts.clone(),
-            ..Artifact::default()
-        };
-        let status = TaskStatus {
-            state,
-            message: Some(one),
-            timestamp: Some(Timestamp(millis * 1000)),
-        };
-        let task = a2a_runtime::Event::Task(Task {
-            id: uuid(),
-            status,
-            artifacts: vec![artifact],
-            history: vec![other],
-            ..Task::default()
-        });
+        let mut artifact = Artifact::default();
+        artifact.artifact_id = one.message_id.clone();
+        artifact.name = one.task_id.clone();
+        artifact.parts = other.parts.clone();
+        let mut status = TaskStatus::default();
+        status.state = state;
+        status.message = Some(one);
+        status.timestamp = Some(Timestamp(millis * 1000));
+        let mut task = Task::default();
+        task.id = uuid();
+        task.status = status;
+        task.artifacts = vec![artifact];
+        task.history = vec![other];
+        let task = a2a_runtime::Event::Task(task);
         prop_assert_eq!(
             serde_json::from_str::<a2a_runtime::Event>(&serde_json::to_string(&task)?)?,
             task

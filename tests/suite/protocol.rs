@@ -318,3 +318,34 @@ async fn a_tenant_stands_on_the_card_and_another_is_refused() {
         *task
     );
 }
+
+#[test]
+fn update_events_keep_their_metadata() {
+    let metadata = json!({ "step": 3 });
+    let status = json!({ "state": "TASK_STATE_WORKING" });
+    let artifact = json!({ "artifactId": "a", "parts": [{ "text": "hi" }] });
+    for (wrapper, key, value) in [
+        ("statusUpdate", "status", status),
+        ("artifactUpdate", "artifact", artifact),
+    ] {
+        let wire = json!({ wrapper: { "taskId": "t", key: value, "metadata": metadata } });
+        let event: a2a_runtime::Event = serde_json::from_value(wire).unwrap();
+        assert_eq!(json!(event)[wrapper]["metadata"], metadata);
+    }
+}
+
+#[test]
+fn a_timestamp_converts_to_and_from_system_time_on_both_sides_of_the_epoch() {
+    use a2a_runtime::Timestamp;
+    use std::time::{Duration, SystemTime, UNIX_EPOCH};
+
+    let distance = Duration::from_micros(1_500_001);
+    for (time, micros) in [
+        (UNIX_EPOCH + distance, 1_500_001),
+        (UNIX_EPOCH - distance, -1_500_001),
+    ] {
+        assert_eq!(Timestamp::from(time), Timestamp(micros));
+        assert_eq!(SystemTime::from(Timestamp(micros)), time);
+    }
+    assert!(SystemTime::from(Timestamp(i64::MIN)) < SystemTime::from(Timestamp(i64::MAX)));
+}

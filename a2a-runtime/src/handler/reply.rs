@@ -117,6 +117,7 @@ impl<T: Serialize> From<axum::Json<T>> for Reply {
 /// A result that is sent as a data part. As a return type, its schema stands on the card.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
 #[serde(transparent)]
+#[expect(clippy::exhaustive_structs, reason = "handlers write `Json(value)`")]
 pub struct Json<T>(pub T);
 
 impl<T> Deref for Json<T> {

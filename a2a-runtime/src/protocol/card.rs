@@ -13,6 +13,10 @@ pub(crate) const REST: &str = "HTTP+JSON";
 /// What an agent says about itself.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
+#[expect(
+    clippy::exhaustive_structs,
+    reason = "an `Agent` written by hand builds it as a literal"
+)]
 pub struct AgentCard {
     /// The name for people.
     #[serde(deserialize_with = "json::or_default")]
@@ -60,6 +64,7 @@ pub struct AgentCard {
 /// One way to call an agent.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
+#[non_exhaustive]
 pub struct Interface {
     /// The endpoint.
     pub url: String,
@@ -84,6 +89,7 @@ pub struct Interface {
 /// Who runs an agent.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
+#[non_exhaustive]
 pub struct Provider {
     /// The organization's name.
     #[serde(deserialize_with = "json::or_default")]
@@ -93,9 +99,20 @@ pub struct Provider {
     pub url: String,
 }
 
+impl Provider {
+    /// An organization, with the address of its site.
+    pub fn new(organization: impl Into<String>, url: impl Into<String>) -> Self {
+        Self {
+            organization: organization.into(),
+            url: url.into(),
+        }
+    }
+}
+
 /// The optional parts of the protocol that an agent offers.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
+#[non_exhaustive]
 pub struct Capabilities {
     /// Streaming and subscribing.
     #[serde(deserialize_with = "json::or_default")]
@@ -118,6 +135,7 @@ pub struct Capabilities {
 /// A protocol extension that an agent supports.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
+#[non_exhaustive]
 pub struct Extension {
     /// Its identifier.
     pub uri: String,
@@ -159,6 +177,7 @@ impl Extension {
 /// A skill as it stands on the card.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
+#[non_exhaustive]
 pub struct SkillCard {
     /// What `metadata.skillId` names.
     pub id: String,

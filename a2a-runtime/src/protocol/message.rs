@@ -9,6 +9,7 @@ use super::timestamp;
 
 /// Who sent a message.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Role {
     /// Not stated.
     #[default]
@@ -43,6 +44,7 @@ impl<'de> Deserialize<'de> for Role {
 /// One message of a conversation.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
+#[non_exhaustive]
 pub struct Message {
     /// Chosen by the sender. A UUID makes a resend run only once.
     #[serde(alias = "message_id", deserialize_with = "json::or_default")]
@@ -132,6 +134,7 @@ impl<P: Into<Part>> From<P> for Message {
 /// A result of a task.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
+#[non_exhaustive]
 pub struct Artifact {
     /// Unique within its task.
     #[serde(alias = "artifact_id", deserialize_with = "json::or_default")]

@@ -14,6 +14,7 @@ use super::{legacy, media};
 
 /// What a [`Part`] holds.
 #[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
 pub enum Content {
     /// Text.
     Text(String),
@@ -28,6 +29,7 @@ pub enum Content {
 /// One piece of a message or an artifact.
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(try_from = "WirePart")]
+#[non_exhaustive]
 pub struct Part {
     /// The text, file or data.
     pub content: Content,

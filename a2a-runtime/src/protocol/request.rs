@@ -102,9 +102,10 @@ fn required<'a>(field: &str, value: Option<&'a str>) -> Result<&'a str, Protocol
     value.ok_or_else(|| ProtocolError::missing(field))
 }
 
-/// Which tasks to list.
+/// Which tasks to list. Start from `ListTasks::default()`, and set the fields that you need.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
+#[non_exhaustive]
 pub struct ListTasks {
     /// The tenant of the interface. A client fills it in from the card.
     #[serde(
@@ -145,6 +146,7 @@ pub struct ListTasks {
 /// One page of tasks, newest status first.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
+#[non_exhaustive]
 pub struct TaskPage {
     /// The tasks.
     #[serde(deserialize_with = "json::or_default")]
@@ -163,6 +165,7 @@ pub struct TaskPage {
 /// A webhook that is told of a task's events.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
+#[non_exhaustive]
 pub struct PushConfig {
     /// The tenant of the interface. A client fills it in from the card.
     #[serde(
@@ -195,6 +198,14 @@ pub struct PushConfig {
 }
 
 impl PushConfig {
+    /// A webhook at this address, with no credentials.
+    pub fn new(url: impl Into<String>) -> Self {
+        Self {
+            url: url.into(),
+            ..Self::default()
+        }
+    }
+
     pub(crate) fn without_credentials(mut self) -> Self {
         if let Some(authentication) = &mut self.authentication {
             authentication.credentials = None;
@@ -222,12 +233,23 @@ impl fmt::Debug for PushConfig {
 /// The credentials that a webhook expects.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(from = "legacy::AnyAuthentication")]
+#[non_exhaustive]
 pub struct PushAuthentication {
     /// An HTTP scheme, such as `Bearer`.
     pub scheme: String,
     /// The secret. A server never sends it back.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub credentials: Option<String>,
+}
+
+impl PushAuthentication {
+    /// The header `Authorization: <scheme> <credentials>`.
+    pub fn new(scheme: impl Into<String>, credentials: impl Into<String>) -> Self {
+        Self {
+            scheme: scheme.into(),
+            credentials: Some(credentials.into()),
+        }
+    }
 }
 
 impl fmt::Debug for PushAuthentication {

@@ -11,6 +11,7 @@ use super::timestamp::Timestamp;
 
 /// Where a task stands.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum TaskState {
     /// Not stated.
     #[default]
@@ -91,6 +92,7 @@ impl<'de> Deserialize<'de> for TaskState {
 /// A state, with what the agent said about it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
+#[non_exhaustive]
 pub struct TaskStatus {
     /// The state.
     pub state: TaskState,
@@ -113,6 +115,7 @@ fn readable_time<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Timestamp>
 /// A unit of work, as a caller sees it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
+#[non_exhaustive]
 pub struct Task {
     /// Chosen by the server.
     pub id: String,
@@ -147,6 +150,7 @@ pub struct Task {
 /// A task's new status.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
+#[non_exhaustive]
 pub struct StatusUpdate {
     /// The task.
     #[serde(alias = "task_id")]
@@ -165,6 +169,7 @@ pub struct StatusUpdate {
 /// A new artifact, or more of one.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
+#[non_exhaustive]
 pub struct ArtifactUpdate {
     /// The task.
     #[serde(alias = "task_id")]
@@ -189,6 +194,7 @@ pub struct ArtifactUpdate {
 /// One item of a stream. The reply to a send is a `Task` or a `Message`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", try_from = "WireEvent")]
+#[non_exhaustive]
 pub enum Event {
     /// The task as it stands.
     Task(Task),

@@ -9,16 +9,29 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 use uuid::Uuid;
 
 /// A moment, in microseconds since the Unix epoch. On the wire it is RFC 3339 in milliseconds.
+///
+/// It converts to and from [`SystemTime`]:
+///
+/// ```
+/// # use a2a_runtime::Timestamp;
+/// # use std::time::{Duration, SystemTime};
+/// let moment = SystemTime::UNIX_EPOCH + Duration::from_secs(86_400);
+/// let timestamp = Timestamp::from(moment);
+/// assert_eq!(timestamp.to_string(), "1970-01-02T00:00:00.000Z");
+/// assert_eq!(SystemTime::from(timestamp), moment);
+/// ```
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[expect(
+    clippy::exhaustive_structs,
+    reason = "it will only ever be this number"
+)]
 pub struct Timestamp(pub i64);
 
 impl Timestamp {
     /// Strictly increasing within the process, so that time orders turns however close they are.
     pub(crate) fn now() -> Self {
         static LAST: AtomicI64 = AtomicI64::new(0);
-        let wall = SystemTime::now()
-            .duration_since(UNIX_EPOCH)
-            .map_or(0, micros);
+        let Self(wall) = SystemTime::now().into();
         let next = |last: i64| wall.max(last + 1);
         let (Ok(last) | Err(last)) =
             LAST.fetch_update(Ordering::Relaxed, Ordering::Relaxed, |last| {
@@ -47,6 +60,29 @@ impl Timestamp {
 
 pub(crate) fn micros(span: Duration) -> i64 {
     i64::try_from(span.as_micros()).unwrap_or(i64::MAX)
+}
+
+/// Drops what is finer than a microsecond.
+impl From<SystemTime> for Timestamp {
+    fn from(time: SystemTime) -> Self {
+        match time.duration_since(UNIX_EPOCH) {
+            Ok(after) => Self(micros(after)),
+            Err(before) => Self(-micros(before.duration())),
+        }
+    }
+}
+
+/// A moment that the platform's clock cannot hold, as on Windows one before 1601, gives the epoch.
+impl From<Timestamp> for SystemTime {
+    fn from(timestamp: Timestamp) -> Self {
+        let distance = Duration::from_micros(timestamp.0.unsigned_abs());
+        let time = if timestamp.0 < 0 {
+            UNIX_EPOCH.checked_sub(distance)
+        } else {
+            UNIX_EPOCH.checked_add(distance)
+        };
+        time.unwrap_or(UNIX_EPOCH)
+    }
 }
 
 impl fmt::Display for Timestamp {

@@ -142,10 +142,7 @@ impl Serve {
 
     /// Who runs the agent.
     pub fn provider(mut self, organization: impl Into<String>, url: impl Into<String>) -> Self {
-        let provider = Provider {
-            organization: organization.into(),
-            url: url.into(),
-        };
+        let provider = Provider::new(organization, url);
         self.card_edits
             .push(Box::new(move |card| card.provider = Some(provider.clone())));
         self

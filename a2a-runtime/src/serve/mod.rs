@@ -8,6 +8,10 @@ mod cors;
 mod listener;
 pub(crate) mod mounted;
 mod plan;
+#[allow(
+    clippy::exhaustive_structs,
+    reason = "the macros build its types as literals"
+)]
 pub(crate) mod registry;
 pub(crate) mod run;
 pub(crate) mod settings;

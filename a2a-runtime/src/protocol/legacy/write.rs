@@ -221,3 +221,27 @@ impl Serialize for Legacy<'_, OperationResult> {
 pub(crate) fn error_object(error: &ProtocolError) -> Value {
     json!({ "code": error.kind.codes().json_rpc, "message": error.message })
 }
+
+#[cfg(all(test, feature = "client"))]
+mod tests {
+    use super::*;
+    use crate::protocol::legacy::client::upgrade_event;
+
+    #[test]
+    fn update_events_keep_their_metadata() {
+        let update = json!({
+            "taskId": "t",
+            "status": { "state": "working" },
+            "artifact": { "artifactId": "a" },
+            "metadata": { "step": 3 },
+        });
+        for wrapper in ["statusUpdate", "artifactUpdate"] {
+            let event: &Event = &serde_json::from_value(json!({ wrapper: update })).unwrap();
+            let is_last = false;
+            let written = json!(LegacyEvent { event, is_last });
+            assert_eq!(written["metadata"], update["metadata"]);
+            let read: Event = serde_json::from_value(upgrade_event(written)).unwrap();
+            assert_eq!(&read, event);
+        }
+    }
+}
