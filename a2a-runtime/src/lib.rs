@@ -53,6 +53,7 @@
 //! | `push` | webhooks |
 //! | `jwt` | `Auth::jwt` |
 //! | `postgres` | a store for several replicas |
+//! | `replicas` | following other processes on a store of your own; `postgres` turns it on |
 //! | `metrics` | counters and histograms through the `metrics` crate |
 //! | `testing` | `testing::TestAgent` |
 
@@ -99,11 +100,6 @@ mod protocol;
 mod push;
 mod report;
 mod serve;
-#[allow(
-    clippy::exhaustive_enums,
-    clippy::exhaustive_structs,
-    reason = "its types have no constructors yet"
-)]
 pub mod store;
 mod sync;
 mod syntax;

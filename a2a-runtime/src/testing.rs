@@ -162,7 +162,7 @@ impl TestAgent {
         };
         let accepted = self
             .engine
-            .send(&self.origin, Box::new(request), waits)
+            .send(&self.origin, Box::new(request), waits, None)
             .await?;
         let id = accepted.journal.info.id.to_string();
         if !self.tasks.contains(&id) {

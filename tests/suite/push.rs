@@ -97,8 +97,76 @@ fn secret_config(url: &str) -> Value {
 
 on_every_store!(
     an_inline_webhook_is_told_in_order_despite_a_failure,
-    webhooks_can_be_set_read_listed_and_deleted
+    webhooks_can_be_set_read_listed_and_deleted,
+    an_answer_and_a_resend_bring_their_own_webhooks,
 );
+
+on_every_database!(
+    a_message_and_its_webhook_are_stored_together_or_not_at_all,
+    a_damaged_webhook_holds_up_no_other,
+);
+
+async fn a_message_and_its_webhook_are_stored_together_or_not_at_all(place: Place) {
+    let agent = place.probe_with(pushing).await;
+    let receiver = Receiver::start(0).await;
+    let waiting = agent.say("ask").await;
+    let config = json!({ "url": receiver.url });
+    let answer = watched(answering(&waiting, "Oslo"), config.clone());
+
+    place.refuse_inserts("a2a_webhooks", "true");
+    for request in [watched(says("hi"), config), answer.clone()] {
+        assert_eq!(agent.code("SendMessage", request).await, -32603);
+    }
+    let messages = "SELECT count(*) FROM a2a_entries WHERE kind = 'message' AND agent <> ''";
+    assert_eq!(place.number(messages), 1);
+    assert_eq!(agent.calls(), 1);
+
+    place.allow_inserts("a2a_webhooks");
+    agent.call("SendMessage", answer).await;
+    assert_eq!(
+        receiver.told().await,
+        ["WORKING", "Weather in Oslo", "COMPLETED"]
+    );
+}
+
+async fn an_answer_and_a_resend_bring_their_own_webhooks(place: Place) {
+    let agent = place.probe_with(pushing).await;
+    let first = Receiver::start(0).await;
+    let moved = Receiver::start(0).await;
+    let late = Receiver::start(0).await;
+    let request = watched(says("ask"), json!({ "id": "a", "url": first.url }));
+    let task = agent.call("SendMessage", request).await["task"].take();
+    first.posted(2).await;
+
+    let answer = answering(&task, "Oslo");
+    let request = watched(answer.clone(), json!({ "id": "a", "url": moved.url }));
+    agent.call("SendMessage", request).await;
+    agent
+        .call("SendMessage", watched(answer, json!({ "url": late.url })))
+        .await;
+    assert_eq!(
+        late.told().await,
+        ["WORKING", "Weather in Oslo", "COMPLETED"]
+    );
+    assert_eq!(moved.told().await, late.told().await);
+    assert_eq!(first.bodies().len(), 2);
+}
+
+async fn a_damaged_webhook_holds_up_no_other(place: Place) {
+    let agent = place.probe_with(pushing).await;
+    let receiver = Receiver::start(0).await;
+    let task = agent.say("ask").await;
+    for id in ["damaged", "whole"] {
+        let config = json!({ "taskId": task["id"], "id": id, "url": receiver.url });
+        agent.call("CreateTaskPushNotificationConfig", config).await;
+    }
+    place.execute("UPDATE a2a_webhooks SET secret = '{' WHERE id = 'damaged'");
+    agent.send(answering(&task, "Oslo")).await;
+    assert_eq!(
+        receiver.told().await,
+        ["WORKING", "Weather in Oslo", "COMPLETED"]
+    );
+}
 
 async fn an_inline_webhook_is_told_in_order_despite_a_failure(place: Place) {
     let (agent, receiver) = (

@@ -12,6 +12,17 @@ use rand::{RngExt, SeedableRng};
 
 use crate::support::*;
 
+/// Waits until this many replicas have each gone on renewing its lease for some seconds more.
+async fn leases_renewed(place: &Place, replicas: i64, seconds: i64) {
+    let latest = place.number("SELECT max(expires) FROM a2a_replicas");
+    let goal = latest + seconds * 1_000_000;
+    let renewed = format!("SELECT count(*) FROM a2a_replicas WHERE expires >= {goal}");
+    eventually("the leases are renewed", async || {
+        (place.number(&renewed) == replicas).then_some(())
+    })
+    .await;
+}
+
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs PostgreSQL"]
 async fn any_replica_serves_any_task() {
@@ -44,8 +55,8 @@ async fn any_replica_serves_any_task() {
     let busy = a.begin(says("count 100000000")).await;
     assert_eq!(state(&b.cancel(&busy).await["result"]), "CANCELED");
 
-    // Long enough for B to judge the others' leases.
-    pause(5500).await;
+    // B judges the others once it has held its own lease for 4 s, and must then spare A's task.
+    leases_renewed(&place, 2, 5).await;
     assert_eq!(state(&b.cancel(&hanging).await["result"]), "CANCELED");
     assert_eq!(last_state(&on_a.rest().await), "CANCELED");
     crate::properties::check_races(&[&a, &b]);
@@ -118,7 +129,8 @@ async fn a_paused_replica_is_replaced_and_can_write_nothing_more() {
         (last_state(&events), assembled(&events)),
         ("FAILED", output(&failed))
     );
-    pause(2000).await;
+    // By now the step that was paused has ended, and has tried to record itself.
+    leases_renewed(&place, 2, 3).await;
     assert_eq!(
         (paused.get(&plain).await, paused.get(&flow).await),
         (failed, resumed)
@@ -151,7 +163,7 @@ async fn an_outage_is_retryable_and_fails_no_task_that_only_waited_for_it() {
         (b.fetch("/health").await.status().as_u16(), b.calls()),
         (503, 0)
     );
-    // Longer than a lease.
+    // The outage lasts longer than a lease.
     pause(11_000).await;
     database.resume();
     eventually("service returns", async || {

@@ -2,6 +2,7 @@
 
 use std::process::Command;
 
+use futures_util::future::join_all;
 use rusqlite::Connection;
 
 use crate::support::*;
@@ -103,13 +104,22 @@ async fn while_commits_fail_nothing_is_shown_and_afterwards_the_tasks_are_failed
         (state(&failed), output(&failed)),
         ("FAILED", assembled(&events))
     );
-    assert_eq!(state(&agent.get(&unsaved).await), "FAILED");
+    assert_eq!(state(&once_stored(&agent, &unsaved).await), "FAILED");
     assert_eq!(agent.send(message).await["id"], unsaved["id"]);
     assert_eq!(
         output(&agent.send(answering(&waiting, "Oslo")).await),
         "Weather in Oslo"
     );
     assert_eq!(agent.fetch("/health").await.status(), 200);
+}
+
+/// Repairs come in no fixed order, so a task that ran unsaved may be missing for a while.
+async fn once_stored(agent: &Wire, task: &Value) -> Value {
+    eventually("it is stored", async || {
+        let reply = agent.rpc("GetTask", task.clone()).await;
+        reply.get("result").cloned()
+    })
+    .await
 }
 
 /// A server whose files cannot grow past 1 MiB.
@@ -153,14 +163,7 @@ async fn a_message_too_large_for_the_disk_does_not_block_the_repair_of_others() 
     let place = Place::sqlite();
     let agent = with_little_room(&place);
     let unsaved = json!({ "id": agent.refused(says(&"x".repeat(3_000_000))).await["data"][0]["metadata"]["taskId"] });
-    let stored = eventually("it is stored", async || {
-        agent
-            .rpc("GetTask", unsaved.clone())
-            .await
-            .get("result")
-            .cloned()
-    })
-    .await;
+    let stored = once_stored(&agent, &unsaved).await;
     assert_eq!(state(&stored), "FAILED");
     assert_eq!(
         state(
@@ -190,4 +193,133 @@ async fn one_unreadable_task_does_not_keep_the_server_from_starting() {
         database.query_row("SELECT state FROM a2a_tasks", [], |row| row.get(0)),
         Ok("failed".to_owned())
     );
+}
+
+#[tokio::test]
+async fn health_stays_bad_for_as_long_as_the_disk_is_full() {
+    let place = Place::sqlite();
+    let agent = with_little_room(&place);
+    eventually("the disk is full", async || {
+        let reply = agent
+            .rpc("SendMessage", json!({ "message": says("hi") }))
+            .await;
+        reply.get("error").cloned()
+    })
+    .await;
+    eventually("the server has tried to write again", async || {
+        assert_eq!(agent.fetch("/health").await.status(), 503);
+        let tries = agent.log().matches("the store failed").count();
+        (tries >= 3).then_some(())
+    })
+    .await;
+}
+
+on_every_database!(
+    health_returns_only_once_a_write_succeeds,
+    one_append_that_fails_fails_alone,
+    a_damaged_entry_harms_only_its_own_task,
+);
+
+async fn health_returns_only_once_a_write_succeeds(place: Place) {
+    let agent = Process::probe(&place.name, &[]);
+    place.refuse_inserts("a2a_entries", "true");
+    // Its handler waits for the commit, so no task is left whose repair would also fail.
+    agent.refused(for_skill("sum", json!({ "first": 1 }))).await;
+    eventually("the server has tried to write again", async || {
+        assert_eq!(agent.fetch("/health").await.status(), 503);
+        let tries = agent.log().matches("the store failed").count();
+        (tries >= 3).then_some(())
+    })
+    .await;
+
+    place.allow_inserts("a2a_entries");
+    eventually("health returns", async || {
+        (agent.fetch("/health").await.status() == 200).then_some(())
+    })
+    .await;
+    assert_eq!(place.number("SELECT count(*) FROM a2a_tasks"), 0);
+    assert_eq!(place.number("SELECT count(*) FROM a2a_entries"), 0);
+}
+
+async fn one_append_that_fails_fails_alone(place: Place) {
+    let agent = place.probe().await;
+    place.refuse_inserts("a2a_entries", "new.body LIKE '%poison%'");
+    let send = async |number: usize| {
+        let text = if number % 10 == 5 { "poison" } else { "hi" };
+        let reply = agent
+            .rpc("SendMessage", json!({ "message": says(text) }))
+            .await;
+        assert_eq!(reply.get("error").is_some(), text == "poison", "{reply}");
+    };
+    join_all((0..200).map(send)).await;
+    let completed = "SELECT count(*) FROM a2a_tasks WHERE state = 'completed' AND agent <> ''";
+    assert_eq!(place.number(completed), 180);
+}
+
+/// Lists a conversation one task at a time, so that each task also ends a page.
+async fn page_through(agent: &Wire, task: &Value) -> Vec<Value> {
+    let mut request =
+        json!({ "contextId": task["contextId"], "pageSize": 1, "includeArtifacts": true });
+    let mut tasks = Vec::new();
+    loop {
+        let page = agent.call("ListTasks", request.clone()).await;
+        tasks.extend_from_slice(items(&page["tasks"]));
+        if page["nextPageToken"] == "" {
+            return tasks;
+        }
+        request["pageToken"] = page["nextPageToken"].clone();
+    }
+}
+
+async fn a_damaged_entry_harms_only_its_own_task(place: Place) {
+    let agent = place.probe().await;
+    let mut damages = vec![
+        "UPDATE a2a_entries SET body = '{' WHERE seq = 0",
+        "UPDATE a2a_entries SET body = '{\"artifact\":{}}' WHERE seq = 1",
+        "UPDATE a2a_entries SET body = '{\"status\":7}' WHERE seq = 2",
+        "DELETE FROM a2a_entries WHERE seq = 1",
+        "DELETE FROM a2a_entries WHERE seq = 2",
+        "DELETE FROM a2a_entries WHERE seq >= 0",
+    ];
+    if place.folder.is_some() {
+        damages.push("UPDATE a2a_entries SET body = CAST(x'ff' AS TEXT) WHERE seq = 1");
+        damages.push("UPDATE a2a_entries SET at = 'noon' WHERE seq = 1");
+    }
+    for damage in damages {
+        let first = agent.say("one").await;
+        let damaged = agent.send(following(&first, "two")).await;
+        let last = agent.send(following(&first, "three")).await;
+        let id = damaged["id"].as_str().unwrap();
+        place.execute(&format!("{damage} AND task_id = '{id}'"));
+
+        for method in ["GetTask", "CancelTask", "SubscribeToTask"] {
+            let response = agent.try_call(method, json!({ "id": id })).await.unwrap();
+            assert_ne!(response.status(), 503, "{damage}");
+            assert!(!response.headers().contains_key("retry-after"));
+            assert_has(response.text().await.unwrap(), "damaged");
+        }
+        let listed = page_through(&agent, &first).await;
+        assert_eq!(listed.len(), 3, "{damage}");
+        assert_eq!([&listed[0], &listed[2]], [&last, &first]);
+        assert_eq!(listed[1]["id"], id);
+        assert_eq!(state(&listed[1]), "COMPLETED");
+        assert_has(status_text(&listed[1]), "damaged");
+        let recalled = agent.send(following(&first, "recall")).await;
+        assert_eq!(output(&recalled), "one|three", "{damage}");
+        assert_eq!(agent.fetch("/health").await.status(), 200);
+    }
+}
+
+#[tokio::test]
+async fn a_server_without_push_keeps_what_a_webhook_is_owed() {
+    let place = Place::sqlite();
+    let agent = place.probe().await;
+    let task = agent.say("ask").await;
+    place.execute(
+        "INSERT INTO a2a_webhooks (task_id, id, agent, owner, config, secret, legacy, cursor, target)
+         SELECT id, 'hook', agent, owner, '{}', '{}', 0, length, length FROM a2a_tasks",
+    );
+    agent.send(answering(&task, "Oslo")).await;
+    let owed = "SELECT target - cursor FROM a2a_webhooks WHERE secret IS NOT NULL";
+    assert_eq!(place.number(owed), 3);
 }

@@ -134,6 +134,7 @@ async fn tasks(
         .engine
         .tasks
         .store
+        .queries()
         .recent(&agent, RECENT)
         .await;
     Ok(json_response(json::to_vec(

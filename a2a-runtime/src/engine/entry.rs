@@ -105,7 +105,7 @@ impl Engine {
     ) -> Result<Accepted, ProtocolError> {
         match send.configuration.webhook.take() {
             Some(webhook) => Box::pin(self.send_with_webhook(context, send, webhook)).await,
-            None => self.send(context, send, waits).await,
+            None => self.send(context, send, waits, None).await,
         }
     }
 

@@ -35,6 +35,8 @@ pub(crate) struct Accepted {
     pub(crate) journal: Arc<TaskHandle>,
     pub(super) entry: usize,
     pub(super) history: usize,
+    /// Whether the log already had the message.
+    pub(super) is_resend: bool,
 }
 
 impl Accepted {

@@ -96,6 +96,9 @@ impl Engine {
             self.tasks
                 .report_fault(&self.catalog.id, "the store failed", cause);
         }
+        if let StoreError::Damaged(_) = error {
+            return ErrorKind::Internal.with_message("the task's stored record is damaged");
+        }
         ErrorKind::Unavailable.with_message(match error {
             StoreError::Full => {
                 "the store is full of running tasks (`memory_bytes`); try again later"
@@ -121,6 +124,7 @@ fn interrupted(id: TaskId, error: &StoreError) -> ProtocolError {
         }
         StoreError::Conflict => return ProtocolError::no_task(&id_text(id)),
         StoreError::Closed => format!("the server is shutting down; ask for task {id} again later"),
+        StoreError::Damaged(_) => format!("the stored record of task {id} is damaged"),
         _ => format!("task {id} could not be stored; ask for it again later"),
     };
     ProtocolError {

@@ -68,6 +68,7 @@ impl Engine {
         let (logs, total) = self
             .tasks
             .store
+            .queries()
             .list(&query)
             .await
             .map_err(|error| self.unavailable(&error))?;
@@ -105,11 +106,7 @@ impl Engine {
         }
         // Another replica is writing, and may do so faster than we can catch up.
         loop {
-            let append = Append {
-                task: journal.info.clone(),
-                first: None,
-                entries: vec![LogEntry::now(canceled())],
-            };
+            let append = Append::new(journal.info.clone(), None, vec![LogEntry::now(canceled())]);
             let outcome = self.tasks.store.append(append).await;
             self.tasks.pushed.notify_one();
             let entries = self.open(caller, id).await?.log().shown().to_vec();

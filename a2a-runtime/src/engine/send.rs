@@ -12,7 +12,7 @@ use crate::protocol::error::{ErrorKind, ProtocolError};
 use crate::protocol::message::{Message, Role};
 use crate::protocol::request::SendRequest;
 use crate::protocol::timestamp::{Timestamp, new_id};
-use crate::store::{Scope, StoreError, TaskId};
+use crate::store::{Scope, StoreError, TaskId, Webhook};
 use crate::sync::lock;
 use crate::task::handle::TaskHandle;
 
@@ -25,15 +25,18 @@ struct Placed {
     entry: usize,
     /// Whether its handler is starting without waiting for its commit.
     ahead: bool,
+    is_resend: bool,
 }
 
 impl Engine {
     /// With `waits`, the caller wants nothing before the turn's end, which may then be one commit.
+    /// A webhook is committed together with the message, unless that is a resend.
     pub(crate) async fn send(
         self: &Arc<Self>,
         origin: &CallContext,
         request: Box<SendRequest>,
         waits: bool,
+        webhook: Option<Arc<Webhook>>,
     ) -> Outcome<Accepted> {
         let history = history_length(request.configuration.history_length)?;
         let scope = self.scope(&origin.caller);
@@ -43,12 +46,14 @@ impl Engine {
                 journal,
                 entry,
                 ahead,
+                is_resend,
             } = match &task_id {
                 Some(id) => {
-                    Box::pin(self.carry_on(origin, id, context_id.as_deref(), received)).await?
+                    Box::pin(self.carry_on(origin, id, context_id.as_deref(), received, &webhook))
+                        .await?
                 }
                 None => {
-                    self.start(origin, context_id.as_deref(), received, waits)
+                    self.start(origin, context_id.as_deref(), received, &webhook, waits)
                         .await?
                 }
             };
@@ -65,6 +70,7 @@ impl Engine {
                         journal,
                         entry,
                         history,
+                        is_resend,
                     });
                 }
                 Err(StoreError::Conflict) => None,
@@ -78,6 +84,7 @@ impl Engine {
                     journal,
                     entry: 0,
                     history,
+                    is_resend: true,
                 });
             }
             let Some(again) = journal.log().entries[entry].record.received().cloned() else {
@@ -156,6 +163,7 @@ impl Engine {
         origin: &CallContext,
         context_id: Option<&str>,
         received: Box<Received>,
+        webhook: &Option<Arc<Webhook>>,
         waits: bool,
     ) -> Outcome<Placed> {
         let (tasks, caller) = (&self.tasks, &origin.caller);
@@ -177,6 +185,7 @@ impl Engine {
                         journal,
                         entry: 0,
                         ahead: false,
+                        is_resend: true,
                     });
                 }
             }
@@ -221,6 +230,7 @@ impl Engine {
                 && !tasks.failing.load(Ordering::Relaxed);
             let run = journal.change(|log| {
                 log.ran_ahead = ahead;
+                log.webhook = webhook.clone();
                 self.begin(&journal, log, Record::Message(received), skill, origin)
             });
             self.drive(run, skill, call, slot, ahead);
@@ -228,6 +238,7 @@ impl Engine {
                 journal,
                 entry: 0,
                 ahead,
+                is_resend: false,
             });
         }
     }
@@ -238,6 +249,7 @@ impl Engine {
         id: &str,
         context_id: Option<&str>,
         received: Box<Received>,
+        webhook: &Option<Arc<Webhook>>,
     ) -> Outcome<Placed> {
         let mut received = Some(received);
         while let Some(answer) = &received {
@@ -271,6 +283,7 @@ impl Engine {
                     entry: *entry,
                     journal,
                     ahead: false,
+                    is_resend: true,
                 });
             }
             let refuse = |why: String| {
@@ -308,6 +321,7 @@ impl Engine {
             let run = journal.change(|log| {
                 let unchanged = log.entries.len() == length && log.fault.is_none();
                 let message = received.take_if(|_| unchanged)?;
+                log.webhook = webhook.clone();
                 Some(self.begin(&journal, log, Record::Message(message), skill, origin))
             });
             if let Some(run) = run {
@@ -316,6 +330,7 @@ impl Engine {
                     journal,
                     entry: length,
                     ahead: false,
+                    is_resend: false,
                 });
             }
         }

@@ -52,6 +52,7 @@ impl Engine {
             )
         };
         let recent = store
+            .queries()
             .retry_keys(
                 &catalog.id,
                 Timestamp::now().minus(retries::WINDOW),
@@ -71,7 +72,7 @@ impl Engine {
             stopping: AtomicBool::new(false),
             drained: Notify::new(),
         });
-        match store.changes() {
+        match store.replicas().map(|shared| shared.changes()) {
             Some(changes) => drop(tokio::spawn(follow_replicas(
                 Arc::downgrade(&engine),
                 changes,
@@ -168,7 +169,12 @@ impl Engine {
         own: bool,
         reason: &'static str,
     ) -> Result<(), StoreError> {
-        let abandoned = self.tasks.store.abandoned(&self.catalog.id, own).await?;
+        let abandoned = self
+            .tasks
+            .store
+            .queries()
+            .abandoned(&self.catalog.id, own)
+            .await?;
         let recover = |(scope, id, length)| self.recover(scope, id, length, reason);
         stream::iter(abandoned)
             .map(Ok)
@@ -247,11 +253,7 @@ impl Engine {
         let outcome = self
             .tasks
             .store
-            .append(Append {
-                task: log.info,
-                first: Some(length),
-                entries,
-            })
+            .append(Append::new(log.info, Some(length), entries))
             .await;
         outcome.or_else(|error| {
             if error == StoreError::Conflict {
@@ -319,6 +321,9 @@ impl Engine {
 
     /// Catches up the open tasks whose notification was lost.
     async fn poll_replicas(&self) -> Result<(), StoreError> {
+        let Some(shared) = self.tasks.store.replicas() else {
+            return Ok(());
+        };
         let ids: Vec<_> = self
             .tasks
             .all()
@@ -326,7 +331,7 @@ impl Engine {
             .map(|journal| journal.info.id)
             .collect();
         for ids in ids.chunks(2000) {
-            for (id, length) in self.tasks.store.lengths(ids).await? {
+            for (id, length) in shared.lengths(ids).await? {
                 if let Some(journal) = self
                     .tasks
                     .get(id)
@@ -352,11 +357,8 @@ impl Engine {
         }
         saved?;
         if tasks.failing.load(Ordering::Relaxed) {
-            // A write that changes nothing. An unhealthy server gets no traffic that would tell.
-            tasks
-                .store
-                .delete_webhook(&self.scope(&Caller::default()), TaskId::nil(), "")
-                .await?;
+            // An unhealthy server gets no traffic, so no send would show that the store is back.
+            tasks.store.check_writable().await?;
             tasks.failing.store(false, Ordering::Relaxed);
         }
         if poll {
@@ -458,6 +460,7 @@ async fn expire(engine: Weak<Engine>, retention: Duration) {
         let (tasks, agent) = (&engine.tasks, &engine.catalog.id);
         let batch = tasks
             .store
+            .queries()
             .expire(
                 agent,
                 Timestamp::now().minus(retention),

@@ -1,4 +1,4 @@
-//! Registering a task's webhooks. Their addresses have been vetted, and others deliver to them.
+//! Registering a task's webhooks. Their addresses have been checked, and others deliver to them.
 
 use std::sync::Arc;
 
@@ -8,7 +8,7 @@ use crate::handler::caller::Caller;
 use crate::protocol::error::{ErrorKind, ProtocolError, excerpt};
 use crate::protocol::request::{PayloadFormat, PushConfig, PushPage, SendRequest};
 use crate::protocol::timestamp::id_text;
-use crate::store::{TaskId, Webhook};
+use crate::store::{TaskId, Webhook, WebhookStore};
 
 impl Engine {
     /// Sends a message with a webhook that is told of all that follows it.
@@ -19,35 +19,27 @@ impl Engine {
         config: PushConfig,
         format: PayloadFormat,
     ) -> Outcome<Accepted> {
-        let config = with_id(config);
-        if let Some(task) = request
-            .message
-            .as_ref()
-            .and_then(|message| message.task_id.as_ref())
+        let caller = &origin.caller;
+        let webhook = Arc::new(new_webhook(config, format));
+        if let Some(message) = &request.message
+            && let Some(task) = &message.task_id
         {
-            let others = self
-                .configs(&origin.caller, task)
-                .await?
-                .iter()
-                .filter(|other| other.id != config.id)
-                .count();
-            if others >= self.config.limits.webhooks {
+            let mut others = self.configs(caller, task).await?;
+            others.retain(|other| other.id != webhook.config.id);
+            if others.len() >= self.config.limits.webhooks {
                 return Err(self.too_many_webhooks());
             }
         }
-        let engine = self.clone();
-        // Apart from the request, so that a caller who hangs up is still notified.
-        let sending = self.tasks.runtime.spawn(async move {
-            let accepted = engine.send(&origin, request, false).await?;
-            let (task, from) = (accepted.journal.info.id, Some(accepted.entry as u64));
-            engine
-                .register(&origin.caller, task, config, format, from)
-                .await?;
-            Ok(accepted)
-        });
-        sending.await.unwrap_or_else(|_| {
-            Err(ErrorKind::Internal.with_message("the message could not be taken in"))
-        })
+        let accepted = self
+            .send(&origin, request, false, Some(webhook.clone()))
+            .await?;
+        // A resend commits nothing, and its first copy may have come with another webhook.
+        if accepted.is_resend {
+            let task = accepted.journal.info.id;
+            let from = Some(accepted.entry as u64);
+            self.put_webhook(caller, task, &webhook, from).await?;
+        }
+        Ok(accepted)
     }
 
     pub(crate) async fn set_webhook(
@@ -56,50 +48,39 @@ impl Engine {
         config: PushConfig,
         format: PayloadFormat,
     ) -> Outcome<PushConfig> {
-        let task = config
-            .task_id
-            .as_ref()
-            .ok_or_else(|| ProtocolError::field("taskId", "is missing"))?;
+        let Some(task) = &config.task_id else {
+            return Err(ProtocolError::field("taskId", "is missing"));
+        };
         let task = self.own_task(caller, task).await?;
-        self.register(caller, task, with_id(config), format, None)
-            .await
+        let webhook = new_webhook(config, format);
+        self.put_webhook(caller, task, &webhook, None).await?;
+        Ok(as_shown(webhook.config, task))
     }
 
-    async fn register(
+    async fn put_webhook(
         &self,
         caller: &Caller,
         task: TaskId,
-        config: PushConfig,
-        format: PayloadFormat,
-        cursor: Option<u64>,
-    ) -> Outcome<PushConfig> {
-        let config = PushConfig {
-            task_id: Some(id_text(task)),
-            tenant: None,
-            ..config
-        };
-        let (id, shown) = (
-            config.id.clone().unwrap_or_default(),
-            config.clone().without_credentials(),
-        );
-        let webhook = Webhook {
-            scope: self.scope(caller),
-            task,
-            id,
-            config,
-            legacy: format == PayloadFormat::WholeTask,
-            cursor,
-        };
+        webhook: &Webhook,
+        from: Option<u64>,
+    ) -> Outcome<()> {
+        let scope = self.scope(caller);
+        let limit = self.config.limits.webhooks;
         let stored = self
-            .tasks
-            .store
-            .put_webhook(webhook, self.config.limits.webhooks)
+            .webhook_store()?
+            .put(&scope, task, webhook, from, limit)
             .await;
         if !stored.map_err(|error| self.unavailable(&error))? {
             return Err(self.too_many_webhooks());
         }
         self.tasks.pushed.notify_one();
-        Ok(shown)
+        Ok(())
+    }
+
+    fn webhook_store(&self) -> Outcome<&dyn WebhookStore> {
+        self.tasks.store.webhooks().ok_or_else(|| {
+            ErrorKind::PushNotSupported.with_message("the agent's store keeps no webhooks")
+        })
     }
 
     fn too_many_webhooks(&self) -> ProtocolError {
@@ -110,16 +91,18 @@ impl Engine {
     }
 
     async fn own_task(&self, caller: &Caller, task: &str) -> Outcome<TaskId> {
-        Ok(self.read(caller, task, u64::from(u32::MAX)).await?.info.id)
+        // No log is this long, so the read brings no entry.
+        let log = self.read(caller, task, u64::from(u32::MAX)).await?;
+        Ok(log.info.id)
     }
 
     async fn configs(&self, caller: &Caller, task: &str) -> Outcome<Vec<PushConfig>> {
         let task = self.own_task(caller, task).await?;
-        let configs = self.tasks.store.webhooks(&self.scope(caller), task).await;
-        Ok(configs
-            .map_err(|error| self.unavailable(&error))?
+        let stored = self.webhook_store()?.list(&self.scope(caller), task).await;
+        let stored = stored.map_err(|error| self.unavailable(&error))?;
+        Ok(stored
             .into_iter()
-            .map(PushConfig::without_credentials)
+            .map(|config| as_shown(config, task))
             .collect())
     }
 
@@ -130,16 +113,11 @@ impl Engine {
         task: &str,
         id: Option<&str>,
     ) -> Outcome<PushConfig> {
-        let found = self
-            .configs(caller, task)
-            .await?
-            .into_iter()
-            .find(|config| id.is_none() || config.id.as_deref() == id);
+        let mut configs = self.configs(caller, task).await?.into_iter();
+        let found = configs.find(|config| id.is_none() || config.id.as_deref() == id);
         found.ok_or_else(|| {
-            ErrorKind::TaskNotFound.with_message(format!(
-                "the task has no webhook {:?}",
-                excerpt(id.unwrap_or_default())
-            ))
+            let id = excerpt(id.unwrap_or_default());
+            ErrorKind::TaskNotFound.with_message(format!("the task has no webhook {id:?}"))
         })
     }
 
@@ -150,19 +128,20 @@ impl Engine {
         size: Option<i32>,
         after: Option<String>,
     ) -> Outcome<PushPage> {
-        let size = size
-            .filter(|size| *size != 0)
-            .map_or(Ok(usize::MAX), |size| page_size(Some(size)))?;
+        let size = match size {
+            None | Some(0) => usize::MAX,
+            size => page_size(size)?,
+        };
         let mut configs = self.configs(caller, task).await?;
         configs.retain(|config| config.id > after);
-        let last = configs
-            .get(size - 1)
-            .filter(|_| configs.len() > size)
-            .and_then(|last| last.id.clone());
-        configs.truncate(size);
+        let mut next_page_token = String::new();
+        if configs.len() > size {
+            configs.truncate(size);
+            next_page_token = configs[size - 1].id.clone().unwrap_or_default();
+        }
         Ok(PushPage {
             configs,
-            next_page_token: last.unwrap_or_default(),
+            next_page_token,
         })
     }
 
@@ -173,18 +152,26 @@ impl Engine {
         id: &str,
     ) -> Outcome<()> {
         let task = self.own_task(caller, task).await?;
-        self.tasks
-            .store
-            .delete_webhook(&self.scope(caller), task, id)
-            .await
-            .map_err(|error| self.unavailable(&error))
+        let deleted = self
+            .webhook_store()?
+            .delete(&self.scope(caller), task, id)
+            .await;
+        deleted.map_err(|error| self.unavailable(&error))
     }
 }
 
-/// The default id follows from the address, so that a repeated config is not delivered twice.
-fn with_id(mut config: PushConfig) -> PushConfig {
-    config.id.get_or_insert_with(|| {
-        format!("{:016x}", xxhash_rust::xxh3::xxh3_64(config.url.as_bytes()))
-    });
-    config
+fn new_webhook(mut config: PushConfig, format: PayloadFormat) -> Webhook {
+    // The default id follows from the address, so that a repeated config is not delivered twice.
+    if config.id.is_none() {
+        let digest = xxhash_rust::xxh3::xxh3_64(config.url.as_bytes());
+        config.id = Some(format!("{digest:016x}"));
+    }
+    config.task_id = None;
+    config.tenant = None;
+    Webhook::new(config, format == PayloadFormat::WholeTask)
+}
+
+fn as_shown(mut config: PushConfig, task: TaskId) -> PushConfig {
+    config.task_id = Some(id_text(task));
+    config.without_credentials()
 }

@@ -93,6 +93,7 @@ impl Tape {
             let page = journal
                 .tasks
                 .store
+                .queries()
                 .conversation(&journal.info, before, since, size)
                 .await;
             let page = page.map_err(|error| {

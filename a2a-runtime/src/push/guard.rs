@@ -1,29 +1,31 @@
 //! Keeping webhooks away from addresses that only the server can reach.
 
-use std::net::{IpAddr, Ipv4Addr, SocketAddr};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::sync::Arc;
 
 use http_acl::HttpAcl;
 use reqwest::Url;
 use reqwest::dns::{Addrs, Name, Resolve, Resolving};
 
+use crate::error::Error;
 use crate::outbound::literal_address;
 
 pub(super) const NOT_PUBLIC: &str =
     "is not a public address, and the server does not allow its host by name";
 
 #[derive(Clone)]
-pub(super) struct Guard {
+pub(super) struct AddressGuard {
     acl: Arc<HttpAcl>,
     allowed_hosts: Arc<[String]>,
 }
 
-impl Guard {
-    pub(super) fn new(allowed_hosts: Vec<String>) -> Self {
-        Self {
+impl AddressGuard {
+    pub(super) fn new(allowed_hosts: &[String]) -> Result<Self, Error> {
+        let allowed_hosts = allowed_hosts.iter().map(|host| normalize_host(host.trim()));
+        Ok(Self {
             acl: Arc::new(HttpAcl::builder().ip_acl_default(true).build()),
-            allowed_hosts: allowed_hosts.into(),
-        }
+            allowed_hosts: allowed_hosts.collect::<Result<_, _>>()?,
+        })
     }
 
     fn allows(&self, host: &str) -> bool {
@@ -55,15 +57,32 @@ impl Guard {
     /// `None` if the name leads to an address that is not allowed.
     pub(super) async fn look_up(&self, host: &str) -> std::io::Result<Option<Vec<SocketAddr>>> {
         let found: Vec<_> = tokio::net::lookup_host((host, 0)).await?.collect();
-        Ok(
-            (self.allows(host) || found.iter().all(|address| self.is_public(address.ip())))
-                .then_some(found),
-        )
+        let all_public = found.iter().all(|address| self.is_public(address.ip()));
+        Ok((all_public || self.allows(host)).then_some(found))
     }
 }
 
+/// Spells an allowed host as a parsed URL would.
+fn normalize_host(given: &str) -> Result<String, Error> {
+    const ALLOWED: &str =
+        "a host is like \"hooks.internal\" or \"10.0.0.5\", with no port, path or wildcard";
+    let host = match given.parse::<Ipv6Addr>() {
+        Ok(address) => format!("[{address}]"),
+        Err(_) => given.to_owned(),
+    };
+    // We add a port of our own, so a host that already has one does not parse.
+    if let Ok(url) = Url::parse(&format!("http://{host}:1"))
+        && url.port() == Some(1)
+        && !given.contains(['@', '*', '/'])
+        && let Some(host) = url.host_str()
+    {
+        return Ok(host.to_owned());
+    }
+    Err(Error::setting("`allow_host`", given, ALLOWED))
+}
+
 /// Checks the very addresses that a connection will use, so that changing DNS later gains nothing.
-impl Resolve for Guard {
+impl Resolve for AddressGuard {
     fn resolve(&self, name: Name) -> Resolving {
         let guard = self.clone();
         Box::pin(async move {
@@ -81,7 +100,8 @@ mod tests {
     use super::*;
 
     fn refuses(host: &str) -> bool {
-        Guard::new(Vec::new()).refuses_literal(&format!("http://{host}/").parse().unwrap())
+        let url = format!("http://{host}/").parse().unwrap();
+        AddressGuard::new(&[]).unwrap().refuses_literal(&url)
     }
 
     #[test]

@@ -46,6 +46,7 @@ impl Serve {
             let mut config = plan.config;
             #[cfg(feature = "push")]
             if let Some(sender) = &sender {
+                crate::push::Sender::check_store(&*store)?;
                 config.webhook_policy = Some(sender.clone());
             }
             let engine = Engine::launch(plan.catalog, store, config).await?;

@@ -18,7 +18,7 @@ use crate::log::entry::{LogEntry, Record, Scope, TaskInfo, state_of};
 use crate::protocol::task::TaskState;
 use crate::protocol::timestamp::Timestamp;
 use crate::report::report;
-use crate::store::{Append, Store, StoreError, TaskId};
+use crate::store::{Append, Store, StoreError, TaskId, Webhook};
 use crate::sync::lock;
 
 /// Chunks that wait for the same commit are joined, up to this size.
@@ -46,7 +46,7 @@ pub(crate) struct OpenTasks {
 impl OpenTasks {
     pub(crate) fn new(store: Arc<dyn Store>) -> Arc<Self> {
         Arc::new(Self {
-            shared: store.changes().is_some(),
+            shared: store.replicas().is_some(),
             store,
             runtime: Handle::current(),
             failing: AtomicBool::new(false),
@@ -151,6 +151,8 @@ pub(crate) struct Log {
     pub(crate) uncommitted_bytes: usize,
     /// Whether a handler started before the first commit.
     pub(crate) ran_ahead: bool,
+    /// Came with a message that is not yet submitted, and is committed with it.
+    pub(crate) webhook: Option<Arc<Webhook>>,
     submitted: usize,
     committing: bool,
     stale: bool,
@@ -259,6 +261,7 @@ impl TaskHandle {
             task: self.info.clone(),
             first: Some(first as u64),
             entries: log.entries[first..].to_vec(),
+            webhook: log.webhook.take(),
         };
         Some((append, log.uncommitted_bytes))
     }
@@ -266,7 +269,7 @@ impl TaskHandle {
     async fn commit_all(self: Arc<Self>) {
         let tasks = &self.tasks;
         while let Some((append, bytes)) = self.next_batch() {
-            let pushed = append.first != Some(0)
+            let pushed = (append.first != Some(0) || append.webhook.is_some())
                 && append.entries.iter().any(|entry| entry.record.is_pushed());
             if let Err(error) = tasks.store.append(append).await {
                 return self.commit_failed(error);
@@ -296,11 +299,7 @@ impl TaskHandle {
             );
             let log = self.log();
             if log.committed == 0 && log.ran_ahead && error != StoreError::Full {
-                let first = Append {
-                    task: self.info.clone(),
-                    first: Some(0),
-                    entries: log.entries[..1].to_vec(),
-                };
+                let first = Append::new(self.info.clone(), Some(0), log.entries[..1].to_vec());
                 lock(&tasks.unsaved).insert(self.info.id, first);
             }
         }

@@ -1,5 +1,7 @@
 #![allow(dead_code, reason = "which helpers are used depends on the features")]
 
+#[macro_use]
+mod database;
 mod postgres;
 mod process;
 pub mod script;

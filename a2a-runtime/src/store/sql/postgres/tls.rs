@@ -13,20 +13,16 @@ use tokio_postgres_rustls::MakeRustlsConnect;
 
 use crate::error::BoxError;
 
-/// Reads what follows `postgres://`. tokio-postgres knows neither `verify-full` nor `sslrootcert`.
+/// Reads what follows `postgres://`. tokio-postgres knows neither `verify-full` nor `sslrootcert`,
+/// so the TLS settings are taken out of the URL before it sees the rest.
 pub(super) fn configure(address: &str) -> Result<(Config, MakeRustlsConnect), BoxError> {
-    let host = address.find('@').unwrap_or(0);
-    let (base, query) = address.split_at(
-        address[host..]
-            .find('?')
-            .map_or(address.len(), |at| host + at),
-    );
-    let (mut mode, mut root_file, mut others) = (String::from("prefer"), None, Vec::new());
-    for pair in query
-        .trim_start_matches('?')
-        .split('&')
-        .filter(|pair| !pair.is_empty())
-    {
+    const MODES: &str = "sslmode is one of disable, prefer, require, verify-ca and verify-full";
+
+    let (base, query) = split_query(address);
+    let mut mode = String::from("prefer");
+    let mut root_file = None;
+    let mut others = Vec::new();
+    for pair in query.split('&').filter(|pair| !pair.is_empty()) {
         match form_urlencoded::parse(pair.as_bytes()).next() {
             Some((key, value)) if key == "sslmode" => mode = value.to_ascii_lowercase(),
             Some((key, value)) if key == "sslrootcert" => root_file = Some(value.into_owned()),
@@ -39,27 +35,34 @@ pub(super) fn configure(address: &str) -> Result<(Config, MakeRustlsConnect), Bo
         "disable" => SslMode::Disable,
         "allow" | "prefer" if !verify => SslMode::Prefer,
         "allow" | "prefer" | "require" | "verify-ca" | "verify-full" => SslMode::Require,
-        _ => {
-            return Err(
-                "sslmode is one of disable, prefer, require, verify-ca and verify-full".into(),
-            );
-        }
+        _ => return Err(MODES.into()),
     });
+    Ok((config, connector(verify, root_file.as_deref())?))
+}
 
+/// A password may hold a `?`, so the query is looked for only after the credentials.
+fn split_query(address: &str) -> (&str, &str) {
+    let host = address.find('@').unwrap_or(0);
+    match address[host..].find('?') {
+        Some(mark) => (&address[..host + mark], &address[host + mark + 1..]),
+        None => (address, ""),
+    }
+}
+
+fn connector(verify: bool, root_file: Option<&str>) -> Result<MakeRustlsConnect, BoxError> {
     let provider = Arc::new(crypto::aws_lc_rs::default_provider());
     let algorithms = provider.signature_verification_algorithms;
     let builder =
         ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions()?;
-    let builder = match verify {
-        true => builder.with_root_certificates(roots(root_file.as_deref())?),
-        false => builder
+    let builder = if verify {
+        builder.with_root_certificates(roots(root_file)?)
+    } else {
+        let verifier = Arc::new(AnyCertificate(algorithms));
+        builder
             .dangerous()
-            .with_custom_certificate_verifier(Arc::new(AnyCertificate(algorithms))),
+            .with_custom_certificate_verifier(verifier)
     };
-    Ok((
-        config,
-        MakeRustlsConnect::new(builder.with_no_client_auth()),
-    ))
+    Ok(MakeRustlsConnect::new(builder.with_no_client_auth()))
 }
 
 fn roots(file: Option<&str>) -> Result<RootCertStore, BoxError> {

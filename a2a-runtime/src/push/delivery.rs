@@ -1,0 +1,124 @@
+//! Bringing one claimed webhook up to date.
+
+use std::time::Duration;
+
+use tokio::time::timeout;
+
+use super::Sender;
+use super::payload::{bodies, needs_earlier_entries};
+use crate::error::describe;
+use crate::log::entry::{TaskLog, state_of};
+use crate::report::report;
+use crate::store::{Claim, Store, StoreError, WebhookStore};
+
+/// Longer than the wait for a connection and one post, so that a webhook has one sender at a time.
+pub(super) const LEASE: Duration = Duration::from_secs(15);
+/// A claim that gets no connection in this time is put back for as long.
+const CONNECTION_WAIT: Duration = Duration::from_secs(3);
+const FIRST_PAUSE: Duration = Duration::from_millis(250);
+const LONGEST_PAUSE: Duration = Duration::from_secs(300);
+/// With these pauses, a little over an hour.
+const TRIES: u32 = 24;
+
+pub(super) struct Delivery<'a> {
+    sender: &'a Sender,
+    store: &'a dyn Store,
+    webhooks: &'a dyn WebhookStore,
+    claim: Claim,
+}
+
+impl<'a> Delivery<'a> {
+    /// `None` if the store keeps no webhooks.
+    pub(super) fn new(sender: &'a Sender, store: &'a dyn Store, claim: Claim) -> Option<Self> {
+        Some(Self {
+            sender,
+            store,
+            webhooks: store.webhooks()?,
+            claim,
+        })
+    }
+
+    pub(super) async fn run(mut self) -> Result<(), StoreError> {
+        let connection = self
+            .sender
+            .connections
+            .acquire(&self.claim.webhook.config.url);
+        let Ok(_connection) = timeout(CONNECTION_WAIT, connection).await else {
+            return self.release(CONNECTION_WAIT).await;
+        };
+        match self.read_log().await {
+            Ok(Some((log, first))) => self.post_all(&log, first).await,
+            Ok(None) => Ok(()),
+            // An operator may mend the log, but the webhook must not wait for that for ever.
+            Err(StoreError::Damaged(cause)) => self.try_later(&cause).await,
+            Err(error) => Err(error),
+        }
+    }
+
+    /// The log from the cursor on, or all of it if need be, with the number of its first entry.
+    async fn read_log(&self) -> Result<Option<(TaskLog, u64)>, StoreError> {
+        let claim = &self.claim;
+        let read_from = async |first| {
+            let log = self.store.read(&claim.scope, claim.task, first).await?;
+            Ok(log.map(|log| (log, first)))
+        };
+        match read_from(claim.cursor).await? {
+            Some((news, 1..)) if needs_earlier_entries(&claim.webhook, &news) => read_from(0).await,
+            news => Ok(news),
+        }
+    }
+
+    async fn post_all(&mut self, log: &TaskLog, first: u64) -> Result<(), StoreError> {
+        let mut has_posted = false;
+        for place in (self.claim.cursor - first) as usize..log.entries.len() {
+            if !log.entries[place].record.is_pushed() {
+                continue;
+            }
+            for body in bodies(&self.claim.webhook, log, place) {
+                // A lease covers one post. Renewing it also finds out if the webhook was deleted.
+                if has_posted && !self.webhooks.save_claim(&self.claim, LEASE, false).await? {
+                    return Ok(());
+                }
+                has_posted = true;
+                if let Err(error) = self.sender.client.post(&self.claim.webhook, body).await {
+                    return self.try_later(&describe(&*error)).await;
+                }
+            }
+            self.claim.cursor = first + place as u64 + 1;
+            self.claim.failures = 0;
+        }
+        self.claim.cursor = first + log.entries.len() as u64;
+        let ended = state_of(&log.entries).is_finished();
+        self.webhooks
+            .save_claim(&self.claim, Duration::ZERO, ended)
+            .await?;
+        Ok(())
+    }
+
+    /// Counts a failure, and gives up after too many.
+    async fn try_later(&mut self, cause: &str) -> Result<(), StoreError> {
+        self.claim.failures += 1;
+        let claim = &self.claim;
+        if claim.failures >= TRIES {
+            report(
+                &claim.scope.agent,
+                Some(claim.task),
+                "gave up on a webhook",
+                cause,
+            );
+            return self
+                .webhooks
+                .delete(&claim.scope, claim.task, &claim.webhook.id)
+                .await;
+        }
+        tracing::warn!(task = %claim.task, cause, "a webhook failed, and will be tried again");
+        let pause = FIRST_PAUSE.saturating_mul(1 << (claim.failures - 1));
+        self.release(pause.min(LONGEST_PAUSE)).await
+    }
+
+    /// Lets the webhook be claimed again after a pause.
+    async fn release(&self, pause: Duration) -> Result<(), StoreError> {
+        self.webhooks.save_claim(&self.claim, pause, false).await?;
+        Ok(())
+    }
+}

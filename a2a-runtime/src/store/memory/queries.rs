@@ -1,0 +1,140 @@
+//! The memory store's queries.
+
+use std::cmp::Reverse;
+use std::collections::VecDeque;
+use std::future::ready;
+
+use super::MemoryStore;
+use super::index::GroupBy;
+use super::tasks::{StoredTask, Tasks};
+use crate::protocol::task::TaskState;
+use crate::protocol::timestamp::Timestamp;
+use crate::store::{ListQuery, Pending, Position, Scope, TaskId, TaskInfo, TaskLog, TaskQueries};
+
+impl TaskQueries for MemoryStore {
+    fn list<'a>(&'a self, query: &'a ListQuery) -> Pending<'a, (Vec<TaskLog>, u64)> {
+        self.with_tasks(|tasks| list(tasks, query))
+    }
+
+    fn conversation<'a>(
+        &'a self,
+        task: &'a TaskInfo,
+        before: Option<Position>,
+        since: Option<Timestamp>,
+        limit: usize,
+    ) -> Pending<'a, Vec<TaskLog>> {
+        self.with_tasks(|tasks| {
+            let conversation = GroupBy::conversation_of(task);
+            let Some(group) = tasks.index.group(&task.scope, conversation) else {
+                return Vec::new();
+            };
+            if since.is_none() {
+                let earlier = group
+                    .by_start
+                    .range(..count_before(&group.by_start, before));
+                return logs(earlier.rev().filter_map(|(_, id)| tasks.get(*id)), limit);
+            }
+            let changed = group
+                .by_status
+                .range(count_older(&group.by_status, since)..);
+            let mut found: Vec<_> = changed.filter_map(|(_, id)| tasks.get(*id)).collect();
+            found.retain(|task| before.is_none_or(|before| start_of(task) < before));
+            found.sort_unstable_by_key(|task| Reverse(start_of(task)));
+            logs(found.into_iter(), limit)
+        })
+    }
+
+    fn recent<'a>(&'a self, agent: &'a str, limit: usize) -> Pending<'a, Vec<TaskLog>> {
+        self.with_tasks(|tasks| {
+            let mut found: Vec<_> = tasks.of_agent(agent).collect();
+            found.sort_unstable_by_key(|task| Reverse(start_of(task)));
+            logs(found.into_iter(), limit)
+        })
+    }
+
+    fn retry_keys<'a>(
+        &'a self,
+        _agent: &'a str,
+        _since: Timestamp,
+        _limit: usize,
+    ) -> Pending<'a, Vec<(u128, TaskId)>> {
+        Box::pin(ready(Ok(Vec::new())))
+    }
+
+    fn abandoned<'a>(
+        &'a self,
+        agent: &'a str,
+        own: bool,
+    ) -> Pending<'a, Vec<(Scope, TaskId, u64)>> {
+        self.with_tasks(|tasks| {
+            if !own {
+                return Vec::new();
+            }
+            tasks
+                .of_agent(agent)
+                .filter(|task| task.status.state == TaskState::Working)
+                .map(|task| (task.info.scope.clone(), task.info.id, task.length()))
+                .collect()
+        })
+    }
+
+    fn expire<'a>(
+        &'a self,
+        agent: &'a str,
+        cutoff: Timestamp,
+        from: TaskId,
+    ) -> Pending<'a, Option<TaskId>> {
+        // The index finds the idle ones itself, so there is no place to remember.
+        self.with_tasks(|tasks| tasks.expire(agent, cutoff).then_some(from))
+    }
+}
+
+fn list(tasks: &Tasks, query: &ListQuery) -> (Vec<TaskLog>, u64) {
+    let by = match &query.context_id {
+        Some(id) => GroupBy::Context(id.clone()),
+        None => GroupBy::Owner,
+    };
+    let Some(group) = tasks.index.group(&query.scope, by) else {
+        return (Vec::new(), 0);
+    };
+    let sorted = &group.by_status;
+    let start = count_older(sorted, query.since);
+    let matching_up_to = |end: usize| {
+        sorted
+            .range(start..end.max(start))
+            .rev()
+            .filter_map(|(_, id)| tasks.get(*id))
+            .filter(|task| query.state.is_none_or(|state| task.status.state == state))
+    };
+    let total = if query.state.is_some() {
+        matching_up_to(sorted.len()).count()
+    } else {
+        sorted.len() - start
+    };
+    let page = matching_up_to(count_before(sorted, query.before));
+    (logs(page, query.limit), total as u64)
+}
+
+/// How many come before a position; without one, all.
+fn count_before(sorted: &VecDeque<Position>, before: Option<Position>) -> usize {
+    match before {
+        Some(before) => sorted.partition_point(|position| *position < before),
+        None => sorted.len(),
+    }
+}
+
+/// How many are older than a moment; without one, none.
+fn count_older(sorted: &VecDeque<Position>, since: Option<Timestamp>) -> usize {
+    match since {
+        Some(since) => sorted.partition_point(|(at, _)| *at < since),
+        None => 0,
+    }
+}
+
+fn start_of(task: &StoredTask) -> Position {
+    (task.info.created, task.info.id)
+}
+
+fn logs<'a>(tasks: impl Iterator<Item = &'a StoredTask>, limit: usize) -> Vec<TaskLog> {
+    tasks.take(limit).map(|task| task.log_from(0)).collect()
+}

@@ -1,0 +1,148 @@
+//! From rows back to logs, and what becomes of a log that cannot be read.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use super::rows::{Row, readable};
+use crate::log::entry::{Status, last_status};
+use crate::protocol::part::Part;
+use crate::store::{LogEntry, Path, Record, StoreError, TaskInfo, TaskLog};
+
+/// The columns that this module reads, from tasks `t` with a left join to entries `e`. They may
+/// come in any order of rows: sorting here spares the database a copy of each body.
+macro_rules! log_columns {
+    () => {
+        "t.id, t.owner, t.context_id, t.tape, t.fixed_tape, t.skill, t.created,
+         t.state, t.updated, t.length, e.seq, e.at, e.body"
+    };
+}
+pub(super) use log_columns;
+
+const ID: usize = 0;
+const OWNER: usize = 1;
+const CONTEXT_ID: usize = 2;
+const TAPE: usize = 3;
+const FIXED_TAPE: usize = 4;
+const SKILL: usize = 5;
+const CREATED: usize = 6;
+const STATE: usize = 7;
+const UPDATED: usize = 8;
+const LENGTH: usize = 9;
+const SEQ: usize = 10;
+const AT: usize = 11;
+const BODY: usize = 12;
+
+const DAMAGE_NOTICE: &str = "The record of this task is damaged, and cannot be shown.";
+
+/// What a query across tasks is for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Purpose {
+    /// Showing tasks whole.
+    List,
+    /// Showing tasks without their output, which the query leaves out.
+    ListWithoutOutput,
+    /// Reading what was said. A notice of damage would pass for the agent's words there.
+    Conversation,
+}
+
+/// One task's log from entry `from` on. It is an error unless every entry can be read.
+pub(super) fn whole_log(
+    agent: &str,
+    mut rows: Vec<Row>,
+    from: u64,
+) -> Result<Option<TaskLog>, StoreError> {
+    sort_entries(&mut rows);
+    let Some(task) = rows.first() else {
+        return Ok(None);
+    };
+    let info = task_info(agent, task)?;
+    check_none_missing(task, &rows, from)?;
+    let entries = rows.into_iter().filter(has_entry).map(|row| entry(&row));
+    let entries = entries.collect::<Result<_, _>>()?;
+    Ok(Some(TaskLog { info, entries }))
+}
+
+/// The logs of many tasks, in no order, each with as much as can be read of it.
+pub(super) fn readable_logs(agent: &str, rows: Vec<Row>, purpose: Purpose) -> Vec<TaskLog> {
+    let mut by_task: HashMap<_, Vec<Row>> = HashMap::new();
+    for row in rows {
+        by_task.entry(row.id(ID).ok()).or_default().push(row);
+    }
+    readable(by_task.into_values(), |rows| {
+        readable_log(agent, rows, purpose)
+    })
+}
+
+/// `rows` is not empty. Fails only if the task's own row is damaged.
+fn readable_log(agent: &str, mut rows: Vec<Row>, purpose: Purpose) -> Result<TaskLog, StoreError> {
+    sort_entries(&mut rows);
+    let task = &rows[0];
+    let info = task_info(agent, task)?;
+    let mut notice = Vec::new();
+    // Part of a damaged log could pass for all of it, so none of it is given.
+    let mut entries = selected_entries(&rows, purpose).unwrap_or_else(|error| {
+        tracing::warn!(agent, task = %info.id, cause = %error, "cannot read a task");
+        if purpose != Purpose::Conversation {
+            notice.push(Part::text(DAMAGE_NOTICE));
+        }
+        Vec::new()
+    });
+    // Callers order and page by the last status. If it was lost, the task's row still has it.
+    let state = task.state(STATE)?;
+    let at = task.timestamp(UPDATED)?;
+    if last_status(&entries) != Some((state, at)) {
+        let record = Record::Status(Status::new(state, notice));
+        entries.push(Arc::new(LogEntry::new(at, Path::default(), record)));
+    }
+    Ok(TaskLog { info, entries })
+}
+
+fn selected_entries(rows: &[Row], purpose: Purpose) -> Result<Vec<Arc<LogEntry>>, StoreError> {
+    if purpose != Purpose::ListWithoutOutput {
+        check_none_missing(&rows[0], rows, 0)?;
+    }
+    rows.iter()
+        .filter(|row| has_entry(row))
+        .map(entry)
+        .collect()
+}
+
+fn sort_entries(rows: &mut [Row]) {
+    rows.sort_by_key(|row| row.int(SEQ).ok());
+}
+
+/// A task with no entry to join has one row all the same.
+fn has_entry(row: &Row) -> bool {
+    row.int(SEQ).is_ok()
+}
+
+fn check_none_missing(task: &Row, rows: &[Row], from: u64) -> Result<(), StoreError> {
+    let expected = task.count(LENGTH)?.saturating_sub(from);
+    let found = rows.iter().filter(|row| has_entry(row)).count() as u64;
+    if found == expected {
+        return Ok(());
+    }
+    let what = format!("a log has {found} entries where it should have {expected}");
+    Err(StoreError::damaged(what))
+}
+
+fn task_info(agent: &str, row: &Row) -> Result<Arc<TaskInfo>, StoreError> {
+    Ok(Arc::new(TaskInfo {
+        id: row.id(ID)?,
+        scope: row.scope(agent, OWNER)?,
+        context_id: row.text(CONTEXT_ID)?.into(),
+        tape: row.text(TAPE)?.into(),
+        fixed_tape: row.int(FIXED_TAPE)? == 1,
+        skill: row.text(SKILL)?.into(),
+        created: row.timestamp(CREATED)?,
+    }))
+}
+
+fn entry(row: &Row) -> Result<Arc<LogEntry>, StoreError> {
+    let record = Record::from_json(row.text(BODY)?).map_err(StoreError::damaged)?;
+    Ok(Arc::new(LogEntry::new(
+        row.timestamp(AT)?,
+        Path::default(),
+        record,
+    )))
+}

@@ -1,0 +1,213 @@
+//! Committing appends in groups, each as one call of the function `a2a_append`.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use deadpool_postgres::{Object, Pool};
+use tokio::sync::{mpsc, oneshot};
+use tokio_postgres::types::ToSql;
+
+use super::lease::ReplicaLease;
+use super::statements::{Failure, escape, with_connection};
+use crate::store::StoreError;
+use crate::store::sql::append::AppendRows;
+use crate::store::sql::rows::owner;
+
+const LARGEST_GROUP: usize = 512;
+/// Keeps a group's one message far below the protocol's limit of 1 GB.
+const GROUP_BYTES: usize = 32 << 20;
+
+type Outcome = Result<(), StoreError>;
+type Job = (AppendRows, oneshot::Sender<Outcome>);
+
+/// The writer ends once its queue is dropped and empty.
+pub(super) struct AppendQueue(mpsc::UnboundedSender<Job>);
+
+impl AppendQueue {
+    pub(super) fn start(pool: Pool, lease: Arc<ReplicaLease>) -> Self {
+        let (sender, queue) = mpsc::unbounded_channel();
+        tokio::spawn(Writer { pool, lease }.serve(queue));
+        Self(sender)
+    }
+
+    /// Queues the append at once, so that it is made even if no one waits for it.
+    pub(super) fn submit(&self, rows: AppendRows) -> impl Future<Output = Outcome> + use<> {
+        let (reply, outcome) = oneshot::channel();
+        let _ = self.0.send((rows, reply));
+        async { outcome.await.unwrap_or(Err(StoreError::Closed)) }
+    }
+}
+
+struct Writer {
+    pool: Pool,
+    lease: Arc<ReplicaLease>,
+}
+
+impl Writer {
+    async fn serve(self, mut queue: mpsc::UnboundedReceiver<Job>) {
+        while let Some(first) = queue.recv().await {
+            // Other requests may be ready to run, and can then join this group.
+            tokio::task::yield_now().await;
+            let mut bytes = size(&first);
+            let mut group = vec![first];
+            while group.len() < LARGEST_GROUP
+                && bytes < GROUP_BYTES
+                && let Ok(next) = queue.try_recv()
+            {
+                bytes += size(&next);
+                group.push(next);
+            }
+            self.write_group(group).await;
+        }
+    }
+
+    /// If the group is rolled back, it tries each half, so that an append which cannot be stored
+    /// fails alone.
+    async fn write_group(&self, mut group: Vec<Job>) {
+        let outcomes = match self.commit(&group).await {
+            Ok(outcomes) => outcomes,
+            Err(failure) if failure.may_split && group.len() > 1 => {
+                let second_half = group.split_off(group.len() / 2);
+                Box::pin(self.write_group(group)).await;
+                Box::pin(self.write_group(second_half)).await;
+                return;
+            }
+            Err(failure) => vec![Err(failure.error); group.len()],
+        };
+        for ((_, reply), outcome) in group.into_iter().zip(outcomes) {
+            let _ = reply.send(outcome);
+        }
+    }
+
+    async fn commit(&self, group: &[Job]) -> Result<Vec<Outcome>, Failure> {
+        const APPEND: &str = "SELECT * FROM a2a_append(
+            $1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15,
+            $16, $17, $18, $19, $20, $21, $22, $23, $24, $25)";
+
+        let mut columns = Columns::default();
+        for (number, (rows, _)) in (1..).zip(group) {
+            columns.push(number, rows);
+        }
+        let parameters = columns.parameters(&self.lease.replica_id);
+        with_connection(&self.pool, async |client: &Object| {
+            // Without a lease, the others would take a task that starts now for an abandoned one.
+            if !self.lease.is_held() {
+                self.lease.renew(client).await?;
+            }
+            let statement = client.prepare_cached(APPEND).await?;
+            let mut outcomes = vec![Ok(()); group.len()];
+            for refused in client.query(&statement, &parameters).await? {
+                let number: i64 = refused.try_get("refused")?;
+                let original: Option<&str> = refused.try_get("original")?;
+                let error = match original.and_then(|id| id.parse().ok()) {
+                    Some(id) => StoreError::Duplicate(id),
+                    None => StoreError::Conflict,
+                };
+                if let Some(outcome) = outcomes.get_mut((number - 1) as usize) {
+                    *outcome = Err(error);
+                }
+            }
+            Ok(outcomes)
+        })
+        .await
+    }
+}
+
+fn size((rows, _): &Job) -> usize {
+    rows.entries.iter().map(|entry| entry.body.len()).sum()
+}
+
+/// A group as the arrays that `a2a_append` takes, under the names that it gives them.
+#[derive(Default)]
+struct Columns<'a> {
+    ids: Vec<&'a str>,
+    agents: Vec<Cow<'a, str>>,
+    owners: Vec<Cow<'a, str>>,
+    contexts: Vec<Cow<'a, str>>,
+    tapes: Vec<Cow<'a, str>>,
+    fixed_tapes: Vec<i64>,
+    skills: Vec<Cow<'a, str>>,
+    created_ats: Vec<i64>,
+    retry_keys: Vec<Option<&'a str>>,
+    states: Vec<Option<&'a str>>,
+    updated_ats: Vec<Option<i64>>,
+    counts: Vec<i64>,
+    firsts: Vec<Option<i64>>,
+    pushes: Vec<bool>,
+    entry_appends: Vec<i64>,
+    entry_offsets: Vec<i64>,
+    entry_ats: Vec<i64>,
+    entry_kinds: Vec<&'a str>,
+    entry_bodies: Vec<Cow<'a, str>>,
+    webhook_appends: Vec<i64>,
+    webhook_ids: Vec<Cow<'a, str>>,
+    webhook_configs: Vec<Cow<'a, str>>,
+    webhook_secrets: Vec<Cow<'a, str>>,
+    webhook_legacies: Vec<i64>,
+}
+
+impl<'a> Columns<'a> {
+    /// Appends are numbered from 1, as PostgreSQL's arrays are.
+    fn push(&mut self, number: i64, rows: &'a AppendRows) {
+        let task = &rows.task;
+        self.ids.push(&rows.id);
+        self.agents.push(escape(&task.scope.agent));
+        self.owners.push(escape(owner(&task.scope)));
+        self.contexts.push(escape(&task.context_id));
+        self.tapes.push(escape(&task.tape));
+        self.fixed_tapes.push(task.fixed_tape.into());
+        self.skills.push(escape(&task.skill));
+        self.created_ats.push(task.created.0);
+        self.retry_keys.push(rows.retry_key.as_deref());
+        self.states.push(rows.state);
+        self.updated_ats.push(rows.updated);
+        self.counts.push(rows.entries.len() as i64);
+        self.firsts.push(rows.first);
+        self.pushes.push(rows.is_pushed);
+        for (offset, entry) in (0..).zip(&rows.entries) {
+            self.entry_appends.push(number);
+            self.entry_offsets.push(offset);
+            self.entry_ats.push(entry.at);
+            self.entry_kinds.push(entry.kind);
+            self.entry_bodies.push(escape(&entry.body));
+        }
+        #[cfg(feature = "push")]
+        if let Some(webhook) = &rows.webhook {
+            self.webhook_appends.push(number);
+            self.webhook_ids.push(escape(&webhook.id));
+            self.webhook_configs.push(escape(&webhook.config));
+            self.webhook_secrets.push(escape(&webhook.secret));
+            self.webhook_legacies.push(webhook.legacy.into());
+        }
+    }
+
+    fn parameters(&'a self, replica_id: &'a String) -> Vec<&'a (dyn ToSql + Sync)> {
+        vec![
+            replica_id,
+            &self.ids,
+            &self.agents,
+            &self.owners,
+            &self.contexts,
+            &self.tapes,
+            &self.fixed_tapes,
+            &self.skills,
+            &self.created_ats,
+            &self.retry_keys,
+            &self.states,
+            &self.updated_ats,
+            &self.counts,
+            &self.firsts,
+            &self.pushes,
+            &self.entry_appends,
+            &self.entry_offsets,
+            &self.entry_ats,
+            &self.entry_kinds,
+            &self.entry_bodies,
+            &self.webhook_appends,
+            &self.webhook_ids,
+            &self.webhook_configs,
+            &self.webhook_secrets,
+            &self.webhook_legacies,
+        ]
+    }
+}

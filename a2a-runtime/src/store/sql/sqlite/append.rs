@@ -1,0 +1,133 @@
+//! The statements of an append, within the writer's transaction.
+//!
+//! `OR FAIL` spares SQLite a journal for each statement. An error rolls the group back anyway.
+
+use rusqlite::{Connection, OptionalExtension, ToSql, params};
+
+use crate::store::sql::append::AppendRows;
+use crate::store::sql::rows::owner;
+
+/// Returns false, having written nothing, if the append conflicts with the log.
+pub(super) fn append(connection: &Connection, rows: &AppendRows) -> rusqlite::Result<bool> {
+    const INSERT_ENTRY: &str = "INSERT OR FAIL INTO a2a_entries VALUES (?, ?, ?, ?, ?, ?, ?)";
+
+    let first = if rows.first == Some(0) {
+        create_task(connection, rows)?.then_some(0)
+    } else {
+        grow_task(connection, rows)?
+    };
+    let Some(first) = first else {
+        return Ok(false);
+    };
+    let agent = &*rows.task.scope.agent;
+    let owner = owner(&rows.task.scope);
+    let mut insert = connection.prepare_cached(INSERT_ENTRY)?;
+    for (seq, entry) in (first..).zip(&rows.entries) {
+        insert.execute(params![
+            rows.id, seq, agent, owner, entry.at, entry.kind, entry.body
+        ])?;
+    }
+    #[cfg(feature = "push")]
+    put_webhook(connection, rows, first)?;
+    Ok(true)
+}
+
+/// Returns false if the task exists.
+fn create_task(connection: &Connection, rows: &AppendRows) -> rusqlite::Result<bool> {
+    const CREATE: &str = "
+        INSERT OR IGNORE INTO a2a_tasks (id, agent, owner, context_id, tape, fixed_tape, skill,
+            created, retry_key, state, updated, length)
+        VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)";
+    const COUNT: &str = "
+        INSERT OR FAIL INTO a2a_counts VALUES (?, ?, ?, 1)
+        ON CONFLICT DO UPDATE SET tasks = tasks + 1";
+
+    let task = &rows.task;
+    let agent = &*task.scope.agent;
+    let owner = owner(&task.scope);
+    let row = params![
+        rows.id,
+        agent,
+        owner,
+        &*task.context_id,
+        task.tape,
+        task.fixed_tape,
+        &*task.skill,
+        task.created.0,
+        rows.retry_key,
+        rows.state,
+        rows.updated,
+        rows.entries.len() as i64,
+    ];
+    if execute(connection, CREATE, row)? == 0 {
+        return Ok(false);
+    }
+    execute(connection, COUNT, params![&*task.context_id, owner, agent])?;
+    if !owner.is_empty() {
+        execute(connection, COUNT, params!["", owner, agent])?;
+    }
+    Ok(true)
+}
+
+/// Returns the number of the first new entry, or `None` if the log does not take the append.
+fn grow_task(connection: &Connection, rows: &AppendRows) -> rusqlite::Result<Option<i64>> {
+    const LENGTH: &str = "
+        SELECT length FROM a2a_tasks WHERE id = ? AND agent = ? AND owner = ?
+        AND state IN ('working', 'input-required', 'auth-required')";
+    // Setting the state costs an update of its indexes, even if it stays the same.
+    const SET_LENGTH: &str = "UPDATE OR FAIL a2a_tasks SET length = ?2 WHERE id = ?1";
+    const SET_STATE: &str =
+        "UPDATE OR FAIL a2a_tasks SET length = ?2, state = ?3, updated = ?4 WHERE id = ?1";
+    const WAKE_WEBHOOKS: &str = "UPDATE a2a_webhooks SET target = ?2 WHERE task_id = ?1";
+
+    let id = &rows.id;
+    let scope = &rows.task.scope;
+    let found = connection
+        .prepare_cached(LENGTH)?
+        .query_row(params![id, &*scope.agent, owner(scope)], |row| row.get(0))
+        .optional()?;
+    let Some(first) = found else {
+        return Ok(None);
+    };
+    if rows.first.is_some_and(|expected| expected != first) {
+        return Ok(None);
+    }
+    let length = first + rows.entries.len() as i64;
+    match rows.state {
+        Some(state) => execute(
+            connection,
+            SET_STATE,
+            params![id, length, state, rows.updated],
+        )?,
+        None => execute(connection, SET_LENGTH, params![id, length])?,
+    };
+    if rows.is_pushed {
+        execute(connection, WAKE_WEBHOOKS, params![id, length])?;
+    }
+    Ok(Some(first))
+}
+
+#[cfg(feature = "push")]
+fn put_webhook(connection: &Connection, rows: &AppendRows, first: i64) -> rusqlite::Result<()> {
+    const PUT: &str = "
+        INSERT INTO a2a_webhooks (task_id, id, agent, owner, config, secret, legacy, cursor, target)
+        SELECT id, ?2, agent, owner, ?3, ?4, ?5, ?6, length FROM a2a_tasks WHERE id = ?1
+        ON CONFLICT DO UPDATE SET config = ?3, secret = ?4, legacy = ?5";
+
+    if let Some(webhook) = &rows.webhook {
+        let row = params![
+            rows.id,
+            webhook.id,
+            webhook.config,
+            webhook.secret,
+            webhook.legacy,
+            first
+        ];
+        execute(connection, PUT, row)?;
+    }
+    Ok(())
+}
+
+fn execute(connection: &Connection, sql: &str, values: &[&dyn ToSql]) -> rusqlite::Result<usize> {
+    connection.prepare_cached(sql)?.execute(values)
+}
