@@ -31,15 +31,12 @@ impl Assistant {
         /** A day of the week. */
         night: String,
     ) -> String {
-        let is_weekend = ["fri", "sat"]
-            .iter()
-            .any(|day| night.to_lowercase().starts_with(day));
-        if is_weekend {
-            "Room 12"
+        let night = night.to_lowercase();
+        if night.starts_with("fri") || night.starts_with("sat") {
+            "Room 12".into()
         } else {
-            "Rooms 4, 7 and 12"
+            "Rooms 4, 7 and 12".into()
         }
-        .into()
     }
 }
 
@@ -51,9 +48,6 @@ async fn main() -> Result<(), a2a_runtime::Error> {
     } else {
         Remotes::default()
     };
-    a2a_runtime::serve(Assistant {
-        llm: Llm::from_env()?,
-        remotes,
-    })
-    .await
+    let llm = Llm::from_env()?;
+    a2a_runtime::serve(Assistant { llm, remotes }).await
 }

@@ -33,17 +33,17 @@ impl Booking {
     #[skill(examples = ["Oslo"])]
     async fn book(&self, flow: &mut Flow, to: &str) -> Result<String> {
         let date: String = flow.ask("date", "Which date?").await?;
-        let price: u32 = flow
-            .step("quote", async |_key| self.api.quote(to, &date).await)
-            .await?;
-        if !flow.ask::<bool>("confirm", format!("Pay {price}?")).await? {
+
+        // Each answer runs this method again from the top, where a step returns what it recorded.
+        let quote = async |_key| self.api.quote(to, &date).await;
+        let price: u32 = flow.step("quote", quote).await?;
+
+        let is_confirmed: bool = flow.ask("confirm", format!("Pay {price}?")).await?;
+        if !is_confirmed {
             return Ok("Not booked.".into());
         }
-        Ok(flow
-            .step("buy", async |key| {
-                self.api.buy(&key, to, &date, price).await
-            })
-            .await?)
+        let buy = async |key: String| self.api.buy(&key, to, &date, price).await;
+        Ok(flow.step("buy", buy).await?)
     }
 }
 

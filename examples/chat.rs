@@ -11,17 +11,18 @@ struct Diary;
 impl Diary {
     async fn run(&self, tape: &Tape) -> Result<String> {
         let conversation = tape.conversation().last(21).await?;
-        let yours = conversation
-            .iter()
-            .filter(|entry| entry.kind() == EntryKind::Caller);
-        let mut said: Vec<&str> = yours.filter_map(|entry| entry.text()).collect();
+        let mut said = Vec::new();
+        for entry in &conversation {
+            if entry.kind() == EntryKind::Caller {
+                said.extend(entry.text());
+            }
+        }
         // The last is the message that is being answered.
         said.pop();
-        Ok(if said.is_empty() {
-            "Go on.".into()
-        } else {
-            format!("Before that you said: {}", said.join(" / "))
-        })
+        if said.is_empty() {
+            return Ok("Go on.".into());
+        }
+        Ok(format!("Before that you said: {}", said.join(" / ")))
     }
 }
 

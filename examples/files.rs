@@ -15,29 +15,29 @@ impl Sorter {
         /** From last to first. */
         reverse: Option<bool>,
     ) -> Result<Vec<File>> {
-        let sorted = |file: &File| {
-            let bytes = file
-                .bytes()
-                .ok_or_else(|| Rejected::new("Send the file itself, not its address."))?;
-            let mut lines: Vec<&str> = str::from_utf8(bytes)
-                .map_err(|_| Rejected::new("The file is not UTF-8."))?
-                .lines()
-                .collect();
+        if files.is_empty() {
+            return Err(Rejected::new("Attach at least one text file.").into());
+        }
+        let mut sorted_files = Vec::new();
+        for file in &files {
+            let mut lines: Vec<&str> = text_of(file)?.lines().collect();
             lines.sort_unstable();
             if reverse == Some(true) {
                 lines.reverse();
             }
-            Ok(File::new(
-                file.name().unwrap_or("sorted.txt"),
-                "text/plain",
-                lines.join("\n") + "\n",
-            ))
-        };
-        if files.is_empty() {
-            return Err(Rejected::new("Attach at least one text file.").into());
+            let name = file.name().unwrap_or("sorted.txt");
+            sorted_files.push(File::new(name, "text/plain", lines.join("\n") + "\n"));
         }
-        files.iter().map(sorted).collect()
+        Ok(sorted_files)
     }
+}
+
+/// The caller gets to read the text of a `Rejected`, and of no other error.
+fn text_of(file: &File) -> Result<&str, Rejected> {
+    let Some(bytes) = file.bytes() else {
+        return Err(Rejected::new("Send the file itself, not its address."));
+    };
+    str::from_utf8(bytes).map_err(|_| Rejected::new("The file is not UTF-8."))
 }
 
 #[tokio::main]

@@ -41,7 +41,6 @@ async fn main() -> Result<()> {
         // Closes the open streams, which axum would otherwise wait for.
         agent.shutdown().await;
     };
-    Ok(axum::serve(listener, app)
-        .with_graceful_shutdown(stop)
-        .await?)
+    let server = axum::serve(listener, app).with_graceful_shutdown(stop);
+    Ok(server.await?)
 }

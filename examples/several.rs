@@ -9,7 +9,8 @@ struct Mirror;
 #[a2a_agent(register)]
 impl Mirror {
     async fn run(&self, input: &str) -> String {
-        input.split_whitespace().rev().collect::<Vec<_>>().join(" ")
+        let words: Vec<&str> = input.split_whitespace().rev().collect();
+        words.join(" ")
     }
 }
 

@@ -33,7 +33,8 @@ struct Shop {
 impl Shop {
     /// Lists what the shop sells.
     async fn run(&self) -> String {
-        format!("We sell {}.", self.prices.map(|(item, _)| item).join(", "))
+        let items = self.prices.map(|(item, _)| item);
+        format!("We sell {}.", items.join(", "))
     }
 
     /// The price of one item.
@@ -61,20 +62,17 @@ impl Shop {
     }
 
     fn cents(&self, item: &str) -> Result<u64, Rejected> {
-        let found = self
-            .prices
-            .iter()
-            .find(|(name, _)| name.eq_ignore_ascii_case(item));
-        found
-            .map(|(_, cents)| *cents)
-            .ok_or_else(|| Rejected::new(format!("We do not sell {item}.")))
+        for (name, cents) in self.prices {
+            if name.eq_ignore_ascii_case(item) {
+                return Ok(cents);
+            }
+        }
+        Err(Rejected::new(format!("We do not sell {item}.")))
     }
 }
 
 #[tokio::main]
 async fn main() -> Result<(), a2a_runtime::Error> {
-    a2a_runtime::serve(Shop {
-        prices: [("sencha", 850), ("assam", 600), ("oolong", 1200)],
-    })
-    .await
+    let prices = [("sencha", 850), ("assam", 600), ("oolong", 1200)];
+    a2a_runtime::serve(Shop { prices }).await
 }

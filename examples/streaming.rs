@@ -11,13 +11,8 @@ struct Typewriter;
 #[a2a_agent]
 impl Typewriter {
     async fn run(&self, input: &str) -> impl Stream<Item = String> {
-        stream::iter(
-            input
-                .split_inclusive(' ')
-                .map(String::from)
-                .collect::<Vec<_>>(),
-        )
-        .then(|word| async {
+        let words: Vec<String> = input.split_inclusive(' ').map(String::from).collect();
+        stream::iter(words).then(|word| async {
             tokio::time::sleep(Duration::from_millis(200)).await;
             word
         })

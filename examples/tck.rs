@@ -14,7 +14,7 @@ struct Kit;
 impl Kit {
     async fn run(&self, turn: &Turn) -> Result<Reply> {
         let is = |prefix: &str| turn.message().message_id.starts_with(prefix);
-        Ok(if is("tck-complete-task") {
+        let reply = if is("tck-complete-task") {
             // With progress first, the message becomes the status of a task.
             turn.progress("Working").await?;
             Reply::message("Hello from TCK")
@@ -34,7 +34,8 @@ impl Kit {
             Reply::text("Generated text content")
         } else {
             Reply::input_required("Go on.")
-        })
+        };
+        Ok(reply)
     }
 }
 
