@@ -40,51 +40,57 @@ impl Arguments {
 
     /// Sends them, and decodes the result.
     pub async fn call<R: Returned>(self, client: &Client) -> Result<R::Value, ClientError> {
-        let Self {
-            skill,
-            is_run,
-            fields,
-            mut message,
-        } = self;
-        let only = fields
-            .values()
-            .next()
-            .filter(|_| is_run && fields.len() == 1);
-        let typed = client
-            .card()
-            .skills
-            .iter()
-            .filter(|card| card.id == skill)
-            .flat_map(|card| &card.input_modes);
-        let media_type = typed
-            .rev()
-            .find(|mode| mode.starts_with("application/vnd.") && mode.ends_with(".v1+json"))
-            .cloned();
-        match only {
-            // `run` with a single string has no schema, and takes the message's text.
-            Some(only @ (Value::String(_) | Value::Null)) if media_type.is_none() => message
-                .parts
-                .insert(0, Part::text(only.as_str().unwrap_or_default())),
-            _ if fields.is_empty() && !message.parts.is_empty() => {}
-            _ => message.parts.insert(
-                0,
-                Part {
-                    media_type,
-                    ..Part::data(fields.into())
-                },
-            ),
+        let media_type = typed_input_mode(client, self.skill);
+        R::from_answer(client.send(self.into_message(media_type)).await?)
+    }
+
+    fn into_message(mut self, media_type: Option<String>) -> Message {
+        // `run` with a single string has no schema, and takes the message's text.
+        if self.is_run
+            && media_type.is_none()
+            && let Some(text) = self.only_text()
+        {
+            self.message.parts.insert(0, Part::text(text));
+        } else if !self.fields.is_empty() || self.message.parts.is_empty() {
+            let mut data = Part::data(self.fields.into());
+            data.media_type = media_type;
+            self.message.parts.insert(0, data);
         }
-        R::from_answer(client.send(message.for_skill(skill)).await?)
+        self.message.for_skill(self.skill)
+    }
+
+    /// The value of the only field, if that is a string or an optional one.
+    fn only_text(&self) -> Option<String> {
+        let mut values = self.fields.values();
+        match (values.next(), values.next()) {
+            (Some(Value::String(text)), None) => Some(text.clone()),
+            (Some(Value::Null), None) => Some(String::new()),
+            _ => None,
+        }
+    }
+
+    fn add_files(&mut self, files: impl IntoIterator<Item = File>) {
+        self.message.parts.extend(files.into_iter().map(Part::from));
     }
 }
 
-/// What a generated client can send.
+/// The media type that the card gives for the schema of a skill's parameters.
+fn typed_input_mode(client: &Client, skill: &str) -> Option<String> {
+    let card = client.card().skills.iter().find(|card| card.id == skill)?;
+    let is_typed =
+        |mode: &&String| mode.starts_with("application/vnd.") && mode.ends_with(".v1+json");
+    // It stands after those that the author chose, which may look alike.
+    card.input_modes.iter().rfind(is_typed).cloned()
+}
+
+/// What a generated client can send. `Source` keeps the impl for all data apart from those for
+/// files.
 #[diagnostic::on_unimplemented(
     message = "the generated client cannot send `{Self}`",
     label = "needs `serde::Serialize`",
     note = "add `#[derive(serde::Serialize)]` to the type"
 )]
-pub trait Argument<Kind> {
+pub trait Argument<Source> {
     /// Adds it to a call.
     fn add(self, name: &str, arguments: &mut Arguments) -> Result<(), ClientError>;
 }
@@ -99,19 +105,29 @@ impl<T: Serialize> Argument<Data> for T {
     }
 }
 
-macro_rules! file_arguments {
-    ($($type:ty: $files:expr),*) => {$(
-        #[diagnostic::do_not_recommend]
-        impl Argument<Files> for $type {
-            fn add(self, _: &str, arguments: &mut Arguments) -> Result<(), ClientError> {
-                arguments.message.parts.extend($files(self).map(Part::from));
-                Ok(())
-            }
-        }
-    )*};
+#[diagnostic::do_not_recommend]
+impl Argument<Files> for File {
+    fn add(self, _: &str, arguments: &mut Arguments) -> Result<(), ClientError> {
+        arguments.add_files([self]);
+        Ok(())
+    }
 }
 
-file_arguments!(File: std::iter::once, Option<File>: Option::into_iter, Vec<File>: Vec::into_iter);
+#[diagnostic::do_not_recommend]
+impl Argument<Files> for Option<File> {
+    fn add(self, _: &str, arguments: &mut Arguments) -> Result<(), ClientError> {
+        arguments.add_files(self);
+        Ok(())
+    }
+}
+
+#[diagnostic::do_not_recommend]
+impl Argument<Files> for Vec<File> {
+    fn add(self, _: &str, arguments: &mut Arguments) -> Result<(), ClientError> {
+        arguments.add_files(self);
+        Ok(())
+    }
+}
 
 /// What a generated client returns for a handler's return type.
 #[diagnostic::on_unimplemented(
@@ -137,32 +153,79 @@ fn completed(answer: Answer) -> Result<Answer, ClientError> {
 
 /// What the handler returned comes after all that it wrote while it worked.
 fn result_parts(answer: &Answer) -> &[Part] {
-    answer
-        .task()
-        .artifacts
-        .last()
-        .map_or(&[], |artifact| &artifact.parts)
+    match answer.task().artifacts.last() {
+        Some(artifact) => &artifact.parts,
+        None => &[],
+    }
 }
 
-macro_rules! returned {
-    ($($type:ty => $value:ty, |$answer:ident| $decode:expr;)*) => {$(
-        #[diagnostic::do_not_recommend]
-        impl Returned for $type {
-            type Value = $value;
+#[diagnostic::do_not_recommend]
+impl Returned for Reply {
+    type Value = Answer;
 
-            fn from_answer($answer: Answer) -> Result<$value, ClientError> {
-                $decode
-            }
-        }
-    )*};
+    fn from_answer(answer: Answer) -> Result<Answer, ClientError> {
+        Ok(answer)
+    }
 }
 
-returned! {
-    Reply => Answer, |answer| Ok(answer);
-    () => (), |answer| completed(answer).map(drop);
-    String => String, |answer| Ok(result_parts(&completed(answer)?).iter().filter_map(Part::as_text).collect());
-    Vec<File> => Vec<File>, |answer| Ok(File::all_in(result_parts(&completed(answer)?)).collect());
-    File => File, |answer| Vec::<File>::from_answer(answer)?.pop().ok_or_else(|| ClientError::bad_response("it has no file"));
+#[diagnostic::do_not_recommend]
+impl Returned for () {
+    type Value = ();
+
+    fn from_answer(answer: Answer) -> Result<(), ClientError> {
+        completed(answer)?;
+        Ok(())
+    }
+}
+
+#[diagnostic::do_not_recommend]
+impl Returned for String {
+    type Value = String;
+
+    fn from_answer(answer: Answer) -> Result<String, ClientError> {
+        let answer = completed(answer)?;
+        let texts = result_parts(&answer).iter().filter_map(Part::as_text);
+        Ok(texts.collect())
+    }
+}
+
+#[diagnostic::do_not_recommend]
+impl Returned for &str {
+    type Value = String;
+
+    fn from_answer(answer: Answer) -> Result<String, ClientError> {
+        String::from_answer(answer)
+    }
+}
+
+/// A boxed stream.
+#[diagnostic::do_not_recommend]
+impl<S> Returned for std::pin::Pin<S> {
+    type Value = String;
+
+    fn from_answer(answer: Answer) -> Result<String, ClientError> {
+        String::from_answer(answer)
+    }
+}
+
+#[diagnostic::do_not_recommend]
+impl Returned for Vec<File> {
+    type Value = Vec<File>;
+
+    fn from_answer(answer: Answer) -> Result<Vec<File>, ClientError> {
+        let answer = completed(answer)?;
+        Ok(File::all_in(result_parts(&answer)).collect())
+    }
+}
+
+#[diagnostic::do_not_recommend]
+impl Returned for File {
+    type Value = File;
+
+    fn from_answer(answer: Answer) -> Result<File, ClientError> {
+        let last = Vec::<File>::from_answer(answer)?.pop();
+        last.ok_or_else(|| ClientError::bad_response("it has no file"))
+    }
 }
 
 #[diagnostic::do_not_recommend]
@@ -174,22 +237,20 @@ impl<T: DeserializeOwned> Returned for Json<T> {
     }
 }
 
-macro_rules! returned_as {
-    ($([$($generics:tt)*] $type:ty => $same:ty;)*) => {$(
-        #[diagnostic::do_not_recommend]
-        impl<$($generics)*> Returned for $type {
-            type Value = <$same as Returned>::Value;
+#[diagnostic::do_not_recommend]
+impl<T: DeserializeOwned> Returned for axum::Json<T> {
+    type Value = T;
 
-            fn from_answer(answer: Answer) -> Result<Self::Value, ClientError> {
-                <$same>::from_answer(answer)
-            }
-        }
-    )*};
+    fn from_answer(answer: Answer) -> Result<T, ClientError> {
+        Json::<T>::from_answer(answer)
+    }
 }
 
-returned_as! {
-    [T: DeserializeOwned] axum::Json<T> => Json<T>;
-    [T: Returned, E] Result<T, E> => T;
-    [] &str => String;
-    [S] std::pin::Pin<S> => String;
+#[diagnostic::do_not_recommend]
+impl<T: Returned, E> Returned for Result<T, E> {
+    type Value = T::Value;
+
+    fn from_answer(answer: Answer) -> Result<T::Value, ClientError> {
+        T::from_answer(answer)
+    }
 }

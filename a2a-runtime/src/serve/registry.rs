@@ -2,6 +2,7 @@
 
 use std::any::{Any, TypeId};
 use std::future::ready;
+use std::marker::PhantomData;
 use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
@@ -31,11 +32,15 @@ inventory::collect!(SkillBlock);
 
 /// The skills of all `#[a2a_skills]` blocks of a type, in no particular order.
 pub fn collected<A: 'static>() -> Vec<Skill<A>> {
-    let blocks = inventory::iter::<SkillBlock>().filter(|block| block.agent == TypeId::of::<A>());
-    blocks
-        .filter_map(|block| (block.skills)().downcast::<Vec<Skill<A>>>().ok())
-        .flat_map(|skills| *skills)
-        .collect()
+    let mut all = Vec::new();
+    for block in inventory::iter::<SkillBlock>() {
+        if block.agent == TypeId::of::<A>()
+            && let Ok(skills) = (block.skills)().downcast::<Vec<Skill<A>>>()
+        {
+            all.extend(*skills);
+        }
+    }
+    all
 }
 
 /// An agent that asked to be in `serve_all`.
@@ -50,47 +55,54 @@ inventory::collect!(Registration);
 
 pub(super) async fn registered() -> Result<Vec<Candidate>, Error> {
     let mut all: Vec<_> = inventory::iter::<Registration>().collect();
+    // The linker decides the order of `inventory`, and start-up should be the same each time.
     all.sort_by_key(|registration| registration.name);
     let mut candidates = Vec::new();
     for Registration { name, build } in all {
-        candidates.push(build().await.map_err(|error| {
-            Error::caused(
-                FailureKind::Setting,
-                format!("cannot create the agent `{name}`"),
-                error,
-            )
-        })?);
+        let candidate = build().await.map_err(|error| {
+            let message = format!("cannot create the agent `{name}`");
+            Error::caused(FailureKind::Setting, message, error)
+        })?;
+        candidates.push(candidate);
     }
     Ok(candidates)
 }
 
-/// What the function named by `register` may return.
+/// What the function named by `register` may return. `Wrapping` is inferred, and keeps the impls
+/// apart.
 #[diagnostic::on_unimplemented(
     message = "this function does not make a `{A}`",
     label = "returns `{Self}`",
     note = "`register` takes a function with no parameters that returns `Self` or `Result<Self, E>`; it may be async"
 )]
-pub trait Makes<A, Kind> {
+pub trait Makes<A, Wrapping> {
     /// The agent.
     fn made(self) -> BoxFuture<'static, Result<A>>;
 }
 
+/// Marks a function that returns the agent itself.
+pub struct Bare;
+/// Marks a function that returns a `Result`.
+pub struct InResult;
+/// Marks an async function, whose output is wrapped as `W` says.
+pub struct InFuture<W>(PhantomData<W>);
+
 #[diagnostic::do_not_recommend]
-impl<A: Send + 'static> Makes<A, ()> for A {
+impl<A: Send + 'static> Makes<A, Bare> for A {
     fn made(self) -> BoxFuture<'static, Result<A>> {
         Box::pin(ready(Ok(self)))
     }
 }
 
 #[diagnostic::do_not_recommend]
-impl<A: Send + 'static, E: Into<BoxError>> Makes<A, [(); 1]> for Result<A, E> {
+impl<A: Send + 'static, E: Into<BoxError>> Makes<A, InResult> for Result<A, E> {
     fn made(self) -> BoxFuture<'static, Result<A>> {
         Box::pin(ready(self.map_err(Into::into)))
     }
 }
 
 #[diagnostic::do_not_recommend]
-impl<A: 'static, K, F: Future<Output: Makes<A, K>> + Send + 'static> Makes<A, (K,)> for F {
+impl<A: 'static, W, F: Future<Output: Makes<A, W>> + Send + 'static> Makes<A, InFuture<W>> for F {
     fn made(self) -> BoxFuture<'static, Result<A>> {
         Box::pin(async {
             let made = self.await.made();
@@ -100,7 +112,10 @@ impl<A: 'static, K, F: Future<Output: Makes<A, K>> + Send + 'static> Makes<A, (K
 }
 
 /// Erases the type of a registered agent.
-pub fn candidate<A: Agent, K>(making: impl Makes<A, K>) -> BoxFuture<'static, Result<Candidate>> {
+pub fn candidate<A: Agent, W>(making: impl Makes<A, W>) -> BoxFuture<'static, Result<Candidate>> {
     let made = making.made();
-    Box::pin(async { Ok(Candidate::new(&Arc::new(made.await?))) })
+    Box::pin(async {
+        let agent = Arc::new(made.await?);
+        Ok(Candidate::new(&agent))
+    })
 }
