@@ -1,20 +1,22 @@
-//! Floor 4: finding out who is calling.
+//! Floor 5: finding out who is calling.
 
 #[cfg(feature = "jwt")]
-pub(crate) mod jwt;
+mod jwks;
+#[cfg(feature = "jwt")]
+mod jwt;
+mod secrets;
 
-use std::collections::HashMap;
 use std::fmt;
-use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
 use axum::http::header::AUTHORIZATION;
 use axum::http::request::Parts;
 use axum::http::{HeaderName, HeaderValue};
 use futures_util::future::BoxFuture;
-use serde_json::{Value, json};
-use subtle::ConstantTimeEq;
+use serde_json::json;
 
+#[cfg(any(feature = "console", feature = "jwt"))]
+pub(crate) use self::secrets::Secret;
 use crate::error::{Error, FailureKind, Result, describe};
 use crate::handler::caller::Caller;
 use crate::limits::MAX_KEY_BYTES;
@@ -36,13 +38,19 @@ use crate::report::report;
 ///
 /// impl Authenticator for FromSession {
 ///     async fn authenticate(&self, request: &Parts) -> Result<Option<Caller>> {
-///         Ok(request.extensions.get::<Session>().map(|session| Caller::new(&session.0)))
+///         let session = request.extensions.get::<Session>();
+///         Ok(session.map(|session| Caller::new(&session.0)))
 ///     }
 /// }
 /// ```
 pub trait Authenticator: Send + Sync + 'static {
-    /// `None` refuses the request with 401, and `Caller::default()` lets it in as anonymous. An
-    /// error means that nobody can be checked just now: it is logged, and answered with 503.
+    /// Who sent this request. `None` refuses it with 401, and `Caller::default()` lets it in as
+    /// anonymous.
+    ///
+    /// # Errors
+    ///
+    /// Return an error when nobody can be checked just now, as when the identity service is down.
+    /// It is logged, and the request is answered with 503.
     fn authenticate(&self, request: &Parts) -> impl Future<Output = Result<Option<Caller>>> + Send;
 
     /// The kind of credential that the card asks for.
@@ -63,44 +71,65 @@ pub enum Scheme {
 
 impl Scheme {
     /// The credential of a request, unless it has none or several.
+    ///
+    /// ```
+    /// use a2a_runtime::Scheme;
+    /// use axum::http::Request;
+    ///
+    /// let request = Request::get("/").header("Authorization", "Bearer s3cret").body(())?;
+    /// let (request, _body) = request.into_parts();
+    /// assert_eq!(Scheme::Bearer.credential(&request), Some("s3cret"));
+    /// # Ok::<(), axum::http::Error>(())
+    /// ```
     pub fn credential<'a>(&self, request: &'a Parts) -> Option<&'a str> {
-        let mut values = match self {
-            Self::Bearer => request.headers.get_all(AUTHORIZATION),
-            Self::ApiKey(header) => request.headers.get_all(header),
-        }
-        .into_iter();
-        let value = values
-            .next()
-            .filter(|_| values.next().is_none())?
-            .to_str()
-            .ok()?;
         match self {
-            Self::Bearer => value
-                .split_once(' ')
-                .filter(|(word, _)| word.eq_ignore_ascii_case("bearer"))
-                .map(|it| it.1.trim()),
-            Self::ApiKey(_) => Some(value),
+            Self::ApiKey(header) => only_value(request, header),
+            Self::Bearer => {
+                let (word, token) = only_value(request, AUTHORIZATION)?.split_once(' ')?;
+                word.eq_ignore_ascii_case("bearer").then(|| token.trim())
+            }
         }
     }
 }
 
-trait AnyAuthenticator: Send + Sync {
+/// With two values, a proxy in front might have checked the other one.
+fn only_value(request: &Parts, header: impl axum::http::header::AsHeaderName) -> Option<&str> {
+    let mut values = request.headers.get_all(header).into_iter();
+    match (values.next(), values.next()) {
+        (Some(only), None) => only.to_str().ok(),
+        _ => None,
+    }
+}
+
+/// [`Authenticator`] in a form that can stand behind `dyn`.
+trait DynAuthenticator: Send + Sync {
     fn check<'a>(&'a self, request: &'a Parts) -> BoxFuture<'a, Result<Option<Caller>>>;
 }
 
-impl<A: Authenticator> AnyAuthenticator for A {
+impl<A: Authenticator> DynAuthenticator for A {
     fn check<'a>(&'a self, request: &'a Parts) -> BoxFuture<'a, Result<Option<Caller>>> {
         Box::pin(self.authenticate(request))
     }
 }
 
 /// How callers sign in. Any [`Authenticator`] converts into this.
+///
+/// Its constructors cannot fail. A mistake in their arguments, such as an empty token, stops
+/// start-up with an error that names it.
+///
+/// ```
+/// use a2a_runtime::{Auth, Caller};
+///
+/// let ann = Caller::new("ann").with_scopes(["refund"]);
+/// let bob = Caller::new("bob");
+/// let auth = Auth::bearer_tokens([(ann, "token-of-ann"), (bob, "token-of-bob")]);
+/// ```
 #[derive(Clone)]
 pub struct Auth {
-    authenticator: Arc<dyn AnyAuthenticator>,
+    authenticator: Arc<dyn DynAuthenticator>,
     scheme: Scheme,
-    /// A mistake in the settings, which stops start-up.
-    fault: Option<String>,
+    /// What is wrong with the arguments that it was made from.
+    mistake: Option<String>,
 }
 
 impl<A: Authenticator> From<A> for Auth {
@@ -108,68 +137,29 @@ impl<A: Authenticator> From<A> for Auth {
         Self {
             scheme: authenticator.scheme(),
             authenticator: Arc::new(authenticator),
-            fault: None,
+            mistake: None,
         }
     }
 }
 
+/// Stands in for an authenticator that could not be made.
+struct RefuseAll;
+
+impl Authenticator for RefuseAll {
+    async fn authenticate(&self, _: &Parts) -> Result<Option<Caller>> {
+        Ok(None)
+    }
+}
+
 impl Auth {
-    /// One bearer token. All who have it are the same caller, with the id `bearer`.
-    pub fn bearer(token: impl Into<String>) -> Self {
-        Self::bearer_tokens([("bearer", token)])
-    }
-
-    /// A bearer token for each caller, which is an id or a [`Caller`] with scopes.
-    pub fn bearer_tokens(
-        tokens: impl IntoIterator<Item = (impl Into<Caller>, impl Into<String>)>,
-    ) -> Self {
-        Self::secrets(Scheme::Bearer, tokens)
-    }
-
-    /// A key for each caller, sent in the header with this name, such as `X-API-Key`.
-    pub fn api_keys(
-        header: &str,
-        keys: impl IntoIterator<Item = (impl Into<Caller>, impl Into<String>)>,
-    ) -> Self {
-        Self::secrets(Scheme::ApiKey(header.into()), keys)
-    }
-
-    fn secrets(
-        scheme: Scheme,
-        secrets: impl IntoIterator<Item = (impl Into<Caller>, impl Into<String>)>,
-    ) -> Self {
-        let (mut callers, mut fault) = (HashMap::new(), None);
-        for (caller, secret) in secrets {
-            let (caller, secret): (Caller, String) = (caller.into(), secret.into().trim().into());
-            let whose = format!(
-                "the secret of the caller {:?}",
-                caller.id().unwrap_or_default()
-            );
-            if secret.is_empty()
-                || !secret
-                    .bytes()
-                    .all(|byte| byte.is_ascii_graphic() && byte != b'"' && byte != b'\'')
-            {
-                fault = Some(format!(
-                    "{whose} must be visible ASCII with no space or quote, and not empty"
-                ));
-            } else if !has_sound_id(&caller) {
-                fault = Some(format!("a caller's id has 1 to {MAX_KEY_BYTES} bytes"));
-            } else if callers
-                .insert(Secret(secret), caller.clone())
-                .is_some_and(|other| other != caller)
-            {
-                fault = Some(format!("{whose} is also that of another"));
-            }
-        }
-        let fault = fault.or_else(|| {
-            callers
-                .is_empty()
-                .then(|| "the list of callers is empty".into())
-        });
-        Self {
-            fault,
-            ..Secrets { scheme, callers }.into()
+    /// Keeps a mistake for `validate` to report.
+    fn from_result(made: Result<impl Authenticator, String>) -> Self {
+        match made {
+            Ok(authenticator) => authenticator.into(),
+            Err(mistake) => Self {
+                mistake: Some(mistake),
+                ..RefuseAll.into()
+            },
         }
     }
 
@@ -177,18 +167,14 @@ impl Auth {
         if let Scheme::ApiKey(header) = &self.scheme
             && HeaderName::try_from(header).is_err()
         {
-            return Err(Error::setting(
-                "the header of `auth`",
-                header,
-                "a header's name is like \"X-API-Key\"",
-            ));
+            let advice = "a header's name is like \"X-API-Key\"";
+            return Err(Error::setting("the header of `auth`", header, advice));
         }
-        self.fault.as_ref().map_or(Ok(()), |fault| {
-            Err(Error::new(
-                FailureKind::Setting,
-                format!("in `auth` (A2A_BEARER_TOKEN), {fault}"),
-            ))
-        })
+        if let Some(mistake) = &self.mistake {
+            let message = format!("in `auth` (A2A_BEARER_TOKEN), {mistake}");
+            return Err(Error::new(FailureKind::Setting, message));
+        }
+        Ok(())
     }
 
     pub(crate) async fn identify(
@@ -196,33 +182,34 @@ impl Auth {
         agent: &str,
         request: &Parts,
     ) -> Result<Caller, ProtocolError> {
-        let cause = match self.authenticator.check(request).await {
-            Ok(Some(caller)) if has_sound_id(&caller) => return Ok(caller),
-            Ok(Some(_)) | Ok(None) => {
-                return Err(ErrorKind::Unauthenticated.with_message(match &self.scheme {
-                    Scheme::Bearer => {
-                        "the request needs a valid token in `Authorization: Bearer …`".into()
-                    }
-                    Scheme::ApiKey(header) => {
-                        format!("the request needs a valid key in `{header}`")
-                    }
-                }));
+        match self.authenticator.check(request).await {
+            Ok(Some(caller)) if has_valid_id(&caller) => Ok(caller),
+            Ok(_) => Err(self.refusal()),
+            Err(error) => {
+                report(agent, None, "cannot check a credential", &describe(&*error));
+                let message = "credentials cannot be checked now; try again later";
+                Err(ErrorKind::Unavailable.with_message(message))
             }
-            Err(error) => describe(&*error),
-        };
-        report(agent, None, "cannot check a credential", &cause);
-        Err(ErrorKind::Unavailable
-            .with_message("credentials cannot be checked now; try again later"))
+        }
     }
 
+    fn refusal(&self) -> ProtocolError {
+        let needed = match &self.scheme {
+            Scheme::Bearer => "token in `Authorization: Bearer …`".into(),
+            Scheme::ApiKey(header) => format!("key in `{header}`"),
+        };
+        ErrorKind::Unauthenticated.with_message(format!("the request needs a valid {needed}"))
+    }
+
+    /// The value of `WWW-Authenticate`.
     pub(crate) fn challenge(&self) -> HeaderValue {
-        HeaderValue::from_static(if self.scheme == Scheme::Bearer {
-            "Bearer realm=\"a2a\""
-        } else {
-            "ApiKey realm=\"a2a\""
+        HeaderValue::from_static(match self.scheme {
+            Scheme::Bearer => "Bearer realm=\"a2a\"",
+            Scheme::ApiKey(_) => "ApiKey realm=\"a2a\"",
         })
     }
 
+    /// Writes the scheme on a card, and the scopes that each of its skills needs.
     pub(crate) fn declare<'a>(
         &self,
         card: &mut AgentCard,
@@ -238,26 +225,17 @@ impl Auth {
                 json!({ "apiKeySecurityScheme": { "location": "header", "name": header } }),
             ),
         };
-        let requirement = |scopes: &[String]| -> Vec<Value> {
-            vec![json!({ "schemes": { name: { "list": scopes } } })]
-        };
+        let requiring =
+            |scopes: &[String]| vec![json!({ "schemes": { name: { "list": scopes } } })];
         card.security_schemes.insert(name.into(), scheme);
-        card.security_requirements = requirement(&[]);
-        for skill in card
-            .skills
-            .iter_mut()
-            .filter(|skill| !scopes_of(&skill.id).is_empty())
-        {
-            skill.security_requirements = requirement(scopes_of(&skill.id));
+        card.security_requirements = requiring(&[]);
+        for skill in &mut card.skills {
+            let scopes = scopes_of(&skill.id);
+            if !scopes.is_empty() {
+                skill.security_requirements = requiring(scopes);
+            }
         }
     }
-}
-
-/// The stores write an anonymous owner as the empty id.
-fn has_sound_id(caller: &Caller) -> bool {
-    caller
-        .id()
-        .is_none_or(|id| (1..=MAX_KEY_BYTES).contains(&id.len()))
 }
 
 impl fmt::Debug for Auth {
@@ -268,37 +246,10 @@ impl fmt::Debug for Auth {
     }
 }
 
-/// Compared in constant time. A table finds it by a keyed hash, which tells a guesser nothing.
-pub(crate) struct Secret(pub(crate) String);
-
-impl PartialEq for Secret {
-    fn eq(&self, other: &Self) -> bool {
-        self.0.as_bytes().ct_eq(other.0.as_bytes()).into()
-    }
-}
-
-impl Eq for Secret {}
-
-impl Hash for Secret {
-    fn hash<H: Hasher>(&self, state: &mut H) {
-        self.0.hash(state);
-    }
-}
-
-struct Secrets {
-    scheme: Scheme,
-    callers: HashMap<Secret, Caller>,
-}
-
-impl Authenticator for Secrets {
-    async fn authenticate(&self, request: &Parts) -> Result<Option<Caller>> {
-        Ok(self
-            .scheme
-            .credential(request)
-            .and_then(|given| self.callers.get(&Secret(given.into())).cloned()))
-    }
-
-    fn scheme(&self) -> Scheme {
-        self.scheme.clone()
+/// The stores write an anonymous owner as the empty id, so no caller may have that id.
+fn has_valid_id(caller: &Caller) -> bool {
+    match caller.id() {
+        Some(id) => (1..=MAX_KEY_BYTES).contains(&id.len()),
+        None => true,
     }
 }
