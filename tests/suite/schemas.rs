@@ -473,3 +473,29 @@ async fn a_string_must_have_its_format() {
         }
     }
 }
+
+#[tokio::test]
+async fn a_flattened_enum_shares_its_object_with_the_other_fields() {
+    #[derive(Debug, Deserialize, JsonSchema)]
+    #[allow(dead_code)]
+    enum Payment {
+        Card(u8),
+        Cash(bool),
+    }
+
+    #[derive(Debug, Deserialize, JsonSchema)]
+    #[serde(deny_unknown_fields)]
+    #[allow(dead_code)]
+    struct Order {
+        id: u8,
+        #[serde(flatten)]
+        payment: Payment,
+    }
+
+    let agent = agent_taking!(Order).unwrap();
+    give(&agent, json!({ "id": 1, "Card": 2 })).await.unwrap();
+    let unknown = give(&agent, json!({ "id": 1, "Card": 2, "tip": 3 })).await;
+    assert_has(unknown.unwrap_err(), "value.tip");
+    let both = give(&agent, json!({ "id": 1, "Card": 2, "Cash": true })).await;
+    assert_has(both.unwrap_err(), "more than one");
+}
