@@ -81,11 +81,6 @@ mod handler;
 mod http;
 mod limits;
 #[cfg(feature = "llm")]
-#[allow(
-    clippy::exhaustive_enums,
-    clippy::exhaustive_structs,
-    reason = "its types have no constructors yet"
-)]
 mod llm;
 #[allow(
     clippy::exhaustive_enums,
@@ -128,8 +123,8 @@ pub use crate::handler::turn::Turn;
 pub use crate::limits::Limits;
 #[cfg(feature = "llm")]
 pub use crate::llm::{
-    Chat, Completion, Llm, LlmBuilder, Model, Prompt, PromptMessage, Tokens, ToolCall, ToolSpec,
-    Tools,
+    Ask, Chat, Completion, Llm, LlmBuilder, Model, ModelError, ModelErrorKind, Prompt,
+    PromptMessage, ProviderData, Tokens, ToolCall, ToolSpec, Tools, Usage,
 };
 pub use crate::log::transcript::{Entry, EntryKind};
 #[cfg(any(feature = "client", feature = "testing"))]

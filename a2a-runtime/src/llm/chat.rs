@@ -7,8 +7,9 @@ use futures_util::future::{BoxFuture, try_join_all};
 use serde_json::json;
 
 use super::context::{Budget, recall};
-use super::model::{Completion, Llm, Prompt, PromptMessage, Tokens, ToolCall};
+use super::model::{Llm, model_failed};
 use super::tools::{Tool, Tools};
+use super::{Prompt, PromptMessage, Tokens, ToolCall};
 use crate::error::{Error, FailureKind, describe};
 use crate::handler::reply::Rejected;
 use crate::handler::turn::Turn;
@@ -122,57 +123,52 @@ impl Chat<'_> {
             .chain(summary)
             .reduce(|system, summary| format!("{system}\n\n{summary}"));
         messages.splice(..0, system.map(PromptMessage::System));
-        messages.extend(request.map(|text| PromptMessage::User {
-            text,
-            images: Vec::new(),
-        }));
+        messages.extend(request.map(PromptMessage::user));
         let specs = tools.iter().map(|tool| tool.spec.clone()).collect();
         let mut prompt = Prompt {
             messages,
             tools: specs,
             traceparent: turn.traceparent().map(Into::into),
+            ..Prompt::default()
         };
 
-        let mut tokens = Tokens {
-            turn: streams.then_some(turn),
-            separator: "",
-            text: String::new(),
-        };
+        let mut separator = "";
         for step in 1..=max_steps {
             tracing::debug!(step, messages = prompt.messages.len(), "asking the model");
-            let completion = llm.0.run(&prompt, &mut tokens).await;
-            let Completion { mut calls, usage } = completion
-                .map_err(|error| Error::caused(FailureKind::Model, "the model failed", error))?;
-            let text = std::mem::take(&mut tokens.text);
+            let mut tokens = if streams {
+                Tokens::streamed(turn, separator)
+            } else {
+                Tokens::default()
+            };
+            let reply = llm.reply(&prompt, &mut tokens).await;
+            let reply = reply.map_err(model_failed)?;
             tracing::debug!(
                 step,
-                text_bytes = text.len(),
-                calls = calls.len(),
-                ?usage,
+                text_bytes = reply.text.len(),
+                calls = reply.calls.len(),
+                usage = ?reply.usage,
                 "the model replied"
             );
-            if let Some((input_tokens, output_tokens)) = usage {
+            if let Some(usage) = reply.usage {
                 turn.run()
                     .record(Record::Usage {
-                        input_tokens,
-                        output_tokens,
+                        input_tokens: usage.input_tokens,
+                        output_tokens: usage.output_tokens,
                     })
                     .await?;
             }
-            if calls.is_empty() {
-                return Ok(text);
+            if reply.calls.is_empty() {
+                return Ok(reply.text);
             }
             // Calls whose results the model would never see are not run.
             if step == max_steps {
                 break;
             }
-            if !text.is_empty() {
-                tokens.separator = "\n\n";
+            if !reply.text.is_empty() {
+                separator = "\n\n";
             }
-            let results = run_calls(turn, &tools, &mut calls).await?;
-            prompt
-                .messages
-                .push(PromptMessage::Assistant { text, calls });
+            let results = run_calls(turn, &tools, &reply.calls).await?;
+            prompt.messages.push(reply.into());
             prompt.messages.extend(results);
         }
         Err(Error::new(
@@ -186,23 +182,14 @@ impl Chat<'_> {
 async fn run_calls(
     turn: &Turn,
     tools: &[Tool],
-    calls: &mut [ToolCall],
+    calls: &[ToolCall],
 ) -> Result<Vec<PromptMessage>, Error> {
-    for place in 0..calls.len() {
-        let (earlier, call) = calls.split_at_mut(place);
-        let ToolCall {
-            id,
-            name,
-            arguments,
-        } = &mut call[0];
-        if id.is_empty() || earlier.iter().any(|other| other.id == *id) {
-            *id = format!("call_{:016x}", rand::random::<u64>());
-        }
+    for call in calls {
         turn.run()
             .record(Record::ToolCall {
-                id: id.clone(),
-                name: name.clone(),
-                arguments: arguments.clone(),
+                id: call.id.clone(),
+                name: call.name.clone(),
+                arguments: call.arguments.clone(),
             })
             .await?;
     }
@@ -215,10 +202,7 @@ async fn run_calls(
                 output: output.clone(),
             })
             .await?;
-        Ok(PromptMessage::Tool {
-            call_id: call.id.clone(),
-            output,
-        })
+        Ok(PromptMessage::tool(&call.id, output))
     };
     let running: Vec<_> = calls.iter().map(run).collect();
     try_join_all(running).await

@@ -1,6 +1,6 @@
 //! From a tape to a prompt.
 
-use super::model::{PromptMessage, ToolCall};
+use super::{Completion, PromptMessage, ToolCall};
 use crate::error::Error;
 use crate::handler::file::File;
 use crate::handler::tape::Tape;
@@ -84,15 +84,15 @@ fn messages(mut entries: &[Entry]) -> Vec<PromptMessage> {
             (EntryKind::Agent, Some(PromptMessage::Assistant { text, .. })) => {
                 text.push_str(&spoken(first, |_| false))
             }
-            (EntryKind::Agent, _) => messages.push(PromptMessage::Assistant {
-                text: spoken(first, |_| false),
-                calls: Vec::new(),
-            }),
+            (EntryKind::Agent, _) => {
+                messages.push(PromptMessage::assistant(spoken(first, |_| false)))
+            }
             (EntryKind::ToolCall, _) => {
                 let call = |entry| ToolCall {
                     id: field(entry, "id").into(),
                     name: field(entry, "name").into(),
                     arguments: field(entry, "arguments").into(),
+                    provider_data: None,
                 };
                 let calls: Vec<_> = calls.iter().map(call).collect();
                 let step = rest.iter().take_while(|entry| {
@@ -103,20 +103,13 @@ fn messages(mut entries: &[Entry]) -> Vec<PromptMessage> {
                     let found = step.clone().find(|entry| {
                         entry.kind() == EntryKind::ToolResult && field(entry, "id") == call.id
                     });
-                    PromptMessage::Tool {
-                        call_id: call.id.clone(),
-                        output: found
-                            .map_or(INTERRUPTED, |entry| field(entry, "output"))
-                            .into(),
-                    }
+                    let output = found.map_or(INTERRUPTED, |entry| field(entry, "output"));
+                    PromptMessage::tool(&call.id, output)
                 };
                 let results: Vec<_> = calls.iter().map(result).collect();
                 match messages.last_mut() {
                     Some(PromptMessage::Assistant { calls: own, .. }) => *own = calls,
-                    _ => messages.push(PromptMessage::Assistant {
-                        text: String::new(),
-                        calls,
-                    }),
+                    _ => messages.push(Completion::from_calls(calls).into()),
                 }
                 messages.extend(results);
             }
@@ -130,7 +123,7 @@ fn user(entry: &Entry) -> PromptMessage {
     let is_image = |file: &File| media::admits("image/*", file.media_type());
     PromptMessage::User {
         text: spoken(entry, is_image),
-        images: File::all_in(entry.parts()).filter(is_image).collect(),
+        files: File::all_in(entry.parts()).filter(is_image).collect(),
     }
 }
 

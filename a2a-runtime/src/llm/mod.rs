@@ -1,15 +1,29 @@
-//! Floor 4: answering with a language model.
+//! Floor 5: answering with a language model.
+//!
+//! A [`Model`] makes one try at one reply. [`Llm`] adds what every model needs, such as retries,
+//! and a [`Chat`] is the loop of replies and tool calls on top of that.
 
+mod ask;
 mod chat;
+mod completion;
 mod context;
+mod error;
 mod model;
 mod openai;
+mod parse;
 mod plain;
+mod prompt;
 #[cfg(feature = "client")]
 mod remote_tools;
+mod tokens;
 mod tools;
 
+pub use self::ask::Ask;
 pub use self::chat::Chat;
-pub use self::model::{Completion, Llm, Model, Prompt, PromptMessage, Tokens, ToolCall, ToolSpec};
+pub use self::completion::{Completion, ProviderData, ToolCall, Usage};
+pub use self::error::{ModelError, ModelErrorKind};
+pub use self::model::{Llm, Model};
 pub use self::openai::LlmBuilder;
+pub use self::prompt::{Prompt, PromptMessage, ToolSpec};
+pub use self::tokens::Tokens;
 pub use self::tools::Tools;

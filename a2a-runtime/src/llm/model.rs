@@ -1,34 +1,50 @@
-//! What the loop asks of a model.
+//! The trait of a model, and what is done for every model: retries, fallbacks and tidy replies.
 
+use std::collections::HashSet;
 use std::fmt;
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures_util::future::BoxFuture;
-use serde_json::Value;
+use rand::distr::{Alphanumeric, SampleString};
+use tokio::time::sleep;
 
-use crate::error::{Error, Result};
-use crate::handler::file::File;
-use crate::handler::turn::Turn;
+use super::completion::{Completion, ToolCall};
+use super::error::{ModelError, ModelErrorKind};
+use super::prompt::Prompt;
+use super::tokens::Tokens;
+use crate::error::{BoxError, Error, FailureKind, Result, describe};
+use crate::outbound;
 
-/// A language model. Implement it for another provider, or to script one in a test:
+pub(super) const DEFAULT_RETRIES: usize = 4;
+/// A provider may ask for any pause, but a caller is waiting.
+const LONGEST_WAIT: Duration = Duration::from_secs(30);
+/// Mistral takes no id of a call but one of nine letters and digits, and the others take that too.
+pub(super) const CALL_ID_LENGTH: usize = 9;
+
+/// A language model. Implement it for another provider, or to wrap a [`Llm`]:
 ///
 /// ```
 /// use a2a_runtime::{Completion, Llm, Model, Prompt, Result, Tokens};
 ///
-/// struct Scripted;
+/// struct Greeter;
 ///
-/// impl Model for Scripted {
+/// impl Model for Greeter {
 ///     async fn complete(&self, _: &Prompt, tokens: &mut Tokens<'_>) -> Result<Completion> {
 ///         tokens.send("Hello.").await?;
 ///         Ok(Completion::default())
 ///     }
 /// }
 ///
-/// let llm = Llm::new(Scripted);
+/// let llm = Llm::new(Greeter);
 /// ```
 pub trait Model: Send + Sync + 'static {
-    /// Sends the reply's text to `tokens` as it comes. `Ok` means that the reply is whole, so one
-    /// that was cut off has to be an error.
+    /// Makes one try at a reply, and sends its text to `tokens` as it comes.
+    ///
+    /// # Errors
+    ///
+    /// `Ok` means that the reply is whole, so one that was cut off has to be an error. A
+    /// [`ModelError`] says what can be done about the failure, such as trying again.
     fn complete(
         &self,
         prompt: &Prompt,
@@ -36,16 +52,17 @@ pub trait Model: Send + Sync + 'static {
     ) -> impl Future<Output = Result<Completion>> + Send;
 }
 
-pub(super) trait AnyModel: Send + Sync {
-    fn run<'a>(
+/// [`Model`] as a trait object.
+trait DynModel: Send + Sync {
+    fn complete_boxed<'a>(
         &'a self,
         prompt: &'a Prompt,
         tokens: &'a mut Tokens<'_>,
     ) -> BoxFuture<'a, Result<Completion>>;
 }
 
-impl<M: Model> AnyModel for M {
-    fn run<'a>(
+impl<M: Model> DynModel for M {
+    fn complete_boxed<'a>(
         &'a self,
         prompt: &'a Prompt,
         tokens: &'a mut Tokens<'_>,
@@ -54,14 +71,95 @@ impl<M: Model> AnyModel for M {
     }
 }
 
-/// A model to chat with. It is cheap to clone.
+/// A model to chat with, which is tried again when it fails for a while. It is cheap to clone.
+///
+/// It is itself a [`Model`], so a model of your own can wrap it.
 #[derive(Clone)]
-pub struct Llm(pub(super) Arc<dyn AnyModel>);
+pub struct Llm {
+    model: Arc<dyn DynModel>,
+    retries: usize,
+}
 
 impl Llm {
     /// Uses a model of your own.
     pub fn new(model: impl Model) -> Self {
-        Self(Arc::new(model))
+        Self {
+            model: Arc::new(model),
+            retries: DEFAULT_RETRIES,
+        }
+    }
+
+    /// How often a [retryable](ModelErrorKind::Retryable) failure is tried again, as long as no
+    /// text has gone to the caller: 4. Set it before [`or`](Self::or), for each model.
+    #[must_use]
+    pub fn retries(mut self, retries: usize) -> Self {
+        self.retries = retries;
+        self
+    }
+
+    /// Asks `fallback` whenever this model fails for good before any text has gone to the caller.
+    #[must_use]
+    pub fn or(self, fallback: impl Model) -> Self {
+        Self::new(Fallback {
+            primary: self,
+            fallback: Self::new(fallback),
+        })
+    }
+
+    /// A whole reply, with its text and with an id of its own for each call.
+    ///
+    /// The error is never retryable, so that the retries of nested models do not multiply. Once
+    /// text has gone out it is final, because a second reply would double that text.
+    pub(super) async fn reply(
+        &self,
+        prompt: &Prompt,
+        tokens: &mut Tokens<'_>,
+    ) -> Result<Completion, ModelError> {
+        let start = tokens.begin();
+        let mut pauses = outbound::backoff(self.retries);
+        loop {
+            let error = match self.try_once(prompt, tokens, start).await {
+                Ok(completion) => return Ok(completion),
+                Err(error) => ModelError::from(error),
+            };
+            if tokens.has_gone_out(start) {
+                return Err(error.into_final());
+            }
+            tokens.discard(start);
+            if error.kind() != ModelErrorKind::Retryable {
+                return Err(error);
+            }
+            let Some(pause) = pauses.next() else {
+                return Err(error.into_final());
+            };
+            tracing::debug!(cause = describe(&error), "the model will be asked again");
+            sleep(error.wait().unwrap_or(pause).min(LONGEST_WAIT)).await;
+        }
+    }
+
+    async fn try_once(
+        &self,
+        prompt: &Prompt,
+        tokens: &mut Tokens<'_>,
+        start: usize,
+    ) -> Result<Completion> {
+        let mut completion = self.model.complete_boxed(prompt, tokens).await?;
+        if tokens.is_unused(start) {
+            tokens.send(&completion.text).await?;
+        }
+        // Some models call a tool without closing the tag first.
+        if tokens.is_thinking() && completion.calls.is_empty() {
+            return Err("its reply ended inside `<think>`".into());
+        }
+        completion.text = tokens.finish(start).await?;
+        fill_in_ids(&mut completion.calls);
+        Ok(completion)
+    }
+}
+
+impl Model for Llm {
+    async fn complete(&self, prompt: &Prompt, tokens: &mut Tokens<'_>) -> Result<Completion> {
+        Ok(self.reply(prompt, tokens).await?)
     }
 }
 
@@ -71,98 +169,45 @@ impl fmt::Debug for Llm {
     }
 }
 
-/// All that a model is given for one reply.
-#[derive(Clone, Debug, Default, PartialEq)]
-#[non_exhaustive]
-pub struct Prompt {
-    /// The conversation, oldest first.
-    pub messages: Vec<PromptMessage>,
-    /// What the model may call.
-    pub tools: Vec<ToolSpec>,
-    /// The W3C `traceparent` to send along.
-    pub traceparent: Option<String>,
+/// The error that a handler gets for a model's failure.
+pub(super) fn model_failed(cause: impl Into<BoxError>) -> Error {
+    Error::caused(FailureKind::Model, "the model failed", cause)
 }
 
-/// One message of a [`Prompt`].
-#[derive(Clone, Debug, PartialEq)]
-pub enum PromptMessage {
-    /// Instructions. There is at most one, and it comes first.
-    System(String),
-    /// What the caller said.
-    User {
-        /// Its text.
-        text: String,
-        /// Its images.
-        images: Vec<File>,
-    },
-    /// What the model said.
-    Assistant {
-        /// Its text.
-        text: String,
-        /// Its calls. A result for each follows, in this order.
-        calls: Vec<ToolCall>,
-    },
-    /// What a tool returned.
-    Tool {
-        /// The call that it answers.
-        call_id: String,
-        /// The result, with a string unquoted and anything else as JSON.
-        output: String,
-    },
-}
-
-/// A tool as a model is told of it.
-#[derive(Clone, Debug, PartialEq)]
-#[non_exhaustive]
-pub struct ToolSpec {
-    /// Its name.
-    pub name: String,
-    /// What it does.
-    pub description: String,
-    /// The JSON Schema of its arguments, with no `$ref`.
-    pub parameters: Value,
-}
-
-/// A model's call of a tool.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct ToolCall {
-    /// Ties the result to the call. The loop fills in an empty one.
-    pub id: String,
-    /// The tool.
-    pub name: String,
-    /// A JSON object, as the model wrote it.
-    pub arguments: String,
-}
-
-/// How a model's reply ended.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Completion {
-    /// The tools that it wants called. With none, the reply is the answer.
-    pub calls: Vec<ToolCall>,
-    /// The tokens of the prompt and of the reply, if the provider counted them.
-    pub usage: Option<(u64, u64)>,
-}
-
-/// Takes the text of a reply as it comes.
-#[derive(Debug)]
-pub struct Tokens<'a> {
-    /// `None` if the text is only collected.
-    pub(super) turn: Option<&'a Turn>,
-    /// What goes before the first token, to part it from an earlier step's text.
-    pub(super) separator: &'static str,
-    pub(super) text: String,
-}
-
-impl Tokens<'_> {
-    /// Passes on more text. It fails once the turn is over.
-    pub async fn send(&mut self, text: &str) -> Result<(), Error> {
-        self.text.push_str(text);
-        match self.turn.filter(|_| !text.is_empty()) {
-            Some(turn) => {
-                turn.write([std::mem::take(&mut self.separator), text].concat())
-                    .await
-            }
-            None => Ok(()),
+fn fill_in_ids(calls: &mut [ToolCall]) {
+    let mut seen = HashSet::new();
+    for call in calls {
+        if call.id.is_empty() || !seen.insert(call.id.clone()) {
+            call.id = Alphanumeric.sample_string(&mut rand::rng(), CALL_ID_LENGTH);
         }
+    }
+}
+
+struct Fallback {
+    primary: Llm,
+    fallback: Llm,
+}
+
+impl Model for Fallback {
+    async fn complete(&self, prompt: &Prompt, tokens: &mut Tokens<'_>) -> Result<Completion> {
+        let start = tokens.begin();
+        let first = match self.primary.reply(prompt, tokens).await {
+            Ok(completion) => return Ok(completion),
+            Err(error) if tokens.has_gone_out(start) => return Err(error.into()),
+            Err(error) => error,
+        };
+        let first_cause = describe(&first);
+        tracing::warn!(cause = ?first_cause, "the model failed, so its fallback is asked");
+        let second = match self.fallback.reply(prompt, tokens).await {
+            Ok(completion) => return Ok(completion),
+            Err(error) => error,
+        };
+        // A changed prompt is worth a try if it would help either of the two.
+        let kind = match first.kind() {
+            ModelErrorKind::Final => second.kind(),
+            kind => kind,
+        };
+        let cause = format!("{first_cause}; and its fallback: {}", describe(&second));
+        Err(ModelError::new(kind, cause).into())
     }
 }

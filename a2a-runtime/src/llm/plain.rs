@@ -71,3 +71,7 @@ fn simplify(schema: &mut Schema) {
             .or_insert_with(|| value.clone());
     }
 }
+
+pub(super) fn plain_object(schema: &Value) -> Value {
+    plain(schema)
+}

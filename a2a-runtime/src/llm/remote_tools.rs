@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::model::ToolSpec;
+use super::ToolSpec;
 use super::tools::{Tool, Tools};
 use crate::client::{ClientError, Remote, Remotes};
 use crate::error::{BoxError, Error, Result, chain};

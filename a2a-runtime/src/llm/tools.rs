@@ -7,8 +7,7 @@ use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use serde_json::Value;
 
-use super::model::ToolSpec;
-use super::plain::plain;
+use super::ToolSpec;
 use crate::agent::catalog::{Catalog, Handler};
 use crate::agent::definition::Agent;
 use crate::error::{Error, FailureKind, Result};
@@ -52,11 +51,7 @@ impl<A: Agent> Tools for A {
         };
         let tool = |(place, handler): (usize, &Handler)| {
             let (card, catalog, turn) = (&handler.declared.card, catalog.clone(), turn.clone());
-            let spec = ToolSpec {
-                name: card.id.clone(),
-                description: card.description.clone(),
-                parameters: plain(handler.signature.schema()),
-            };
+            let spec = ToolSpec::new(&card.id, &card.description, handler.signature.schema());
             Tool {
                 spec,
                 call: Box::new(move |arguments| {
