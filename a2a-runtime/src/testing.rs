@@ -20,9 +20,14 @@
 //! # Ok(()) }
 //! ```
 
+#[cfg(feature = "llm")]
+mod model;
+
 use std::fmt;
 use std::sync::Arc;
 
+#[cfg(feature = "llm")]
+pub use self::model::ScriptedModel;
 use crate::agent::definition::IntoAgent;
 use crate::engine::CallContext;
 use crate::engine::Engine;
