@@ -305,7 +305,11 @@ async fn tool_schemas_are_plain_and_stay_off_the_card() {
     );
     assert_eq!(
         stay["properties"]["board"],
-        json!({ "type": "string", "enum": ["Full", "Breakfast"] })
+        json!({
+            "type": "string",
+            "enum": ["Full", "Breakfast"],
+            "description": "\"Breakfast\": Breakfast only.",
+        })
     );
     assert_eq!(
         tools[1]["function"]["parameters"]["properties"]["code"],
