@@ -21,9 +21,15 @@ mod jwt;
 mod limits;
 #[cfg(feature = "llm")]
 mod llm;
+#[cfg(feature = "llm")]
+mod model_wire;
+#[cfg(feature = "llm")]
+mod models;
 mod operations;
 mod properties;
 mod protocol;
+#[cfg(feature = "llm")]
+mod providers;
 #[cfg(feature = "push")]
 mod push;
 #[cfg(all(feature = "client", feature = "llm"))]
@@ -38,3 +44,5 @@ mod store_faults;
 mod streams;
 mod tapes;
 mod tasks;
+#[cfg(feature = "llm")]
+mod tool_schemas;

@@ -4,6 +4,8 @@
 mod database;
 mod postgres;
 mod process;
+#[cfg(feature = "llm")]
+pub mod providers;
 pub mod script;
 mod wire;
 

@@ -67,7 +67,7 @@ impl Canned {
         Self { ending, ..self }
     }
 
-    fn into_response(self) -> Response {
+    pub(super) fn into_response(self) -> Response {
         let pieces: Vec<_> = self
             .body
             .as_bytes()
