@@ -20,6 +20,7 @@ pages! {
     models_and_agents: "docs/models-and-agents.md",
     performance: "docs/performance.md",
     protocol: "docs/protocol.md",
+    providers: "docs/providers.md",
     settings: "docs/settings.md",
     storage: "docs/storage.md",
     tapes: "docs/tapes.md",
