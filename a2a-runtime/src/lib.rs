@@ -70,6 +70,7 @@
 pub mod __private;
 mod agent;
 mod auth;
+mod blocking_pool;
 #[cfg(feature = "client")]
 mod client;
 #[cfg(feature = "console")]

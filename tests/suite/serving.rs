@@ -90,6 +90,42 @@ async fn sigterm_lets_short_tasks_end_fails_the_rest_and_closes_streams() {
     );
 }
 
+/// A process in the middle of a sync handler that takes 20 s, and the handler's task.
+async fn sleeping(place: &Place, grace_ms: &str) -> (Process, Value) {
+    let variables = [("PROBE_SLEEPER", "1"), ("PROBE_GRACE_MS", grace_ms)];
+    let agent = Process::probe(&place.name, &variables);
+    let params = json!({ "message": says("go"), "configuration": { "returnImmediately": true } });
+    let sent = agent.call("SendMessage", params).await;
+    agent.logs("the handler has started").await;
+    (agent, sent["task"].clone())
+}
+
+async fn assert_exits_before_its_handler_ends(mut agent: Process, place: &Place, task: &Value) {
+    assert!(agent.exit().await.success());
+    agent.logs("main has ended").await;
+    assert_lacks(agent.log(), "the handler has ended");
+    let again = Process::probe(&place.name, &[("PROBE_SLEEPER", "1")]);
+    assert_has(status_text(&again.get(task).await), "server stopped");
+}
+
+#[tokio::test]
+async fn a_sync_handler_does_not_hold_the_process_past_the_grace() {
+    let place = Place::sqlite();
+    let (agent, task) = sleeping(&place, "300").await;
+    agent.signal("TERM");
+    assert_exits_before_its_handler_ends(agent, &place, &task).await;
+}
+
+#[tokio::test]
+async fn a_second_signal_ends_the_process_although_a_sync_handler_runs() {
+    let place = Place::sqlite();
+    let (agent, task) = sleeping(&place, "60000").await;
+    agent.signal("TERM");
+    agent.logs("Shutting down").await;
+    agent.signal("TERM");
+    assert_exits_before_its_handler_ends(agent, &place, &task).await;
+}
+
 #[tokio::test]
 async fn a_mounted_agent_is_covered_by_the_apps_layers_and_lets_it_shut_down() {
     let agent = in_memory(Probe::default())

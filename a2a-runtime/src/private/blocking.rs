@@ -2,6 +2,7 @@
 
 use futures_util::future::BoxFuture;
 
+use crate::blocking_pool::RunningHandler;
 use crate::error::Result;
 use crate::handler::reply::{Reply, panicked};
 use crate::handler::turn::Turn;
@@ -14,6 +15,7 @@ pub fn blocking(
     Box::pin(async {
         let span = tracing::Span::current();
         let work = move || {
+            let _running = RunningHandler::new();
             // When the pool is full a job waits in its queue, where a cancel cannot drop it.
             if turn.is_canceled() {
                 return Ok(Reply::default());

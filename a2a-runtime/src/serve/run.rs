@@ -15,6 +15,7 @@ use super::mounted::Mounted;
 use super::signals::Signals;
 use super::terminal;
 use crate::agent::definition::IntoAgent;
+use crate::blocking_pool::exit_if_handlers_outlive_runtime;
 use crate::environment::variable;
 use crate::error::{Error, FailureKind};
 
@@ -112,6 +113,7 @@ impl Serve {
             () = server.shutdown() => {}
             () = signals.next() => {}
         }
+        exit_if_handlers_outlive_runtime();
         Ok(())
     }
 }
