@@ -7,8 +7,12 @@ use std::io;
 use serde::{Serialize, Serializer};
 use serde_json::ser::Formatter;
 
+/// Text up to this length is left to serde_json.
+const SHORT_TEXT_BYTES: usize = 64;
+
 thread_local! {
-    /// Set while [`write`] runs. Its formatter cannot take over strings, only bytes.
+    /// Set while [`write`] runs. A formatter is never handed a whole string, only whole bytes, so
+    /// long text poses as bytes when ours is in use.
     static TAKES_BYTES: Cell<bool> = const { Cell::new(false) };
 }
 
@@ -17,13 +21,15 @@ pub(crate) struct LongText<'a>(pub(crate) &'a str);
 
 impl Serialize for LongText<'_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        match self.0.len() > 64 && TAKES_BYTES.get() {
-            true => serializer.serialize_bytes(self.0.as_bytes()),
-            false => serializer.serialize_str(self.0),
+        if self.0.len() > SHORT_TEXT_BYTES && TAKES_BYTES.get() {
+            serializer.serialize_bytes(self.0.as_bytes())
+        } else {
+            serializer.serialize_str(self.0)
         }
     }
 }
 
+/// Writes bytes as the string that they spell.
 struct BytesAsText;
 
 impl Formatter for BytesAsText {
@@ -32,15 +38,16 @@ impl Formatter for BytesAsText {
         out: &mut W,
         bytes: &[u8],
     ) -> io::Result<()> {
-        let (mut rest, mut escaped) =
-            (str::from_utf8(bytes).map_err(io::Error::other)?, Vec::new());
+        let mut rest = str::from_utf8(bytes).map_err(io::Error::other)?;
+        let mut escaped = Vec::new();
         out.write_all(b"\"")?;
         // In pieces, because the escaper reserves six times its input.
         while !rest.is_empty() {
-            let piece;
-            (piece, rest) = rest.split_at(rest.floor_char_boundary(4096));
+            let (piece, after) = rest.split_at(rest.floor_char_boundary(4096));
+            rest = after;
             escaped.clear();
             json_escape_simd::escape_into(piece, &mut escaped);
+            // The escaper puts quotes around each piece.
             out.write_all(&escaped[1..escaped.len() - 1])?;
         }
         out.write_all(b"\"")
@@ -50,10 +57,8 @@ impl Formatter for BytesAsText {
 /// Appends one of our own types, whose `Serialize` cannot fail.
 pub(crate) fn write(out: &mut Vec<u8>, value: &(impl Serialize + ?Sized)) {
     TAKES_BYTES.set(true);
-    let written = value.serialize(&mut serde_json::Serializer::with_formatter(
-        out,
-        BytesAsText,
-    ));
+    let mut serializer = serde_json::Serializer::with_formatter(out, BytesAsText);
+    let written = value.serialize(&mut serializer);
     TAKES_BYTES.set(false);
     debug_assert!(written.is_ok());
 }

@@ -68,6 +68,7 @@ macro_rules! codes {
     };
 }
 
+/// In the order of [`ErrorKind`], which indexes it.
 pub(crate) const CODES: &[Codes] = codes! {
     Parse -32700 400 INVALID_ARGUMENT PARSE_ERROR;
     InvalidRequest -32600 400 INVALID_ARGUMENT INVALID_REQUEST;

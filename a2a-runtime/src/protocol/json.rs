@@ -7,16 +7,13 @@ use serde::{Deserialize, Deserializer};
 use serde_json::{Map, Value};
 
 pub(crate) use super::encode::{LongText, to_vec, write};
+pub(crate) use super::json_size::{DECODED_BYTES, Excess, excess, map_weight, weight};
 
 /// The `metadata` object of a protocol type.
 pub type Metadata = Map<String, Value>;
 
-const VALUE: usize = size_of::<Value>();
-/// A B-tree allocates room for eleven fields at a time.
-const NODE: usize = 640;
+/// The start of the keys that serde_json gives a meaning of its own.
 pub(crate) const RESERVED: &str = "$serde_json::private::";
-/// The default of the limit `decoded_bytes`.
-pub(crate) const DECODED_BYTES: usize = 128 << 20;
 
 /// A decoding failure, with the path of the field where it happened.
 pub(crate) type Mismatch = serde_path_to_error::Error<serde_json::Error>;
@@ -26,7 +23,8 @@ pub(crate) fn parse<'a, T: Deserialize<'a>>(text: &'a str) -> Result<T, serde_js
     let mut reader = serde_json::Deserializer::from_str(text);
     reader.disable_recursion_limit();
     let value = T::deserialize(&mut reader)?;
-    reader.end().map(|()| value)
+    reader.end()?;
+    Ok(value)
 }
 
 /// As [`parse`], naming the field. Paths cost time, so they are tracked only on a second try.
@@ -37,13 +35,8 @@ pub(crate) fn parse_naming<T: DeserializeOwned>(
         let mut reader = serde_json::Deserializer::from_str(text);
         reader.disable_recursion_limit();
         let traced: Result<T, Mismatch> = serde_path_to_error::deserialize(&mut reader);
-        (
-            traced
-                .err()
-                .map(|error| error.path().to_string())
-                .unwrap_or_default(),
-            plain,
-        )
+        let path = traced.err().map(|error| error.path().to_string());
+        (path.unwrap_or_default(), plain)
     })
 }
 
@@ -60,58 +53,13 @@ pub(crate) fn value_in(text: &str) -> Result<Value, serde_json::Error> {
     value_within(text, DECODED_BYTES)
 }
 
-pub(crate) fn value_within(text: &str, most_weight: usize) -> Result<Value, serde_json::Error> {
-    if let Some(Excess::Weight) = excess(text.as_bytes(), 128, most_weight) {
+pub(crate) fn value_within(text: &str, max_weight: usize) -> Result<Value, serde_json::Error> {
+    if let Some(Excess::Weight) = excess(text.as_bytes(), 128, max_weight) {
         return Err(de::Error::custom(format!(
-            "it would take over {most_weight} bytes once decoded"
+            "it would take over {max_weight} bytes once decoded"
         )));
     }
     serde_json::from_str::<Untrusted>(text.trim_start_matches('\u{feff}')).map(|value| value.0)
-}
-
-/// The limit that a JSON text is over.
-pub(crate) enum Excess {
-    Depth,
-    Weight,
-}
-
-/// Looks at JSON before it is decoded, which can take a hundred times its size.
-pub(crate) fn excess(text: &[u8], most_depth: usize, most_weight: usize) -> Option<Excess> {
-    // If all that might open something is few enough, there is no need to tell it from text.
-    let opens_many = text.len() > most_depth
-        && memchr::memchr2_iter(b'{', b'[', text)
-            .nth(most_depth)
-            .is_some();
-    if !opens_many && most_depth * NODE + text.len() * VALUE / 2 <= most_weight {
-        return None;
-    }
-    let (mut depth, mut weight, mut at) = (0usize, 0usize, 0);
-    while let Some(byte) = text.get(at) {
-        at += 1;
-        match byte {
-            b'"' => {
-                while let Some(found) = memchr::memchr2(b'"', b'\\', text.get(at..)?) {
-                    at += found + 1;
-                    if text[at - 1] == b'"' {
-                        break;
-                    }
-                    at += 1;
-                }
-            }
-            b'{' => (depth, weight) = (depth + 1, weight + NODE),
-            b'[' => (depth, weight) = (depth + 1, weight + 4 * VALUE),
-            b'}' | b']' => depth = depth.saturating_sub(1),
-            b',' | b':' => weight += VALUE,
-            _ => continue,
-        }
-        if depth > most_depth {
-            return Some(Excess::Depth);
-        }
-        if weight > most_weight {
-            return Some(Excess::Weight);
-        }
-    }
-    None
 }
 
 /// Whether a value has a key that [`Untrusted`] would not read back.
@@ -129,27 +77,7 @@ pub(crate) fn map_has_reserved_key(fields: &Metadata) -> bool {
         .any(|(key, value)| key.starts_with(RESERVED) || has_reserved_key(value))
 }
 
-/// Roughly the memory that a value holds.
-pub(crate) fn weight(value: &Value) -> usize {
-    VALUE
-        + match value {
-            Value::String(text) => text.len(),
-            Value::Array(items) => items.iter().map(weight).sum(),
-            Value::Object(fields) => map_weight(fields),
-            _ => 0,
-        }
-}
-
-pub(crate) fn map_weight(fields: &Metadata) -> usize {
-    let nodes = fields.len().div_ceil(8) * NODE;
-    nodes
-        + fields
-            .iter()
-            .map(|(key, value)| key.len() + weight(value))
-            .sum::<usize>()
-}
-
-/// From here on a float may have been rounded on its way.
+/// From this size on a float cannot hold every integer, so it may have been rounded on its way.
 pub(crate) const EXACT: f64 = (1u64 << 53) as f64;
 
 /// Clients built on protobuf send `3` as `3.0`.
@@ -158,9 +86,9 @@ pub(crate) fn restore_integers(value: &mut Value) {
         Value::Array(items) => items.iter_mut().for_each(restore_integers),
         Value::Object(fields) => fields.values_mut().for_each(restore_integers),
         Value::Number(number) if number.is_f64() => {
-            if let Some(whole) = number
-                .as_f64()
-                .filter(|float| float.fract() == 0.0 && float.abs() < EXACT)
+            if let Some(whole) = number.as_f64()
+                && whole.fract() == 0.0
+                && whole.abs() < EXACT
             {
                 *value = (whole as i64).into();
             }
@@ -223,10 +151,10 @@ pub(crate) fn integer<'de, D: Deserializer<'de>>(from: D) -> Result<Option<i32>,
         Value::String(text) => text.parse().ok(),
         other => other.as_f64(),
     };
-    let whole = number.filter(|number| f64::from(*number as i32) == *number);
-    whole
-        .map(|number| Some(number as i32))
-        .ok_or_else(|| de::Error::custom("expected an integer"))
+    match number {
+        Some(number) if f64::from(number as i32) == number => Ok(Some(number as i32)),
+        _ => Err(de::Error::custom("expected an integer")),
+    }
 }
 
 /// A value where `null` counts as present.
@@ -312,7 +240,9 @@ impl<'de> Visitor<'de> for UntrustedVisitor {
         let mut fields = Map::new();
         while let Some((key, Untrusted(value))) = access.next_entry::<String, _>()? {
             match (key.strip_prefix(RESERVED), &value) {
-                (None, _) => drop(fields.insert(key, value)),
+                (None, _) => {
+                    fields.insert(key, value);
+                }
                 // How numbers arrive when the program turns on `arbitrary_precision`.
                 (Some("Number"), Value::String(digits)) => {
                     return digits.parse().map(Value::Number).map_err(de::Error::custom);

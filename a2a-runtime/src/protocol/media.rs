@@ -9,11 +9,8 @@ pub(crate) const ANY: &str = "*/*";
 
 /// The type without its parameters. dmr-devkit writes `text` for plain text.
 pub(crate) fn essence(media_type: &str) -> &str {
-    let essence = media_type[..media_type
-        .bytes()
-        .position(|byte| byte == b';')
-        .unwrap_or(media_type.len())]
-        .trim_ascii();
+    let parameters = media_type.bytes().position(|byte| byte == b';');
+    let essence = media_type[..parameters.unwrap_or(media_type.len())].trim_ascii();
     if essence.eq_ignore_ascii_case("text") {
         TEXT
     } else {

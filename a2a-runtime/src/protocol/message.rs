@@ -112,13 +112,10 @@ impl Message {
     }
 
     pub(crate) fn weight(&self) -> usize {
-        let lists = self.extensions.iter().chain(&self.reference_task_ids);
-        self.message_id.len()
-            + self.parts.iter().map(Part::weight).sum::<usize>()
-            + json::map_weight(&self.metadata)
-            + lists
-                .map(|item| size_of::<String>() + item.len())
-                .sum::<usize>()
+        let parts: usize = self.parts.iter().map(Part::weight).sum();
+        let listed = self.extensions.iter().chain(&self.reference_task_ids);
+        let lists: usize = listed.map(|item| size_of::<String>() + item.len()).sum();
+        self.message_id.len() + parts + json::map_weight(&self.metadata) + lists
     }
 }
 
@@ -180,19 +177,16 @@ impl Artifact {
     /// Adds a part to the end, joining it to a plain text part before it.
     #[cfg(any(feature = "client", feature = "testing"))]
     pub(crate) fn append(&mut self, part: &Part) {
-        let plain = part.filename.is_none() && part.metadata.is_empty();
-        match (self.parts.last_mut(), part.as_text()) {
-            (
-                Some(Part {
-                    content: super::part::Content::Text(all),
-                    media_type,
-                    ..
-                }),
-                Some(more),
-            ) if plain && *media_type == part.media_type => {
-                all.push_str(more);
-            }
-            _ => self.parts.push(part.clone()),
+        if let Some(more) = part.as_text()
+            && part.filename.is_none()
+            && part.metadata.is_empty()
+            && let Some(last) = self.parts.last_mut()
+            && last.media_type == part.media_type
+            && let super::part::Content::Text(text) = &mut last.content
+        {
+            text.push_str(more);
+        } else {
+            self.parts.push(part.clone());
         }
     }
 }

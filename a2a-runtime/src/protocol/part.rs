@@ -164,7 +164,8 @@ fn from_base64(text: &str) -> Result<Bytes, String> {
     let url_safe = memchr::memchr2(b'-', b'_', text.as_bytes()).is_some();
     let config =
         GeneralPurposeConfig::new().with_decode_padding_mode(DecodePaddingMode::Indifferent);
-    GeneralPurpose::new(if url_safe { &URL_SAFE } else { &STANDARD }, config)
+    let alphabet = if url_safe { &URL_SAFE } else { &STANDARD };
+    GeneralPurpose::new(alphabet, config)
         .decode(text)
         .map(Bytes::from)
         .map_err(|error| format!("the file is not base64: {error}"))

@@ -101,14 +101,14 @@ pub struct TaskStatus {
     pub message: Option<Message>,
     /// When the state was reached.
     #[serde(
-        deserialize_with = "readable_time",
+        deserialize_with = "time_if_valid",
         skip_serializing_if = "Option::is_none"
     )]
     pub timestamp: Option<Timestamp>,
 }
 
 /// Some servers write times without an offset. That is no reason to lose their answer.
-fn readable_time<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Timestamp>, D::Error> {
+fn time_if_valid<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Timestamp>, D::Error> {
     Ok(json::present(from)?.and_then(|value| Timestamp::deserialize(value).ok()))
 }
 
@@ -221,7 +221,8 @@ impl TryFrom<WireEvent> for Event {
     type Error = &'static str;
 
     fn try_from(wire: WireEvent) -> Result<Self, Self::Error> {
-        (wire.task.map(Self::Task))
+        wire.task
+            .map(Self::Task)
             .or(wire.message.map(Self::Message))
             .or(wire.status_update.map(Self::StatusUpdate))
             .or(wire.artifact_update.map(Self::ArtifactUpdate))
