@@ -42,10 +42,8 @@ impl Full {
 #[tokio::test]
 async fn the_card_has_defaults_for_everything() {
     let agent = start(in_memory(WeatherDesk)).await;
-    let (description, url) = (
-        "Forecasts for any city.\n\n- today\n- tomorrow",
-        &agent.invoke,
-    );
+    let description = "Forecasts for any city.\n\n- today\n- tomorrow";
+    let url = &agent.invoke;
     let interface = |binding, version| json!({ "url": url, "protocolBinding": binding, "protocolVersion": version });
     let modes = ["text/plain", "application/json"];
     let expected = json!({
@@ -144,13 +142,9 @@ async fn every_key_reaches_the_card_and_the_builder_wins() {
 #[tokio::test]
 async fn the_card_is_cached_by_its_etag_for_each_generation() {
     let agent = probe().await;
-    let (old, new) = (
-        agent.fetch(WELL_KNOWN_AGENT_CARD_PATH).await,
-        agent
-            .header("a2a-version", "1.0")
-            .fetch(WELL_KNOWN_AGENT_CARD_PATH)
-            .await,
-    );
+    let old = agent.fetch(WELL_KNOWN_AGENT_CARD_PATH).await;
+    let current_reader = agent.header("a2a-version", "1.0");
+    let new = current_reader.fetch(WELL_KNOWN_AGENT_CARD_PATH).await;
     assert_has(old.headers()["cache-control"].to_str().unwrap(), "max-age");
     assert!(old.headers().contains_key("last-modified") && old.headers()["vary"] == "A2A-Version");
     let tag = old.headers()["etag"].to_str().unwrap();

@@ -97,16 +97,16 @@ fn samples() -> [(&'static str, Value); 3] {
     ]
 }
 
+/// Adds the JSON pointer of the value, and of all that it holds.
 fn pointers(value: &Value, at: String, all: &mut Vec<String>) {
-    match value {
-        Value::Object(fields) => fields
-            .iter()
-            .for_each(|(key, value)| pointers(value, format!("{at}/{key}"), all)),
-        Value::Array(items) => items
-            .iter()
-            .enumerate()
-            .for_each(|(index, value)| pointers(value, format!("{at}/{index}"), all)),
-        _ => {}
+    if let Value::Object(fields) = value {
+        for (key, field) in fields {
+            pointers(field, format!("{at}/{key}"), all);
+        }
+    } else if let Value::Array(items) = value {
+        for (index, item) in items.iter().enumerate() {
+            pointers(item, format!("{at}/{index}"), all);
+        }
     }
     all.push(at);
 }
@@ -132,11 +132,9 @@ fn each_schema_is_valid_and_agrees_with_the_decoder() {
     let agent = runtime.block_on(TestAgent::new(Typed)).unwrap();
 
     for (skill, sample) in samples() {
-        let (input, output, accepted) = (
-            validator(skill, ""),
-            validator(skill, ".result"),
-            Cell::new(0),
-        );
+        let input = validator(skill, "");
+        let output = validator(skill, ".result");
+        let accepted = Cell::new(0);
         let mut places = Vec::new();
         pointers(&sample, String::new(), &mut places);
         let outcome = runner(1500).run(
