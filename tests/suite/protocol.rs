@@ -40,15 +40,15 @@ async fn requests_are_read_as_protojson_allows_and_written_strictly() {
 }
 
 #[tokio::test]
-async fn any_version_of_one_is_served_and_others_are_refused() {
+async fn version_one_is_served_and_others_are_refused() {
     let agent = probe().await;
-    for version in ["", "1.0", "1.0.1", " 1.1 ", "1"] {
+    for version in ["", "1.0", "1.0.1", " 1.0 ", "1"] {
         assert_eq!(
             output(&agent.header("a2a-version", version).say("hi").await),
             "hi"
         );
     }
-    for version in ["99.0", "0.2", "one"] {
+    for version in ["99.0", "1.1", "0.2", "one"] {
         assert_eq!(
             agent
                 .header("a2a-version", version)

@@ -20,13 +20,13 @@ pub(crate) enum Version {
 }
 
 impl Version {
-    /// Reads `Major.Minor`, with or without a patch number. Later 1.x versions include 1.0.
+    /// Reads `Major.Minor`, with or without a patch number.
     pub(crate) fn parse(text: &str) -> Option<Self> {
         let mut numbers = text.trim().split('.');
         let major: u32 = numbers.next()?.parse().ok()?;
         let minor: u32 = numbers.next().unwrap_or("0").parse().ok()?;
         match (major, minor) {
-            (1, _) => Some(Self::Current),
+            (1, 0) => Some(Self::Current),
             (0, 3) => Some(Self::Legacy),
             _ => None,
         }
