@@ -28,16 +28,23 @@ pub(crate) fn builder() -> ClientBuilder {
         .user_agent(concat!("a2a-runtime/", env!("CARGO_PKG_VERSION")))
 }
 
-/// A proxy from the environment is not used for this machine, which it could not reach.
+/// A client for calls to this address.
 pub(crate) fn client(target: &Url) -> Result<reqwest::Client, Error> {
-    let builder = if is_loopback(target) {
-        builder().no_proxy()
-    } else {
-        builder()
+    let builder = || {
+        // A proxy from the environment could not reach this machine.
+        if is_loopback(target) {
+            builder().no_proxy()
+        } else {
+            builder()
+        }
     };
-    builder
-        .build()
-        .map_err(|error| Error::caused(FailureKind::Io, "cannot set up the HTTP client", error))
+    let mut client = builder().build();
+    // reqwest fails where no CA certificates are installed, as in a slim container. Plain HTTP
+    // needs them only for a proxy or a redirect, which then fail for want of trust.
+    if client.is_err() && target.scheme() == "http" {
+        client = builder().tls_certs_only([]).build();
+    }
+    client.map_err(|error| Error::caused(FailureKind::Io, "cannot set up the HTTP client", error))
 }
 
 /// Reads the address that a setting gives.
