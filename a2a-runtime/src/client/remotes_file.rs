@@ -11,6 +11,7 @@ use crate::environment::variable;
 use crate::error::{Error, FailureKind};
 
 const AGENT_KEYS: [&str; 4] = ["name", "base_url", "token_env", "enabled"];
+const MISPLACED: &str = "each agent goes under a `[[plugins.config.agents]]` of its own";
 
 /// A value, with its place in the file.
 type Node<'a> = Spanned<DeValue<'a>>;
@@ -100,17 +101,39 @@ fn is_a2a_plugin(plugin: &Node<'_>) -> bool {
 fn agents_of<'a, 'i>(plugin: &'a Node<'i>) -> Result<&'a [Node<'i>], Mistake> {
     refuse_near_misses(plugin, &["enabled", "config"])?;
     if let Some(misplaced) = field(plugin, "agents") {
-        let message = "agents go under `[[plugins.config.agents]]`";
-        return Err(Mistake::at(misplaced, message));
+        return Err(Mistake::at(misplaced, MISPLACED));
     }
     if !is_enabled(plugin)? {
         return Ok(&[]);
     }
-    let Some(config) = field(plugin, "config") else {
-        return Ok(&[]);
-    };
-    refuse_near_misses(config, &["agents"])?;
-    tables(field(config, "agents"), "plugins.config.agents")
+    let mut agents: &[Node<'i>] = &[];
+    if let Some(config) = field(plugin, "config") {
+        refuse_near_misses(config, &["agents"])?;
+        agents = tables(field(config, "agents"), "plugins.config.agents")?;
+    }
+    refuse_stray_agents(plugin, agents)?;
+    Ok(agents)
+}
+
+/// A `base_url` anywhere but in the list of agents is an agent that would be ignored.
+fn refuse_stray_agents(node: &Node<'_>, agents: &[Node<'_>]) -> Result<(), Mistake> {
+    match node.get_ref() {
+        DeValue::Table(table) => {
+            for (key, value) in table {
+                if stem(key.get_ref()) == stem("base_url") {
+                    return Err(Mistake::at(value, MISPLACED));
+                }
+                refuse_stray_agents(value, agents)?;
+            }
+        }
+        DeValue::Array(items) if !std::ptr::eq(&items[..], agents) => {
+            for item in items.iter() {
+                refuse_stray_agents(item, agents)?;
+            }
+        }
+        _ => {}
+    }
+    Ok(())
 }
 
 fn read_agent(agent: &Node<'_>) -> Result<Remote, Mistake> {
