@@ -10,6 +10,8 @@ mod bindings;
 mod card;
 #[cfg(feature = "client")]
 mod client;
+#[cfg(all(feature = "client", feature = "llm"))]
+mod client_start;
 mod crashes;
 mod errors;
 mod flows;

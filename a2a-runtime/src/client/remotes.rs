@@ -1,13 +1,13 @@
 //! Other agents that ours delegates to, each conversation remembered on the local tape.
 
 use std::fmt;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use futures_util::future::join_all;
 use tokio::runtime::Handle;
 use tokio::sync::OnceCell;
-use tokio::time::timeout;
+use tokio::time::{Instant, sleep, timeout};
 
 use super::Client;
 use super::builder::ClientBuilder;
@@ -22,6 +22,8 @@ use crate::protocol::message::Message;
 use crate::protocol::task::{Task, TaskState};
 
 const FIRST_CONTACT: Duration = Duration::from_secs(3);
+const SHORTEST_RETRY_PAUSE: Duration = Duration::from_millis(250);
+const LONGEST_RETRY_PAUSE: Duration = Duration::from_secs(10);
 /// Model providers allow 64 characters for `a2a_<name>`.
 const LONGEST_NAME: usize = 60;
 
@@ -78,6 +80,12 @@ impl Remote {
             .await
     }
 
+    async fn first_contact(&self) -> Result<(), ClientError> {
+        let connecting = timeout(FIRST_CONTACT, self.client());
+        connecting.await.map_err(ClientError::transport)??;
+        Ok(())
+    }
+
     /// Its card, once it has been reached.
     #[cfg(feature = "llm")]
     pub(crate) fn card(&self) -> Option<&crate::protocol::card::AgentCard> {
@@ -99,32 +107,30 @@ impl fmt::Debug for Remote {
 pub struct Remotes(pub(crate) Arc<[Remote]>);
 
 impl Remotes {
-    /// Checks the agents and fetches their cards. One that is down is tried again when called.
+    /// Checks the agents and fetches their cards. One that is down is tried again in the
+    /// background, and whenever it is called.
+    ///
+    /// # Errors
+    ///
+    /// If a name, an address or a credential cannot be used.
     pub async fn new(remotes: impl IntoIterator<Item = Remote>) -> Result<Self, Error> {
         let remotes: Arc<[Remote]> = remotes.into_iter().collect();
-        remotes
-            .iter()
-            .enumerate()
-            .try_for_each(|(place, remote)| remote.check(&remotes[..place]))?;
-        let reached = join_all(
-            remotes
-                .iter()
-                .map(|remote| timeout(FIRST_CONTACT, remote.client())),
-        )
-        .await;
-        for (remote, outcome) in remotes.iter().zip(reached) {
-            match outcome.unwrap_or_else(|late| Err(ClientError::transport(late))) {
+        for (place, remote) in remotes.iter().enumerate() {
+            remote.check(&remotes[..place])?;
+        }
+        let outcomes = join_all(remotes.iter().map(Remote::first_contact)).await;
+        for (place, outcome) in outcomes.into_iter().enumerate() {
+            let name = &remotes[place].name;
+            match outcome {
+                Ok(()) => {}
                 Err(error @ ClientError::Invalid(_)) => {
-                    return Err(Error::caused(
-                        FailureKind::Setting,
-                        format!("the remote agent {:?}", remote.name),
-                        error,
-                    ));
+                    let message = format!("the remote agent {name:?}");
+                    return Err(Error::caused(FailureKind::Setting, message, error));
                 }
                 Err(error) => {
-                    tracing::warn!(remote = remote.name, %error, "a remote agent is not available yet")
+                    tracing::warn!(remote = name, %error, "a remote agent is not available yet");
+                    tokio::spawn(connect_once_it_is_up(Arc::downgrade(&remotes), place));
                 }
-                Ok(_) => {}
             }
         }
         Ok(Self(remotes))
@@ -193,6 +199,27 @@ impl Remotes {
         unfinished.task = None;
         remember(answer.task()).await?;
         Ok(answer)
+    }
+}
+
+/// A model calls an agent only if the card's description gives it a reason, so the card cannot
+/// wait for a call. It is fetched in the background, where an agent that is down holds up no chat.
+async fn connect_once_it_is_up(remotes: Weak<[Remote]>, place: usize) {
+    let down_since = Instant::now();
+    loop {
+        sleep((down_since.elapsed() / 10).clamp(SHORTEST_RETRY_PAUSE, LONGEST_RETRY_PAUSE)).await;
+        let Some(remotes) = remotes.upgrade() else {
+            return;
+        };
+        let remote = &remotes[place];
+        if remote.client.initialized() {
+            return;
+        }
+        // Not through the cell, or a call would have to wait for a try that hangs.
+        if let Ok(client) = remote.builder.clone().connect(&remote.base_url).await {
+            remote.client.get_or_init(async || client).await;
+            return;
+        }
     }
 }
 
