@@ -18,7 +18,7 @@ pub fn card(url: &str) -> Canned {
     )
 }
 
-async fn scripted(replies: impl IntoIterator<Item = Canned>) -> (Client, Script) {
+pub async fn scripted(replies: impl IntoIterator<Item = Canned>) -> (Client, Script) {
     let script = Script::start([card("/rpc")].into_iter().chain(replies)).await;
     (Client::connect(&script.url).await.unwrap(), script)
 }
@@ -31,19 +31,19 @@ fn methods(script: &Script) -> Vec<String> {
         .collect()
 }
 
-fn result(result: Value) -> Value {
+pub fn result(result: Value) -> Value {
     json!({ "jsonrpc": "2.0", "id": 1, "result": result, "error": null })
 }
 
-fn error(code: i64) -> Value {
+pub fn error(code: i64) -> Value {
     json!({ "jsonrpc": "2.0", "id": 1, "error": { "code": code, "message": "no" } })
 }
 
-fn agent_says(text: &str) -> Value {
+pub fn agent_says(text: &str) -> Value {
     with(says(text), "role", "ROLE_AGENT")
 }
 
-fn task(state: &str, text: &str) -> Value {
+pub fn task(state: &str, text: &str) -> Value {
     let artifacts =
         (!text.is_empty()).then(|| json!([{ "artifactId": "a", "parts": [{ "text": text }] }]));
     json!({ "id": "t", "contextId": "c", "status": { "state": format!("TASK_STATE_{state}") }, "artifacts": artifacts })
@@ -53,13 +53,13 @@ pub fn snapshot(state: &str, text: &str) -> Value {
     result(json!({ "task": task(state, text) }))
 }
 
-fn chunk(text: &str) -> Value {
+pub fn chunk(text: &str) -> Value {
     result(
         json!({ "artifactUpdate": { "taskId": "t", "append": true, "artifact": { "artifactId": "a", "parts": [{ "text": text }] } } }),
     )
 }
 
-fn status(state: &str, text: Option<&str>) -> Value {
+pub fn status(state: &str, text: Option<&str>) -> Value {
     result(
         json!({ "statusUpdate": { "taskId": "t", "status": { "state": format!("TASK_STATE_{state}"), "message": text.map(agent_says) } } }),
     )

@@ -90,12 +90,12 @@ async fn our_client_calls_the_official_servers() {
         );
         let mut lines = BufReader::new(server.0.stdout.take().unwrap()).lines();
         println!("{file}");
-        crate::client::exercise(
-            &a2a_runtime::Client::connect(lines.next().unwrap().unwrap())
-                .await
-                .unwrap(),
-        )
-        .await;
+        let url = lines.next().unwrap().unwrap();
+        crate::client::exercise(&a2a_runtime::Client::connect(&url).await.unwrap()).await;
+        if !file.contains("03") {
+            let client = crate::client_rest::over_rest(a2a_runtime::Client::builder(), &url).await;
+            crate::client::exercise(&client).await;
+        }
     }
 }
 

@@ -10,6 +10,10 @@ mod bindings;
 mod card;
 #[cfg(feature = "client")]
 mod client;
+#[cfg(feature = "client")]
+mod client_cards;
+#[cfg(feature = "client")]
+mod client_rest;
 #[cfg(all(feature = "client", feature = "llm"))]
 mod client_start;
 mod crashes;

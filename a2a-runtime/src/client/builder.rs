@@ -6,12 +6,12 @@ use std::time::Duration;
 
 use reqwest::Url;
 use reqwest::header::{AUTHORIZATION, HeaderMap, HeaderName, HeaderValue};
+use serde::Serialize;
 
-use super::card;
 use super::error::ClientError;
 use super::http::HttpTransport;
 use super::transport::CallHeaders;
-use super::{Client, Connection};
+use super::{Client, Connection, card, discovery};
 use crate::outbound;
 use crate::protocol::card::AgentCard;
 use crate::protocol::operation::Version;
@@ -20,7 +20,7 @@ pub(super) const VERSION_HEADER: &str = "a2a-version";
 
 /// The settings of a [`Client`].
 #[derive(Clone)]
-#[must_use = "nothing happens until `connect`"]
+#[must_use = "nothing happens until `connect` or `with_card`"]
 pub struct ClientBuilder {
     headers: Vec<(String, String)>,
     allowed_origins: Vec<String>,
@@ -29,7 +29,7 @@ pub struct ClientBuilder {
 }
 
 impl Client {
-    /// Connects to the agent at a base URL, or at the URL of its card, which ends in `.json`.
+    /// Connects to the agent at a base URL, or at the URL of its card.
     ///
     /// # Errors
     ///
@@ -52,8 +52,7 @@ impl Client {
 impl ClientBuilder {
     /// Sends this bearer token.
     pub fn bearer(self, token: impl AsRef<str>) -> Self {
-        let value = format!("Bearer {}", token.as_ref().trim());
-        self.header(AUTHORIZATION.as_str(), value)
+        self.header(AUTHORIZATION.as_str(), bearer(token.as_ref()))
     }
 
     /// Sends this header. Like a token, it goes only to the origin that you connect to.
@@ -80,7 +79,7 @@ impl ClientBuilder {
         self
     }
 
-    /// Fetches the card, and picks its JSON-RPC interface: 1.0 where there is one, else 0.3.
+    /// Fetches the card, and picks an interface: 1.0 before 0.3, and JSON-RPC before REST.
     ///
     /// # Errors
     ///
@@ -89,42 +88,58 @@ impl ClientBuilder {
     pub async fn connect(self, url: impl AsRef<str>) -> Result<Client, ClientError> {
         let url = parse_url("the agent's URL", url.as_ref())?;
         let credentials = self.credentials(&url)?;
-        let http = outbound::client(&url).map_err(ClientError::invalid)?;
-        let (card_url, card) = card::fetch(&http, &url, &credentials).await?;
-        self.client(http, card, &card_url, &credentials)
+        let (card_url, card) =
+            discovery::fetch_card(&http_client(&url)?, &url, &credentials).await?;
+        self.client(card, &card_url, &url)
     }
 
-    fn client(
+    /// A client for a card that you already have, with no request: an [`AgentCard`], or a
+    /// `serde_json::Value` of either generation. Credentials go to the URL that it names.
+    ///
+    /// # Errors
+    ///
+    /// If a setting or the card is wrong, or the card has no interface that this client speaks.
+    pub fn with_card(self, card: impl Serialize) -> Result<Client, ClientError> {
+        let card = card::read(serde_json::to_value(card).map_err(card::invalid)?)?;
+        let (_, interface) = card::choose_interface(&card)?;
+        let url = parse_url("the `url` on the card", &interface.url)?;
+        self.client(card, &url, &url)
+    }
+
+    /// `named` is the address that the user gave, and so trusts with credentials.
+    pub(super) fn client(
         &self,
-        http: reqwest::Client,
         card: AgentCard,
         card_url: &Url,
-        credentials: &Credentials,
+        named: &Url,
     ) -> Result<Client, ClientError> {
-        let (version, interface) = card::choose_interface(&card)?;
+        let (dialect, interface) = card::choose_interface(&card)?;
         let url = card_url
             .join(&interface.url)
-            .map_err(ClientError::bad_response)?;
-        let url = outbound::parse_url("the URL on its card", url.as_str())
-            .map_err(ClientError::bad_response)?;
-        let mut headers = credentials.required_for(&url)?;
-        headers.insert(VERSION_HEADER, HeaderValue::from_static(version.as_str()));
-        let tenant = match version {
+            .map_err(|error| card::invalid(format!("`url`: {error}")))?;
+        let url = outbound::parse_url("`url`", url.as_str()).map_err(card::invalid)?;
+        let credentials = self.credentials(named)?;
+        let may_see_credentials = credentials.may_go_to(&url);
+        // A call without its credentials would be refused, or run as somebody else.
+        if !may_see_credentials && !self.headers.is_empty() {
+            return Err(foreign_origin(&url));
+        }
+        let tenant = match dialect.version {
             Version::Current => interface.tenant.clone(),
             Version::Legacy => None,
         };
         let transport = HttpTransport {
-            http,
+            http: http_client(&url)?,
+            headers: credentials.headers_for(&url),
+            may_see_credentials,
             url,
-            version,
+            dialect,
             tenant,
-            headers,
             max_bytes: self.max_bytes,
             idle_timeout: self.idle_timeout,
         };
         let connection = Connection {
             card,
-            version,
             transport: Box::new(transport),
             max_bytes: self.max_bytes,
         };
@@ -166,33 +181,39 @@ impl Credentials {
         self.origins.iter().any(|known| known.origin() == origin)
     }
 
-    /// A card is often public, so a redirect to another origin is followed without them.
-    pub(super) fn optional_for(&self, url: &Url) -> HeaderMap {
+    pub(super) fn headers_for(&self, url: &Url) -> HeaderMap {
         if self.may_go_to(url) {
             self.headers.clone()
         } else {
             HeaderMap::new()
         }
     }
+}
 
-    /// A call without them would be refused, or run as somebody else.
-    fn required_for(&self, url: &Url) -> Result<HeaderMap, ClientError> {
-        if self.headers.is_empty() || self.may_go_to(url) {
-            return Ok(self.headers.clone());
-        }
-        let other = url.origin().ascii_serialization();
-        Err(ClientError::Invalid(format!(
-            "the card points to another origin, {other}; \
-             to send credentials there, add `.allow_origin(\"{other}\")`"
-        )))
-    }
+pub(super) fn foreign_origin(url: &Url) -> ClientError {
+    let other = url.origin().ascii_serialization();
+    ClientError::Invalid(format!(
+        "the card points to another origin, {other}; \
+         to send credentials there, add `.allow_origin(\"{other}\")`"
+    ))
+}
+
+fn http_client(url: &Url) -> Result<reqwest::Client, ClientError> {
+    outbound::client(url).map_err(|error| ClientError::Invalid(format!("{error:#}")))
 }
 
 fn parse_url(setting: &str, text: &str) -> Result<Url, ClientError> {
     outbound::parse_url(setting, text).map_err(ClientError::invalid)
 }
 
-fn secret_header(name: &str, value: &str) -> Result<(HeaderName, HeaderValue), ClientError> {
+pub(super) fn bearer(token: &str) -> String {
+    format!("Bearer {}", token.trim())
+}
+
+pub(super) fn secret_header(
+    name: &str,
+    value: &str,
+) -> Result<(HeaderName, HeaderValue), ClientError> {
     let invalid = || {
         let fault = "has a character that is not allowed";
         ClientError::Invalid(format!("the header {name:?} or its value {fault}"))

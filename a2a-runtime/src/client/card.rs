@@ -1,98 +1,33 @@
-//! Finding an agent's card, reading it, and choosing the interface to call.
+//! Reading an agent's card, and choosing the interface to call.
 
-use std::time::Duration;
-
-use reqwest::header::LOCATION;
-use reqwest::{Response, StatusCode, Url};
-use serde::Deserialize;
 use serde_json::Value;
 
-use super::builder::{Credentials, VERSION_HEADER};
 use super::error::ClientError;
-use crate::outbound;
-use crate::protocol::card::{AgentCard, Interface, JSON_RPC, WELL_KNOWN_AGENT_CARD_PATH};
+use super::http::{Binding, Dialect};
+use crate::protocol::card::{AgentCard, Interface, JSON_RPC, REST};
+use crate::protocol::error::excerpt;
+use crate::protocol::json::{Metadata, Mismatch};
+use crate::protocol::legacy;
 use crate::protocol::operation::Version;
-use crate::protocol::{json, legacy};
 
-const MAX_BYTES: usize = 4 << 20;
-const TIMEOUT: Duration = Duration::from_secs(20);
-const MAX_REDIRECTS: usize = 4;
-
-/// The card at or below a URL, and the address that it came from.
-pub(super) async fn fetch(
-    http: &reqwest::Client,
-    given: &Url,
-    credentials: &Credentials,
-) -> Result<(Url, AgentCard), ClientError> {
-    for url in places(given) {
-        let response = get(http, url, credentials).await?;
-        match response.status() {
-            StatusCode::OK => return Ok((response.url().clone(), read_response(response).await?)),
-            StatusCode::NOT_FOUND => {}
-            status => return Err(ClientError::Status(status.as_u16())),
-        }
-    }
-    Err(ClientError::BadResponse(format!(
-        "there is no card; the base URL is what stands before {WELL_KNOWN_AGENT_CARD_PATH}"
-    )))
-}
-
-/// Where the card may be, most likely first.
-fn places(given: &Url) -> Vec<Url> {
-    if given.path().ends_with(".json") {
-        return vec![given.clone()];
-    }
-    let below = |path: &str| {
-        let mut url = given.clone();
-        url.set_path(&format!("{}{path}", given.path().trim_end_matches('/')));
-        url
-    };
-    vec![below(WELL_KNOWN_AGENT_CARD_PATH), below(legacy::CARD_PATH)]
-}
-
-/// Follows redirects by hand, so that each origin gets only the credentials that it may see.
-async fn get(
-    http: &reqwest::Client,
-    mut url: Url,
-    credentials: &Credentials,
-) -> Result<Response, ClientError> {
-    for _ in 0..=MAX_REDIRECTS {
-        let response = http
-            .get(url.clone())
-            .headers(credentials.optional_for(&url))
-            .header(VERSION_HEADER, Version::Current.as_str())
-            .timeout(TIMEOUT)
-            .send()
-            .await
-            .map_err(|error| ClientError::transport(error.without_url()))?;
-        match redirect_target(&response) {
-            Some(target) => url = target,
-            None => return Ok(response),
-        }
-    }
-    Err(ClientError::bad_response("its card redirects too often"))
-}
-
-fn redirect_target(response: &Response) -> Option<Url> {
-    if !response.status().is_redirection() {
-        return None;
-    }
-    let location = response.headers().get(LOCATION)?.to_str().ok()?;
-    response.url().join(location).ok()
-}
-
-async fn read_response(response: Response) -> Result<AgentCard, ClientError> {
-    let body = outbound::read_body(response, MAX_BYTES, TIMEOUT)
-        .await
-        .map_err(ClientError::transport)?;
-    let card = json::value_in(&String::from_utf8_lossy(&body)).map_err(invalid_card)?;
-    read(card)
-}
+/// The fields of a card that hold an object, and those that hold a list of objects.
+const OBJECTS: [&str; 2] = ["provider", "capabilities"];
+const LISTS: [&str; 5] = [
+    "supportedInterfaces",
+    "supported_interfaces",
+    "additionalInterfaces",
+    "extensions",
+    "skills",
+];
 
 /// Reads a card of either generation.
-pub(super) fn read(mut card: Value) -> Result<AgentCard, ClientError> {
-    legacy::client::upgrade_card(&mut card);
-    let mut card = AgentCard::deserialize(card).map_err(invalid_card)?;
+pub(super) fn read(mut written: Value) -> Result<AgentCard, ClientError> {
+    let Value::Object(fields) = &mut written else {
+        return Err(invalid("it is not a JSON object"));
+    };
+    tidy(fields);
+    let mut card: AgentCard = serde_path_to_error::deserialize(&written).map_err(wrong_field)?;
+    legacy::client::upgrade_card(&written, &mut card).map_err(wrong_field)?;
     for interface in &mut card.supported_interfaces {
         if interface.protocol_version.is_empty() {
             interface.protocol_version = Version::Current.as_str().into();
@@ -101,21 +36,94 @@ pub(super) fn read(mut card: Value) -> Result<AgentCard, ClientError> {
     Ok(card)
 }
 
-fn invalid_card(fault: impl std::fmt::Display) -> ClientError {
+/// People try their cards with the official Python SDK, so we pass over what that passes over:
+/// nulls, a field under two of its names, and text or a list in place of an object.
+fn tidy(fields: &mut Metadata) {
+    fields.retain(|_, value| !value.is_null());
+    let second_names: Vec<_> = fields.keys().filter_map(|key| second_name(key)).collect();
+    for name in second_names {
+        fields.remove(&name);
+    }
+    if fields.contains_key("protocolBinding") || fields.contains_key("protocol_binding") {
+        fields.remove("transport");
+    }
+    for (key, value) in fields {
+        if OBJECTS.contains(&key.as_str()) {
+            tidy_object(value);
+        } else if LISTS.contains(&key.as_str()) {
+            tidy_list(value);
+        }
+    }
+}
+
+fn tidy_object(value: &mut Value) {
+    match value {
+        Value::Object(fields) => tidy(fields),
+        Value::String(_) | Value::Array(_) => *value = Metadata::new().into(),
+        _ => {}
+    }
+}
+
+fn tidy_list(value: &mut Value) {
+    match value {
+        Value::Array(items) => items.iter_mut().for_each(tidy_object),
+        Value::String(text) if text.is_empty() => *value = Value::Array(Vec::new()),
+        Value::Object(fields) if fields.is_empty() => *value = Value::Array(Vec::new()),
+        _ => {}
+    }
+}
+
+/// The snake_case form of a camelCase name.
+fn second_name(key: &str) -> Option<String> {
+    let mut name = String::new();
+    for letter in key.chars() {
+        if letter.is_ascii_uppercase() {
+            name.push('_');
+        }
+        name.push(letter.to_ascii_lowercase());
+    }
+    (name != key).then_some(name)
+}
+
+fn wrong_field(mismatch: Mismatch) -> ClientError {
+    let fault = excerpt(&mismatch.inner().to_string());
+    invalid(format!("`{}`: {fault}", mismatch.path()))
+}
+
+pub(super) fn invalid(fault: impl std::fmt::Display) -> ClientError {
     ClientError::BadResponse(format!("its card is not valid: {fault}"))
 }
 
-pub(super) fn choose_interface(card: &AgentCard) -> Result<(Version, &Interface), ClientError> {
+/// The newer version wins, and then JSON-RPC, which is what servers are most often tried with.
+pub(super) fn choose_interface(card: &AgentCard) -> Result<(Dialect, &Interface), ClientError> {
     for version in [Version::Current, Version::Legacy] {
-        for interface in &card.supported_interfaces {
-            if interface.protocol_binding.eq_ignore_ascii_case(JSON_RPC)
-                && Version::parse(&interface.protocol_version) == Some(version)
-            {
-                return Ok((version, interface));
+        for (binding, name) in [(Binding::JsonRpc, JSON_RPC), (Binding::Rest, REST)] {
+            for interface in &card.supported_interfaces {
+                if interface.protocol_binding.eq_ignore_ascii_case(name)
+                    && Version::parse(&interface.protocol_version) == Some(version)
+                    && !interface.url.is_empty()
+                {
+                    return Ok((Dialect { binding, version }, interface));
+                }
             }
         }
     }
-    Err(ClientError::bad_response(
-        "its card has no JSON-RPC interface for A2A 1.0 or 0.3",
-    ))
+    Err(ClientError::BadResponse(format!(
+        "its card has no JSON-RPC interface and no REST one for A2A 1.0 or 0.3; {}",
+        describe_interfaces(card)
+    )))
+}
+
+fn describe_interfaces(card: &AgentCard) -> String {
+    if card.supported_interfaces.is_empty() {
+        return "it has neither `supportedInterfaces` nor `url`".into();
+    }
+    let describe = |interface: &Interface| {
+        format!(
+            "`protocolBinding` {:?} with `protocolVersion` {:?} at `url` {:?}",
+            interface.protocol_binding, interface.protocol_version, interface.url
+        )
+    };
+    let offers: Vec<_> = card.supported_interfaces.iter().map(describe).collect();
+    format!("it offers {}", excerpt(&offers.join(", and ")))
 }

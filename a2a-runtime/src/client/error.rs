@@ -15,8 +15,16 @@ pub enum ClientError {
     Invalid(String),
     /// The agent could not be reached, or the connection broke. A send may have arrived.
     Transport(String),
-    /// An HTTP status that came with no A2A error.
+    /// An HTTP status that came with no A2A error and no reason.
     Status(u16),
+    /// An HTTP status that came with no A2A error, but with a reason, as a gateway gives.
+    #[non_exhaustive]
+    StatusWithReason {
+        /// The status.
+        status: u16,
+        /// What the body said, on one line.
+        reason: String,
+    },
     /// The agent refused the request.
     Refused(ProtocolError),
     /// The agent's answer breaks the protocol, or is not of the expected type.
@@ -28,6 +36,14 @@ pub enum ClientError {
 }
 
 impl ClientError {
+    /// The HTTP status that came in place of an A2A answer, with or without a reason.
+    pub fn http_status(&self) -> Option<u16> {
+        match self {
+            Self::Status(status) | Self::StatusWithReason { status, .. } => Some(*status),
+            _ => None,
+        }
+    }
+
     pub(super) fn transport(error: impl Into<BoxError>) -> Self {
         let error = error.into();
         match chain(&*error).find_map(|cause| cause.downcast_ref()) {
@@ -62,11 +78,11 @@ impl ClientError {
     /// Whether asking again later may help.
     pub(super) fn is_retryable(&self) -> bool {
         match self {
-            Self::Transport(_) | Self::Status(429 | 500..) => true,
+            Self::Transport(_) => true,
             Self::Refused(refusal) => {
                 matches!(refusal.kind, ErrorKind::Internal | ErrorKind::Unavailable)
             }
-            _ => false,
+            _ => matches!(self.http_status(), Some(429 | 500..)),
         }
     }
 }
@@ -76,13 +92,20 @@ impl fmt::Display for ClientError {
         match self {
             Self::Invalid(fault) => f.write_str(fault),
             Self::Transport(cause) => write!(f, "cannot reach the agent: {cause}"),
-            Self::Status(status @ 300..400) => {
+            Self::Status(status @ 300..400)
+            | Self::StatusWithReason {
+                status: status @ 300..400,
+                ..
+            } => {
                 write!(
                     f,
                     "the agent answered with a redirect ({status}), which calls do not follow"
                 )
             }
             Self::Status(status) => write!(f, "the agent answered with HTTP status {status}"),
+            Self::StatusWithReason { status, reason } => {
+                write!(f, "the agent answered with HTTP status {status}: {reason}")
+            }
             Self::Refused(refusal) => write!(f, "the agent refused: {refusal}"),
             Self::BadResponse(fault) => write!(f, "cannot use the agent's answer: {fault}"),
             Self::TooLarge(limit) => write!(

@@ -1,65 +1,63 @@
-//! The envelopes of the JSON-RPC binding.
+//! The JSON-RPC binding.
 
+use reqwest::{Method, Url};
 use serde_json::{Value, json};
 
 use super::error::ClientError;
-use crate::protocol::error::{CODES, ErrorKind, ProtocolError, excerpt_of};
+use super::http::HttpCall;
+use super::refusal;
+use crate::protocol::legacy;
 use crate::protocol::operation::{Operation, Version};
 
-const LONGEST_MESSAGE: usize = 2000;
-
 pub(super) fn request(
-    operation: Operation,
+    url: &Url,
     version: Version,
-    tenant: Option<&str>,
+    operation: Operation,
     mut params: Value,
-) -> Result<Value, ClientError> {
-    if let Some(tenant) = tenant {
-        params["tenant"] = tenant.into();
+) -> Result<HttpCall, ClientError> {
+    if version == Version::Legacy {
+        params =
+            legacy::client::json_rpc_params(operation, params).map_err(ClientError::invalid)?;
     }
-    let mut request = json!({ "jsonrpc": "2.0", "id": 1, "method": method(operation, version)? });
-    request["params"] = params;
-    Ok(request)
-}
-
-fn method(operation: Operation, version: Version) -> Result<&'static str, ClientError> {
-    operation.method(version).ok_or_else(|| {
-        let current = operation.method(Version::Current).unwrap_or_default();
-        let message = format!("A2A 0.3 has no {current}");
-        ClientError::Refused(ErrorKind::UnsupportedOperation.with_message(message))
+    let method = operation.method(version);
+    let mut body = json!({ "jsonrpc": "2.0", "id": 1, "method": method });
+    body["params"] = params;
+    Ok(HttpCall {
+        method: Method::POST,
+        url: endpoint(url, operation),
+        body: Some(body),
     })
 }
 
-pub(super) fn result(mut response: Value) -> Result<Value, ClientError> {
-    if let Some(code) = response["error"]["code"].as_i64() {
-        return Err(ClientError::Refused(refusal(code, &response["error"])));
+/// Agno has an endpoint for each method, and its card names only the one that streams.
+fn endpoint(url: &Url, operation: Operation) -> Url {
+    let mut endpoint = url.clone();
+    if let Some(base) = url.path().strip_suffix("/v1/message:stream") {
+        match operation {
+            Operation::Send => endpoint.set_path(&format!("{base}/v1/message:send")),
+            Operation::Cancel => endpoint.set_path(&format!("{base}/v1/tasks:cancel")),
+            _ => {}
+        }
     }
-    let result = response.get_mut("result").map(Value::take);
-    result.ok_or_else(|| ClientError::bad_response("it has neither a result nor an error"))
+    endpoint
 }
 
-fn refusal(code: i64, error: &Value) -> ProtocolError {
-    let detail = |pointer: &str| {
-        let details = error["data"].as_array()?;
-        details
-            .iter()
-            .find_map(|detail| detail.pointer(pointer)?.as_str())
+pub(super) fn result(
+    version: Version,
+    operation: Operation,
+    mut response: Value,
+) -> Result<Value, ClientError> {
+    if let Some(refusal) = refusal::of_json_rpc(&response["error"]) {
+        return Err(ClientError::Refused(refusal));
+    }
+    let Some(result) = response.get_mut("result").map(Value::take) else {
+        let fault = "it has neither a result nor an error";
+        return Err(ClientError::bad_response(fault));
     };
-    let message = error["message"].as_str().unwrap_or("no message");
-    let message = excerpt_of(message, LONGEST_MESSAGE);
-    let mut refusal = match error_kind(code, detail("/reason")) {
-        Some(kind) => kind.with_message(message),
-        None => ErrorKind::Internal.with_message(format!("{message} (its own code is {code})")),
-    };
-    refusal.field = detail("/fieldViolations/0/field").map(String::from);
-    refusal.task_id = detail("/metadata/taskId").map(String::from);
-    refusal
-}
-
-/// Some kinds share a code, and then the reason tells them apart.
-fn error_kind(code: i64, reason: Option<&str>) -> Option<ErrorKind> {
-    let with_code = || CODES.iter().filter(|codes| codes.json_rpc == code);
-    let with_reason = with_code().find(|codes| Some(codes.reason) == reason);
-    let codes = with_reason.or_else(|| with_code().next())?;
-    Some(codes.kind)
+    match version {
+        Version::Current => Ok(result),
+        Version::Legacy => {
+            legacy::client::json_rpc_result(operation, result).map_err(ClientError::bad_response)
+        }
+    }
 }

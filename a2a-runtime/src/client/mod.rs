@@ -1,18 +1,22 @@
 //! Floor 5: calling other agents.
 //!
-//! `builder` reads a card and picks a `transport`. `operations` and `webhooks` make single calls
-//! through it, and `events` follows a turn over as many calls as that takes.
+//! `builder` has `discovery` fetch a `card`, and picks a `transport` by it: `http`, in the binding
+//! `jsonrpc` or `rest`. `operations` and `webhooks` make single calls through that, and `events`
+//! follows a turn over as many calls as it takes.
 
 mod builder;
 mod card;
 mod conversation;
+mod discovery;
 mod error;
 mod events;
 mod http;
 mod jsonrpc;
 mod operations;
+mod refusal;
 mod remotes;
 mod remotes_file;
+mod rest;
 mod transport;
 pub(crate) mod typed;
 mod webhooks;
@@ -27,7 +31,6 @@ pub use self::events::Events;
 pub use self::remotes::{Remote, Remotes};
 use self::transport::{CallHeaders, Transport};
 use crate::protocol::card::AgentCard;
-use crate::protocol::operation::Version;
 
 /// A connection to one A2A agent. It is cheap to clone.
 ///
@@ -46,7 +49,6 @@ pub struct Client {
 /// What the clones of a client share.
 struct Connection {
     card: AgentCard,
-    version: Version,
     transport: Box<dyn Transport>,
     max_bytes: usize,
 }
@@ -65,8 +67,17 @@ impl Client {
         client
     }
 
-    fn is_legacy(&self) -> bool {
-        self.connection.version == Version::Legacy
+    /// The same client, sending this bearer token in place of its own. Like any credential, the
+    /// token goes only to an origin that the user named.
+    #[cfg_attr(
+        not(test),
+        expect(dead_code, reason = "no caller has a token for each call")
+    )]
+    pub(crate) fn with_bearer(&self, token: &str) -> Result<Self, ClientError> {
+        let (_, value) = builder::secret_header("authorization", &builder::bearer(token))?;
+        let mut client = self.clone();
+        client.headers.authorization = Some(value);
+        Ok(client)
     }
 }
 
@@ -75,5 +86,52 @@ impl fmt::Debug for Client {
         f.debug_struct("Client")
             .field("agent", &self.card().name)
             .finish_non_exhaustive()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::{BufRead, BufReader};
+    use std::net::TcpListener;
+
+    use reqwest::Url;
+    use serde_json::json;
+
+    use super::*;
+
+    /// The `Authorization` headers of the next request, which gets no answer.
+    fn authorizations(listener: &TcpListener) -> Vec<String> {
+        let (stream, _) = listener.accept().unwrap();
+        let lines = BufReader::new(stream).lines().map(Result::unwrap);
+        lines
+            .take_while(|line| !line.is_empty())
+            .filter_map(|line| Some(line.strip_prefix("authorization: ")?.to_owned()))
+            .collect()
+    }
+
+    #[tokio::test]
+    async fn a_token_for_one_call_replaces_the_clients_own_for_that_call() {
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let card = json!({ "url": format!("http://{}", listener.local_addr().unwrap()) });
+        let server = std::thread::spawn(move || [(); 2].map(|()| authorizations(&listener)));
+
+        let client = Client::builder().bearer("own").with_card(card).unwrap();
+        let as_user = client.with_bearer("user").unwrap();
+        as_user.send("hi").await.unwrap_err();
+        client.send("hi").await.unwrap_err();
+        assert_eq!(server.join().unwrap(), [["Bearer user"], ["Bearer own"]]);
+    }
+
+    #[tokio::test]
+    async fn a_token_for_one_call_never_goes_where_only_the_card_points() {
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let other = format!("http://{}", listener.local_addr().unwrap());
+        let card = card::read(json!({ "url": other })).unwrap();
+        let named = TcpListener::bind("127.0.0.1:0").unwrap();
+        let named = Url::parse(&format!("http://{}", named.local_addr().unwrap())).unwrap();
+
+        let client = Client::builder().client(card, &named, &named).unwrap();
+        let error = client.with_bearer("user").unwrap().send("hi").await;
+        assert!(error.unwrap_err().to_string().contains("allow_origin"));
     }
 }

@@ -9,7 +9,6 @@ use super::transport::{EventStream, read_event};
 use super::{Client, card};
 use crate::protocol::answer::{Answer, AnswerBuilder};
 use crate::protocol::card::AgentCard;
-use crate::protocol::legacy;
 use crate::protocol::message::Message;
 use crate::protocol::operation::Operation;
 use crate::protocol::request::{ListTasks, TaskPage};
@@ -24,7 +23,7 @@ impl Client {
     /// If the agent cannot be reached, refuses the message or breaks the protocol. A task that
     /// fails is an `Ok`, so look at the answer's state.
     pub async fn send(&self, message: impl Into<Message>) -> Result<Answer, ClientError> {
-        let params = self.send_params(&message.into(), true);
+        let params = send_params(&message.into(), true);
         let first = self.send_once(params).await?;
         Events::new(self, only(first)).answer().await
     }
@@ -40,10 +39,10 @@ impl Client {
     ) -> Result<Events<'static>, ClientError> {
         let message = message.into();
         let source = if self.card().capabilities.streaming {
-            let params = self.send_params(&message, true);
+            let params = send_params(&message, true);
             self.open_stream(Operation::Stream, params).await?
         } else {
-            let params = self.send_params(&message, false);
+            let params = send_params(&message, false);
             only(self.send_once(params).await?)
         };
         Ok(Events::new(self, source))
@@ -55,7 +54,7 @@ impl Client {
     ///
     /// If the agent cannot be reached, or refuses the message.
     pub async fn start(&self, message: impl Into<Message>) -> Result<Answer, ClientError> {
-        let params = self.send_params(&message.into(), false);
+        let params = send_params(&message.into(), false);
         let first = self.send_once(params).await?;
         Ok(AnswerBuilder::of(first))
     }
@@ -117,13 +116,10 @@ impl Client {
     async fn send_once(&self, params: Value) -> Result<Event, ClientError> {
         read_event(self.call(Operation::Send, params).await?)
     }
+}
 
-    fn send_params(&self, message: &Message, waits: bool) -> Value {
-        if self.is_legacy() {
-            return legacy::client::send_params(message, waits);
-        }
-        json!({ "message": message, "configuration": { "returnImmediately": !waits } })
-    }
+fn send_params(message: &Message, waits: bool) -> Value {
+    json!({ "message": message, "configuration": { "returnImmediately": !waits } })
 }
 
 fn only(event: Event) -> EventStream {

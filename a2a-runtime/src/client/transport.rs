@@ -5,6 +5,7 @@ use std::sync::Arc;
 use futures_util::future::BoxFuture;
 use futures_util::stream::BoxStream;
 use futures_util::{StreamExt, stream};
+use reqwest::header::HeaderValue;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
@@ -17,7 +18,7 @@ use crate::protocol::task::Event;
 
 /// Carries calls to one agent.
 pub(super) trait Transport: Send + Sync {
-    /// Runs an operation. Whatever the binding, `params` is the object that JSON-RPC would send.
+    /// Runs an operation. Parameters and results are the objects of JSON-RPC in A2A 1.0.
     fn call<'a>(
         &'a self,
         operation: Operation,
@@ -30,6 +31,8 @@ pub(super) trait Transport: Send + Sync {
 #[derive(Clone, Default)]
 pub(super) struct CallHeaders {
     pub(super) traceparent: Option<Arc<str>>,
+    /// Stands in place of the connection's own.
+    pub(super) authorization: Option<HeaderValue>,
 }
 
 /// What an agent gave for a call, without the binding's envelope.

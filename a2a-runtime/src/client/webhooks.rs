@@ -4,7 +4,6 @@ use serde_json::{Value, json};
 
 use super::Client;
 use super::error::ClientError;
-use crate::protocol::legacy::{self, NestedPushConfig};
 use crate::protocol::operation::Operation;
 use crate::protocol::request::{PushConfig, PushPage};
 
@@ -23,12 +22,7 @@ impl Client {
         mut config: PushConfig,
     ) -> Result<PushConfig, ClientError> {
         config.task_id = Some(task_id.into());
-        let params = if self.is_legacy() {
-            legacy::client::set_webhook_params(&config)
-        } else {
-            json!(config)
-        };
-        self.call_for_webhook(Operation::SetPush, params).await
+        self.call(Operation::SetPush, json!(config)).await
     }
 
     /// One webhook of a task.
@@ -37,8 +31,8 @@ impl Client {
     ///
     /// If the agent cannot be reached, or knows no such task or webhook.
     pub async fn webhook(&self, task_id: &str, id: &str) -> Result<PushConfig, ClientError> {
-        let params = self.webhook_params(task_id, id);
-        self.call_for_webhook(Operation::GetPush, params).await
+        let params = json!({ "taskId": task_id, "id": id });
+        self.call(Operation::GetPush, params).await
     }
 
     /// All webhooks of a task.
@@ -47,11 +41,6 @@ impl Client {
     ///
     /// If the agent cannot be reached, offers no webhooks, or does not know the task.
     pub async fn webhooks(&self, task_id: &str) -> Result<Vec<PushConfig>, ClientError> {
-        if self.is_legacy() {
-            let params = legacy::client::list_webhooks_params(task_id);
-            let all: Vec<NestedPushConfig> = self.call(Operation::ListPush, params).await?;
-            return Ok(all.into_iter().map(PushConfig::from).collect());
-        }
         let mut configs = Vec::new();
         let mut page_token = String::new();
         for _ in 0..MAX_PAGES {
@@ -74,27 +63,8 @@ impl Client {
     ///
     /// If the agent cannot be reached, offers no webhooks, or does not know the task.
     pub async fn delete_webhook(&self, task_id: &str, id: &str) -> Result<(), ClientError> {
-        let params = self.webhook_params(task_id, id);
+        let params = json!({ "taskId": task_id, "id": id });
         self.call::<Value>(Operation::DeletePush, params).await?;
         Ok(())
-    }
-
-    fn webhook_params(&self, task_id: &str, id: &str) -> Value {
-        if self.is_legacy() {
-            return legacy::client::webhook_params(task_id, id);
-        }
-        json!({ "taskId": task_id, "id": id })
-    }
-
-    async fn call_for_webhook(
-        &self,
-        operation: Operation,
-        params: Value,
-    ) -> Result<PushConfig, ClientError> {
-        if self.is_legacy() {
-            let nested: NestedPushConfig = self.call(operation, params).await?;
-            return Ok(nested.into());
-        }
-        self.call(operation, params).await
     }
 }
