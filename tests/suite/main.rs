@@ -11,6 +11,8 @@ mod card;
 #[cfg(feature = "client")]
 mod client;
 #[cfg(feature = "client")]
+mod client_answers;
+#[cfg(feature = "client")]
 mod client_cards;
 #[cfg(feature = "client")]
 mod client_rest;

@@ -9,9 +9,9 @@ use tokio::time::sleep;
 use super::Client;
 use super::error::ClientError;
 use super::transport::EventStream;
-use crate::protocol::answer::{Answer, AnswerBuilder, ConversationIds};
+use crate::protocol::answer::{Answer, AnswerBuilder, ConversationIds, has_answer};
 use crate::protocol::part::Part;
-use crate::protocol::task::{ArtifactUpdate, Event, Task};
+use crate::protocol::task::{Event, Task, TaskState};
 
 const SHORTEST_POLL_PAUSE: Duration = Duration::from_millis(50);
 const LONGEST_POLL_PAUSE: Duration = Duration::from_secs(2);
@@ -29,6 +29,8 @@ pub struct Events<'a> {
     /// Whether events may have been missed since the last whole task.
     has_gap: bool,
     has_polled: bool,
+    /// Whether the last event was the answer to a poll, and so is all that the server has.
+    is_fetched: bool,
     has_ended: bool,
     output_bytes: usize,
     poll_pause: Duration,
@@ -43,6 +45,7 @@ impl<'a> Events<'a> {
             conversation: None,
             has_gap: false,
             has_polled: false,
+            is_fetched: false,
             has_ended: false,
             output_bytes: 0,
             poll_pause: Duration::ZERO,
@@ -81,15 +84,12 @@ impl<'a> Events<'a> {
         }
         let Some(event) = self.receive().await? else {
             self.has_ended = true;
+            self.update_conversation();
             return Ok(None);
         };
-        if let Event::ArtifactUpdate(update) = &event {
-            self.count_output(update)?;
-        }
+        self.count_output(&event)?;
         self.builder.apply(event.clone());
-        if let Some(conversation) = &mut self.conversation {
-            conversation.follow(&self.builder.task);
-        }
+        self.update_conversation();
         if self.ends_the_turn(&event) {
             self.source = None;
         }
@@ -114,14 +114,27 @@ impl<'a> Events<'a> {
         })
     }
 
-    fn count_output(&mut self, update: &ArtifactUpdate) -> Result<(), ClientError> {
-        if !update.append
-            && let Some(replaced) = self.builder.artifacts.get(&update.artifact.artifact_id)
-        {
-            self.output_bytes = self.output_bytes.saturating_sub(size(&replaced.parts));
+    fn update_conversation(&mut self) {
+        if let Some(conversation) = &mut self.conversation {
+            conversation.follow(&self.builder.task);
         }
-        // An empty update counts too, or an endless run of them would never reach the limit.
-        self.output_bytes += size(&update.artifact.parts).max(1);
+    }
+
+    fn count_output(&mut self, event: &Event) -> Result<(), ClientError> {
+        let parts = match event {
+            Event::Message(message) => &message.parts,
+            Event::ArtifactUpdate(update) => {
+                if !update.append
+                    && let Some(replaced) = self.builder.artifacts.get(&update.artifact.artifact_id)
+                {
+                    self.output_bytes = self.output_bytes.saturating_sub(size(&replaced.parts));
+                }
+                &update.artifact.parts
+            }
+            _ => return Ok(()),
+        };
+        // An empty event counts too, or an endless run of them would never reach the limit.
+        self.output_bytes += size(parts).max(1);
         let max_bytes = self.client.connection.max_bytes;
         if self.output_bytes > max_bytes {
             return Err(ClientError::TooLarge(max_bytes));
@@ -131,42 +144,77 @@ impl<'a> Events<'a> {
 
     fn ends_the_turn(&self, event: &Event) -> bool {
         let state = self.task().status.state;
-        // Some servers open the stream of an answer with the task as it stood at the question.
-        let is_news = matches!(event, Event::StatusUpdate(_)) || self.has_polled;
-        state.is_finished() || (state.is_waiting() && is_news)
+        match event {
+            // Agno, which streams in messages, sends its files in a task after the last status.
+            Event::StatusUpdate(_) if state.is_finished() => !self.builder.has_messages(),
+            Event::StatusUpdate(_) => state.is_waiting(),
+            // Some servers open the stream of an answer with the task as it stood at the question.
+            Event::Task(_) => state.is_finished() || (state.is_waiting() && self.has_polled),
+            Event::Message(_) | Event::ArtifactUpdate(_) => false,
+        }
     }
 
     /// The next event of the open stream, or else the whole task if anything is still missing.
     async fn receive(&mut self) -> Result<Option<Event>, ClientError> {
-        let item = match &mut self.source {
-            Some(source) => source.next().await,
-            None => None,
-        };
-        if let Some(Ok(event)) = item {
-            // A waiting task's snapshot may leave its output to events that we will not read.
-            if let Event::Task(task) = &event {
-                self.has_gap = task.status.state.is_waiting() && self.has_polled;
+        if let Some(source) = &mut self.source {
+            match source.next().await {
+                Some(Ok(event)) => {
+                    // A waiting task's snapshot may leave its output to events that we will not read.
+                    if let Event::Task(task) = &event {
+                        self.has_gap = task.status.state.is_waiting() && self.has_polled;
+                    }
+                    self.is_fetched = false;
+                    return Ok(Some(event));
+                }
+                Some(Err(error)) => {
+                    self.source = None;
+                    return self.recover_from(error).await;
+                }
+                None => {
+                    self.source = None;
+                    self.builder.close();
+                }
             }
-            return Ok(Some(event));
         }
-        self.source = None;
-        if let Some(Err(error)) = item {
-            if !self.can_recover_from(&error) {
-                return Err(error);
-            }
-        } else if self.is_complete() {
-            return Ok(None);
-        } else if self.task().id.is_empty() {
+        if self.is_complete() {
+            return self.ask_again_if_empty().await;
+        }
+        if self.task().id.is_empty() {
             let fault = "its stream ended before it named a task";
             return Err(ClientError::bad_response(fault));
         }
-        Ok(Some(Event::Task(self.catch_up().await?)))
+        self.catch_up().await
     }
 
-    fn can_recover_from(&self, error: &ClientError) -> bool {
+    async fn recover_from(&mut self, error: ClientError) -> Result<Option<Event>, ClientError> {
+        if self.is_complete() && self.task().status.state.is_finished() {
+            return self.ask_again_if_empty().await;
+        }
         // A second stream is refused if its task has ended in the meantime.
         let came_late = self.has_polled && matches!(error, ClientError::Refused(_));
-        !self.task().id.is_empty() && (error.is_retryable() || came_late)
+        if self.task().id.is_empty() || !(error.is_retryable() || came_late) {
+            return Err(error);
+        }
+        self.catch_up().await
+    }
+
+    /// Some servers stream the answer only as a progress note, and keep it in the task's history.
+    async fn ask_again_if_empty(&mut self) -> Result<Option<Event>, ClientError> {
+        let task = self.task();
+        let state = task.status.state;
+        let needs_answer = state == TaskState::Completed || state.is_waiting();
+        if !needs_answer || self.builder.has_answer() || self.is_fetched || task.id.is_empty() {
+            return Ok(None);
+        }
+        match self.client.get(&task.id).await {
+            Ok(task) if task.status.state == state && has_answer(&task) => {
+                self.is_fetched = true;
+                Ok(Some(Event::Task(task)))
+            }
+            // An outage may hide an answer. A refusal only means that the server keeps no tasks.
+            Err(error) if error.is_retryable() && error.refusal_kind().is_none() => Err(error),
+            _ => Ok(None),
+        }
     }
 
     fn is_complete(&self) -> bool {
@@ -175,15 +223,22 @@ impl<'a> Events<'a> {
     }
 
     /// Fetches the task, and subscribes to it again if it is still running.
-    async fn catch_up(&mut self) -> Result<Task, ClientError> {
+    async fn catch_up(&mut self) -> Result<Option<Event>, ClientError> {
         let task = self.poll().await?;
+        self.is_fetched = true;
+        // The messages so far may be only the start of the answer.
+        let is_completed = task.status.state == TaskState::Completed;
+        if is_completed && self.builder.has_messages() && !has_answer(&task) {
+            let fault = "its stream broke, and the completed task does not hold the answer";
+            return Err(ClientError::bad_response(fault));
+        }
         // A running task moves on between the poll and the subscription.
         self.has_gap = !task.status.state.is_settled();
         if self.has_gap && self.client.card().capabilities.streaming {
             // If this fails, the next poll tells why.
             self.source = self.client.open_subscription(&task.id).await.ok();
         }
-        Ok(task)
+        Ok(Some(Event::Task(task)))
     }
 
     async fn poll(&mut self) -> Result<Task, ClientError> {

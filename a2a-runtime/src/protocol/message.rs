@@ -173,20 +173,4 @@ impl Artifact {
             ..Self::default()
         }
     }
-
-    /// Adds a part to the end, joining it to a plain text part before it.
-    #[cfg(any(feature = "client", feature = "testing"))]
-    pub(crate) fn append(&mut self, part: &Part) {
-        if let Some(more) = part.as_text()
-            && part.filename.is_none()
-            && part.metadata.is_empty()
-            && let Some(last) = self.parts.last_mut()
-            && last.media_type == part.media_type
-            && let super::part::Content::Text(text) = &mut last.content
-        {
-            text.push_str(more);
-        } else {
-            self.parts.push(part.clone());
-        }
-    }
 }
