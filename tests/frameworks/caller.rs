@@ -1,0 +1,48 @@
+//! Holds one conversation with an agent in each of three ways, and prints the answers as JSON.
+//!
+//! Usage: `frameworks-caller URL MESSAGE...`
+
+use a2a_runtime::prelude::*;
+use a2a_runtime::testing::TestAgent;
+use a2a_runtime::{Answer, Client, Remote, Remotes};
+use serde_json::{Value, json};
+
+struct Relay(Remotes);
+
+#[a2a_agent]
+impl Relay {
+    async fn run(&self, input: &str, turn: &Turn) -> Json<Value> {
+        Json(outcome(self.0.call(turn, "other", input).await))
+    }
+}
+
+fn outcome(answer: Result<Answer, impl std::error::Error>) -> Value {
+    match answer {
+        Ok(answer) => json!({ "state": answer.state().to_string(), "text": answer.text() }),
+        Err(error) => json!({ "state": "error", "text": format!("{error:#}") }),
+    }
+}
+
+#[tokio::main]
+async fn main() -> Result<()> {
+    let mut arguments = std::env::args().skip(1);
+    let url = arguments.next().ok_or("the first argument is a URL")?;
+    let client = Client::connect(&url).await?;
+    let mut sending = client.conversation();
+    let mut streaming = client.conversation();
+    let remotes = Remotes::new([Remote::new("other", &url)]).await?;
+    let mut relay = TestAgent::new(Relay(remotes)).await?;
+
+    let mut turns = Vec::new();
+    for message in arguments {
+        let message = message.as_str();
+        let sent = sending.send(message).await;
+        let streamed = async { streaming.stream(message).await?.answer().await }.await;
+        let relayed: Value = relay.send(message).await?.data()?;
+        let turn =
+            json!({ "send": outcome(sent), "stream": outcome(streamed), "remotes": relayed });
+        turns.push(turn);
+    }
+    println!("{}", json!(turns));
+    Ok(())
+}
