@@ -74,7 +74,7 @@ async fn open_named(name: &str, limits: &Limits) -> Result<Arc<dyn Store>, Error
         };
     }
     if name.trim_matches(':').eq_ignore_ascii_case("memory") {
-        return Ok(Arc::new(MemoryStore::new(limits.memory_bytes)));
+        return Ok(Arc::new(MemoryStore::new(limits)));
     }
     check_is_meant_as_path(name)?;
     sqlite(name.into()).await

@@ -7,19 +7,22 @@
 //! | Trait | Job | Needed |
 //! |---|---|---|
 //! | [`TaskQueries`] | finding tasks, and deleting old ones | always |
+//! | [`WakeupStore`] | the timers and signals that flows wait for | always |
 //! | [`WebhookStore`] | the queue of push notifications | with the feature `push` |
-//! | [`SharedStore`] | telling replicas of each other's writes | for several processes, with the feature `replicas` |
+//! | [`SharedStore`] | sharing the tasks among replicas | for several processes, with the feature `replicas` |
 //!
 //! No method has a default, so a wrapper cannot change what a store means by leaving one out. The
 //! traits are the same under every set of features.
 
 mod choice;
+mod clock;
 mod error;
 mod memory;
 mod queries;
 mod replicas;
 #[cfg(any(feature = "sqlite", feature = "postgres"))]
 mod sql;
+mod wakeups;
 mod webhooks;
 
 use std::sync::Arc;
@@ -28,12 +31,19 @@ use futures_util::future::BoxFuture;
 use uuid::Uuid;
 
 pub use self::choice::{StoreChoice, open};
+pub use self::clock::Clock;
 pub use self::error::StoreError;
+#[cfg(feature = "testing")]
+#[allow(unused_imports)]
+pub(crate) use self::memory::memory_with_clock;
 pub use self::queries::{ListQuery, Position, TaskQueries};
 pub use self::replicas::SharedStore;
+pub use self::wakeups::{Due, Signal, StoredSignal, WakeupStore};
 pub use self::webhooks::{Claim, Webhook, WebhookStore};
+use crate::log::entry::state_of;
 pub use crate::log::entry::{Activity, LogEntry, Record, Scope, TaskInfo, TaskLog};
 pub use crate::log::path::Path;
+use crate::protocol::timestamp::Timestamp;
 
 /// A task's id.
 pub type TaskId = Uuid;
@@ -45,6 +55,11 @@ pub type Pending<'a, T> = BoxFuture<'a, Result<T, StoreError>>;
 pub trait Store: Send + Sync + 'static {
     /// What start-up prints about it. It holds no secret.
     fn describe(&self) -> String;
+
+    /// The time that all of its entries, deadlines and ids are stamped with. Each reading is later
+    /// than the one before, and than all that the store holds. Every entry asks, so it must not
+    /// wait. A [`Clock`] does this.
+    fn now(&self) -> Timestamp;
 
     /// Stores all of an append or none of it, and returns once it is as safe as it will get.
     ///
@@ -70,6 +85,9 @@ pub trait Store: Send + Sync + 'static {
 
     /// Its queries across tasks.
     fn queries(&self) -> &dyn TaskQueries;
+
+    /// Its timers and signals.
+    fn wakeups(&self) -> &dyn WakeupStore;
 
     /// Its webhooks. With `None`, a server that offers push notifications refuses to start.
     fn webhooks(&self) -> Option<&dyn WebhookStore>;
@@ -107,5 +125,13 @@ impl Append {
             entries,
             webhook: None,
         }
+    }
+
+    /// Whether a process runs the task after these entries, if they change that.
+    pub fn activity(&self) -> Option<Activity> {
+        if state_of(&self.entries).is_finished() {
+            return Some(Activity::Idle { until: None });
+        }
+        self.entries.iter().rev().find_map(|entry| entry.activity())
     }
 }

@@ -30,6 +30,9 @@ pub trait TaskQueries: Send + Sync {
     /// The latest tasks of an agent, whoever owns them.
     fn recent<'a>(&'a self, agent: &'a str, limit: usize) -> Pending<'a, Vec<TaskLog>>;
 
+    /// Whose a task is, if the agent has it.
+    fn scope_of<'a>(&'a self, agent: &'a str, task: TaskId) -> Pending<'a, Option<Scope>>;
+
     /// The retry keys of an agent's first messages since a moment, latest first. A server asks at
     /// start-up. A store that answers a resend with [`Duplicate`](super::StoreError::Duplicate),
     /// or keeps nothing across restarts, has none to give.
@@ -40,13 +43,15 @@ pub trait TaskQueries: Send + Sync {
         limit: usize,
     ) -> Pending<'a, Vec<(u128, TaskId)>>;
 
-    /// The working tasks whose process is gone, each with the length of its log. With `own`, also
-    /// those of this process. A store that one process has to itself counts all as its own.
+    /// The [running](super::Activity::Running) tasks whose process is gone, each with the length
+    /// of its log. With `own`, also those of this process. A store that one process has to itself
+    /// counts all as its own. Idle tasks cost it nothing.
     fn abandoned<'a>(&'a self, agent: &'a str, own: bool)
     -> Pending<'a, Vec<(Scope, TaskId, u64)>>;
 
     /// Deletes one small batch of the conversations that have been idle since before `cutoff`, and
-    /// returns where the next batch starts. A fixed tape goes task by task.
+    /// returns where the next batch starts. A fixed tape goes task by task. It spares one with
+    /// a task that is working or running, or has a timer or a signal.
     fn expire<'a>(
         &'a self,
         agent: &'a str,

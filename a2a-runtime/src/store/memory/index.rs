@@ -1,4 +1,5 @@
-//! The orderings of the memory store's tasks: by context, tape and owner, and for eviction.
+//! The orderings of the memory store's tasks: by context, tape and owner, for waking, and for
+//! eviction.
 
 use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
@@ -6,13 +7,42 @@ use std::sync::Arc;
 
 use crate::protocol::task::TaskState;
 use crate::protocol::timestamp::Timestamp;
-use crate::store::{Position, Scope, TaskId, TaskInfo};
+use crate::store::{Activity, Position, Scope, TaskId, TaskInfo};
 
-/// A task's state, and since when it has it.
-#[derive(Clone, Copy, Default, PartialEq, Eq)]
-pub(super) struct LatestStatus {
+/// All that decides a task's places in the index.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) struct Summary {
     pub(super) state: TaskState,
+    /// Since when it has that state.
     pub(super) at: Timestamp,
+    pub(super) activity: Activity,
+    pub(super) has_signals: bool,
+}
+
+impl Summary {
+    /// Of a task with no entry yet.
+    pub(super) const EMPTY: Self = Self {
+        state: TaskState::Unspecified,
+        at: Timestamp(0),
+        activity: Activity::Running,
+        has_signals: false,
+    };
+
+    /// A task with a signal goes before every timer.
+    fn due_at(self) -> Option<Timestamp> {
+        match self.activity {
+            Activity::Running => None,
+            Activity::Idle { .. } if self.has_signals => Some(Timestamp(i64::MIN)),
+            Activity::Idle { until } => until,
+        }
+    }
+
+    /// Whether it has work ahead that needs no caller, which keeps it from being evicted.
+    fn is_busy(self) -> bool {
+        self.state == TaskState::Working
+            || self.activity == Activity::Running
+            || self.due_at().is_some()
+    }
 }
 
 /// What the tasks of a group have in common, within one scope.
@@ -50,24 +80,24 @@ impl GroupBy {
 pub(super) struct Group {
     pub(super) by_start: VecDeque<Position>,
     pub(super) by_status: VecDeque<Position>,
-    working: usize,
+    busy: usize,
     waiting: usize,
 }
 
 impl Group {
-    fn remove(&mut self, task: &TaskInfo, status: LatestStatus) {
-        remove_sorted(&mut self.by_status, (status.at, task.id));
-        self.working -= usize::from(status.state == TaskState::Working);
-        self.waiting -= usize::from(status.state.is_waiting());
+    fn remove(&mut self, task: &TaskInfo, summary: Summary) {
+        remove_sorted(&mut self.by_status, (summary.at, task.id));
+        self.busy -= usize::from(summary.is_busy());
+        self.waiting -= usize::from(summary.state.is_waiting());
     }
 
-    fn add(&mut self, task: &TaskInfo, status: LatestStatus) {
-        insert_sorted(&mut self.by_status, (status.at, task.id));
-        self.working += usize::from(status.state == TaskState::Working);
-        self.waiting += usize::from(status.state.is_waiting());
+    fn add(&mut self, task: &TaskInfo, summary: Summary) {
+        insert_sorted(&mut self.by_status, (summary.at, task.id));
+        self.busy += usize::from(summary.is_busy());
+        self.waiting += usize::from(summary.state.is_waiting());
     }
 
-    fn update(&mut self, task: &TaskInfo, old: Option<LatestStatus>, new: Option<LatestStatus>) {
+    fn update(&mut self, task: &TaskInfo, old: Option<Summary>, new: Option<Summary>) {
         match old {
             Some(old) => self.remove(task, old),
             None => insert_sorted(&mut self.by_start, (task.created, task.id)),
@@ -78,9 +108,9 @@ impl Group {
         }
     }
 
-    /// `None` while one of its tasks is working.
+    /// `None` while one of its tasks is busy.
     fn eviction_rank(&self) -> Option<EvictionRank> {
-        if self.working > 0 {
+        if self.busy > 0 {
             return None;
         }
         Some(EvictionRank {
@@ -113,11 +143,11 @@ struct EvictionRank {
 }
 
 impl EvictionRank {
-    fn of_task(id: TaskId, status: Option<LatestStatus>) -> Option<Self> {
-        let status = status?;
-        status.state.is_settled().then_some(Self {
-            is_waiting: status.state.is_waiting(),
-            latest: (status.at, id),
+    fn of_task(id: TaskId, summary: Option<Summary>) -> Option<Self> {
+        let summary = summary?;
+        (!summary.is_busy()).then_some(Self {
+            is_waiting: summary.state.is_waiting(),
+            latest: (summary.at, id),
         })
     }
 }
@@ -127,7 +157,10 @@ impl EvictionRank {
 #[derive(Default)]
 pub(super) struct Index {
     groups: BTreeMap<GroupKey, Box<Group>>,
-    idle: BTreeSet<EvictionRank>,
+    evictable: BTreeSet<EvictionRank>,
+    running: BTreeSet<TaskId>,
+    /// By agent and time.
+    due: BTreeSet<(Arc<str>, Timestamp, TaskId)>,
 }
 
 impl Index {
@@ -136,30 +169,42 @@ impl Index {
     }
 
     /// The latest task of each conversation that may be evicted, first to go first.
-    pub(super) fn idle(&self) -> impl Iterator<Item = TaskId> {
-        self.idle.iter().map(|rank| rank.latest.1)
+    pub(super) fn evictable(&self) -> impl Iterator<Item = TaskId> {
+        self.evictable.iter().map(|rank| rank.latest.1)
     }
 
-    /// As [`idle`](Self::idle), but only those whose latest status is from before `cutoff`.
-    pub(super) fn idle_before(&self, cutoff: Timestamp) -> impl Iterator<Item = TaskId> {
+    /// As [`evictable`](Self::evictable), but only those whose latest status is from before `cutoff`.
+    pub(super) fn evictable_before(&self, cutoff: Timestamp) -> impl Iterator<Item = TaskId> {
         let ranks = [false, true].into_iter().flat_map(move |is_waiting| {
             let rank_at = |at| EvictionRank {
                 is_waiting,
                 latest: (at, TaskId::nil()),
             };
-            self.idle
+            self.evictable
                 .range(rank_at(Timestamp(i64::MIN))..rank_at(cutoff))
         });
         ranks.map(|rank| rank.latest.1)
     }
 
-    /// Takes in a change of status. A new task has no old one, and a deleted task no new one.
-    pub(super) fn update(
-        &mut self,
-        task: &TaskInfo,
-        old: Option<LatestStatus>,
-        new: Option<LatestStatus>,
-    ) {
+    pub(super) fn running(&self) -> impl Iterator<Item = TaskId> {
+        self.running.iter().copied()
+    }
+
+    pub(super) fn due(&self, agent: &Arc<str>, now: Timestamp) -> impl Iterator<Item = TaskId> {
+        let first = (agent.clone(), Timestamp(i64::MIN), TaskId::nil());
+        let last = (agent.clone(), now, TaskId::max());
+        self.due.range(first..=last).map(|(_, _, id)| *id)
+    }
+
+    pub(super) fn next_due(&self, agent: &Arc<str>, now: Timestamp) -> Option<Timestamp> {
+        let after = (agent.clone(), now, TaskId::max());
+        let (of_agent, at, _) = self.due.range(after..).next()?;
+        (of_agent == agent).then_some(*at)
+    }
+
+    /// Takes in a change to a task. A new task has no old summary, and a deleted task no new one.
+    pub(super) fn update(&mut self, task: &TaskInfo, old: Option<Summary>, new: Option<Summary>) {
+        self.update_schedule(task, old, new);
         if task.scope.owner.is_some() {
             self.update_group(GroupBy::Owner, task, old, new);
         }
@@ -172,10 +217,26 @@ impl Index {
             new_rank = EvictionRank::of_task(task.id, new);
         }
         if let Some(rank) = old_rank {
-            self.idle.remove(&rank);
+            self.evictable.remove(&rank);
         }
         if let Some(rank) = new_rank {
-            self.idle.insert(rank);
+            self.evictable.insert(rank);
+        }
+    }
+
+    fn update_schedule(&mut self, task: &TaskInfo, old: Option<Summary>, new: Option<Summary>) {
+        let is_running = |summary: Summary| summary.activity == Activity::Running;
+        if old.is_some_and(is_running) {
+            self.running.remove(&task.id);
+        }
+        if new.is_some_and(is_running) {
+            self.running.insert(task.id);
+        }
+        if let Some(at) = old.and_then(Summary::due_at) {
+            self.due.remove(&(task.scope.agent.clone(), at, task.id));
+        }
+        if let Some(at) = new.and_then(Summary::due_at) {
+            self.due.insert((task.scope.agent.clone(), at, task.id));
         }
     }
 
@@ -184,8 +245,8 @@ impl Index {
         &mut self,
         by: GroupBy,
         task: &TaskInfo,
-        old: Option<LatestStatus>,
-        new: Option<LatestStatus>,
+        old: Option<Summary>,
+        new: Option<Summary>,
     ) -> [Option<EvictionRank>; 2] {
         let mut slot = match self.groups.entry(by.into_key(&task.scope)) {
             Entry::Occupied(slot) => slot,

@@ -3,29 +3,43 @@
 mod index;
 mod queries;
 mod tasks;
+mod wakeups;
 #[cfg(feature = "push")]
 mod webhooks;
 
 use std::future::ready;
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 
 use futures_util::future::BoxFuture;
 
 use self::tasks::Tasks;
 use super::{
-    Append, Pending, Scope, SharedStore, Store, StoreError, TaskId, TaskLog, TaskQueries,
-    WebhookStore,
+    Append, Clock, Pending, Scope, SharedStore, Store, StoreError, TaskId, TaskLog, TaskQueries,
+    WakeupStore, WebhookStore,
 };
+use crate::limits::Limits;
+use crate::protocol::timestamp::Timestamp;
 use crate::sync::lock;
 
 pub(super) struct MemoryStore {
     tasks: Mutex<Tasks>,
+    clock: Arc<Clock>,
+}
+
+/// A memory store, and its clock for a test to move forward.
+#[cfg(feature = "testing")]
+#[allow(dead_code)]
+pub(crate) fn memory_with_clock(limits: &Limits) -> (Arc<dyn Store>, Arc<Clock>) {
+    let store = MemoryStore::new(limits);
+    let clock = store.clock.clone();
+    (Arc::new(store), clock)
 }
 
 impl MemoryStore {
-    pub(super) fn new(capacity: usize) -> Self {
+    pub(super) fn new(limits: &Limits) -> Self {
         Self {
-            tasks: Mutex::new(Tasks::new(capacity)),
+            tasks: Mutex::new(Tasks::new(limits.memory_bytes)),
+            clock: Arc::new(Clock::system()),
         }
     }
 
@@ -40,6 +54,10 @@ impl Store for MemoryStore {
     fn describe(&self) -> String {
         let mebibytes = lock(&self.tasks).capacity >> 20;
         format!("memory, up to {mebibytes} MiB, lost at exit")
+    }
+
+    fn now(&self) -> Timestamp {
+        self.clock.now()
     }
 
     fn append(&self, append: Append) -> Pending<'_, ()> {
@@ -72,6 +90,10 @@ impl Store for MemoryStore {
     }
 
     fn queries(&self) -> &dyn TaskQueries {
+        self
+    }
+
+    fn wakeups(&self) -> &dyn WakeupStore {
         self
     }
 

@@ -7,7 +7,6 @@ use std::future::ready;
 use super::MemoryStore;
 use super::index::GroupBy;
 use super::tasks::{StoredTask, Tasks};
-use crate::protocol::task::TaskState;
 use crate::protocol::timestamp::Timestamp;
 use crate::store::{ListQuery, Pending, Position, Scope, TaskId, TaskInfo, TaskLog, TaskQueries};
 
@@ -52,6 +51,13 @@ impl TaskQueries for MemoryStore {
         })
     }
 
+    fn scope_of<'a>(&'a self, agent: &'a str, task: TaskId) -> Pending<'a, Option<Scope>> {
+        self.with_tasks(|tasks| {
+            let scope = &tasks.get(task)?.info.scope;
+            (*scope.agent == *agent).then(|| scope.clone())
+        })
+    }
+
     fn retry_keys<'a>(
         &'a self,
         _agent: &'a str,
@@ -71,8 +77,10 @@ impl TaskQueries for MemoryStore {
                 return Vec::new();
             }
             tasks
-                .of_agent(agent)
-                .filter(|task| task.status.state == TaskState::Working)
+                .index
+                .running()
+                .filter_map(|id| tasks.get(id))
+                .filter(|task| *task.info.scope.agent == *agent)
                 .map(|task| (task.info.scope.clone(), task.info.id, task.length()))
                 .collect()
         })
@@ -104,7 +112,7 @@ fn list(tasks: &Tasks, query: &ListQuery) -> (Vec<TaskLog>, u64) {
             .range(start..end.max(start))
             .rev()
             .filter_map(|(_, id)| tasks.get(*id))
-            .filter(|task| query.state.is_none_or(|state| task.status.state == state))
+            .filter(|task| query.state.is_none_or(|state| task.summary.state == state))
     };
     let total = if query.state.is_some() {
         matching_up_to(sorted.len()).count()

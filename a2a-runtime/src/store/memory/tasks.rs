@@ -3,12 +3,12 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::index::{GroupBy, Index, LatestStatus};
+use super::index::{GroupBy, Index, Summary};
 #[cfg(feature = "push")]
 use super::webhooks::{self, DeliveryQueue, StoredWebhook};
 use crate::log::entry::last_status;
 use crate::protocol::timestamp::Timestamp;
-use crate::store::{Append, LogEntry, Scope, StoreError, TaskId, TaskInfo, TaskLog};
+use crate::store::{Append, LogEntry, Scope, StoreError, StoredSignal, TaskId, TaskInfo, TaskLog};
 
 /// What a task costs beside its entries: its description and its places in the index.
 const TASK_WEIGHT: usize = 900;
@@ -21,6 +21,7 @@ pub(super) struct Tasks {
     pub(super) index: Index,
     #[cfg(feature = "push")]
     pub(super) deliveries: DeliveryQueue,
+    pub(super) signals_sent: u64,
     pub(super) bytes: usize,
     pub(super) capacity: usize,
 }
@@ -28,7 +29,8 @@ pub(super) struct Tasks {
 pub(super) struct StoredTask {
     pub(super) info: Arc<TaskInfo>,
     pub(super) entries: Vec<Arc<LogEntry>>,
-    pub(super) status: LatestStatus,
+    pub(super) summary: Summary,
+    pub(super) inbox: Vec<StoredSignal>,
     /// Sorted by id.
     #[cfg(feature = "push")]
     pub(super) webhooks: Vec<StoredWebhook>,
@@ -41,7 +43,8 @@ impl StoredTask {
         Box::new(Self {
             info,
             entries: Vec::new(),
-            status: LatestStatus::default(),
+            summary: Summary::EMPTY,
+            inbox: Vec::new(),
             #[cfg(feature = "push")]
             webhooks: Vec::new(),
             bytes: 0,
@@ -61,7 +64,7 @@ impl StoredTask {
 
     fn accepts(&self, append: &Append) -> bool {
         self.info.scope == append.task.scope
-            && !self.status.state.is_finished()
+            && !self.summary.state.is_finished()
             && append.first.is_none_or(|first| first == self.length())
     }
 }
@@ -73,6 +76,7 @@ impl Tasks {
             index: Index::default(),
             #[cfg(feature = "push")]
             deliveries: DeliveryQueue::default(),
+            signals_sent: 0,
             bytes: 0,
             capacity,
         }
@@ -87,13 +91,13 @@ impl Tasks {
         (task.info.scope == *scope).then_some(task)
     }
 
-    pub(super) fn of_agent(&self, agent: &str) -> impl DoubleEndedIterator<Item = &StoredTask> {
+    pub(super) fn of_agent(&self, agent: &str) -> impl Iterator<Item = &StoredTask> {
         let all = self.by_id.values().map(Box::as_ref);
         all.filter(move |task| *task.info.scope.agent == *agent)
     }
 
     pub(super) fn is_full(&self) -> bool {
-        !self.has_room(2 * TASK_WEIGHT) && self.index.idle().next().is_none()
+        !self.has_room(2 * TASK_WEIGHT) && self.index.evictable().next().is_none()
     }
 
     fn has_room(&self, weight: usize) -> bool {
@@ -110,13 +114,17 @@ impl Tasks {
         let info = &append.task;
         let old = match self.get(info.id) {
             None if append.first == Some(0) => None,
-            Some(task) if task.accepts(&append) => Some(task.status),
+            Some(task) if task.accepts(&append) => Some(task.summary),
             _ => return Err(StoreError::Conflict),
         };
-        let new = match last_status(&append.entries) {
-            Some((state, at)) => LatestStatus { state, at },
-            None => old.unwrap_or_default(),
-        };
+        let mut new = old.unwrap_or(Summary::EMPTY);
+        if let Some((state, at)) = last_status(&append.entries) {
+            new.state = state;
+            new.at = at;
+        }
+        if let Some(activity) = append.activity() {
+            new.activity = activity;
+        }
         if old.is_none() {
             weight += TASK_WEIGHT + info.context_id.len();
         }
@@ -133,16 +141,17 @@ impl Tasks {
 
         let slot = self.by_id.entry(info.id);
         let task = slot.or_insert_with(|| StoredTask::empty(info.clone()));
-        #[cfg(feature = "push")]
         let first = task.entries.len();
         if task.entries.is_empty() {
             task.entries = append.entries;
         } else {
             task.entries.extend(append.entries);
         }
-        task.status = new;
-        task.bytes += weight;
-        self.bytes += weight;
+        let freed = task.drop_taken_signals(first, new.state.is_finished());
+        new.has_signals = !task.inbox.is_empty();
+        task.summary = new;
+        task.bytes = task.bytes + weight - freed;
+        self.bytes = self.bytes + weight - freed;
         #[cfg(feature = "push")]
         {
             self.deliveries.note_entries(task, first);
@@ -187,7 +196,7 @@ impl Tasks {
                 other.context_id == writer.context_id && other.scope == writer.scope
             }
         };
-        let mut idle = self.index.idle().filter_map(|id| self.get(id));
+        let mut idle = self.index.evictable().filter_map(|id| self.get(id));
         let found = idle.find(|task| !takes_writer_along(&task.info))?;
         Some(found.info.clone())
     }
@@ -196,7 +205,7 @@ impl Tasks {
         let conversation = GroupBy::conversation_of(writer);
         let group = self.index.group(&writer.scope, conversation)?;
         let mut tasks = group.by_status.iter().filter_map(|(_, id)| self.get(*id));
-        let found = tasks.find(|task| task.status.state.is_finished())?;
+        let found = tasks.find(|task| task.summary.state.is_finished())?;
         Some(found.info.id)
     }
 
@@ -204,7 +213,7 @@ impl Tasks {
     pub(super) fn expire(&mut self, agent: &str, cutoff: Timestamp) -> bool {
         let batch: Vec<_> = self
             .index
-            .idle_before(cutoff)
+            .evictable_before(cutoff)
             .filter_map(|id| self.get(id))
             .filter(|task| *task.info.scope.agent == *agent)
             .take(EXPIRY_BATCH)
@@ -237,7 +246,7 @@ impl Tasks {
             return;
         };
         self.bytes -= task.bytes;
-        self.index.update(&task.info, Some(task.status), None);
+        self.index.update(&task.info, Some(task.summary), None);
         removed.push(*task);
     }
 }

@@ -96,7 +96,7 @@ impl Tasks {
         });
         let stored = &mut task.webhooks[place];
         stored.claim.webhook = webhook.clone();
-        if task.status.state.is_finished() && stored.claim.cursor >= length {
+        if task.summary.state.is_finished() && stored.claim.cursor >= length {
             erase_secrets(&mut stored.claim.webhook);
         }
         let freed = mem::replace(&mut stored.weight, weight(webhook));
@@ -127,8 +127,13 @@ impl Tasks {
         Ok(self.insert_webhook(id, webhook, from))
     }
 
-    fn claim_webhooks(&mut self, agent: &Arc<str>, limit: usize, lease: Duration) -> Vec<Claim> {
-        let now = Timestamp::now();
+    fn claim_webhooks(
+        &mut self,
+        agent: &Arc<str>,
+        limit: usize,
+        now: Timestamp,
+        lease: Duration,
+    ) -> Vec<Claim> {
         let mut claims = Vec::new();
         while claims.len() < limit
             && let Some(id) = self.deliveries.pop_due(agent, now)
@@ -152,7 +157,7 @@ impl Tasks {
         claims
     }
 
-    fn save_claim(&mut self, claim: &Claim, hold: Duration, ended: bool) -> bool {
+    fn save_claim(&mut self, claim: &Claim, now: Timestamp, hold: Duration, ended: bool) -> bool {
         let Some(task) = self.get_mut(&claim.scope, claim.task) else {
             return false;
         };
@@ -168,7 +173,6 @@ impl Tasks {
         if ended {
             erase_secrets(&mut stored.claim.webhook);
         }
-        let now = Timestamp::now();
         let lease_end = mem::replace(&mut stored.not_before, now.plus(hold));
         // Another webhook of the task may have had the same lease, so all are looked at anew.
         self.deliveries.cancel(&claim.scope, lease_end, claim.task);
@@ -223,7 +227,7 @@ impl WebhookStore for MemoryStore {
         limit: usize,
         lease: Duration,
     ) -> Pending<'a, Vec<Claim>> {
-        self.with_tasks(|tasks| tasks.claim_webhooks(&agent.into(), limit, lease))
+        self.with_tasks(|tasks| tasks.claim_webhooks(&agent.into(), limit, self.clock.now(), lease))
     }
 
     fn save_claim<'a>(
@@ -232,6 +236,6 @@ impl WebhookStore for MemoryStore {
         hold: Duration,
         ended: bool,
     ) -> Pending<'a, bool> {
-        self.with_tasks(|tasks| tasks.save_claim(claim, hold, ended))
+        self.with_tasks(|tasks| tasks.save_claim(claim, self.clock.now(), hold, ended))
     }
 }

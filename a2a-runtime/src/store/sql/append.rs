@@ -7,7 +7,7 @@ use super::rows::to_json;
 use super::webhooks::WebhookRow;
 use crate::log::entry::last_status;
 use crate::protocol::timestamp::id_text;
-use crate::store::{Append, LogEntry, TaskInfo};
+use crate::store::{Activity, Append, LogEntry, TaskInfo};
 
 /// All appends go through one writer, so they are encoded beforehand, on the caller's thread.
 pub(super) struct AppendRows {
@@ -19,6 +19,13 @@ pub(super) struct AppendRows {
     /// The task's new state and its time, if the entries set one.
     pub(super) state: Option<&'static str>,
     pub(super) updated: Option<i64>,
+    pub(super) has_ended: bool,
+    /// Whether a process now runs the task, if the entries change that, and if none does, the end
+    /// of its timer.
+    pub(super) running: Option<bool>,
+    pub(super) wake_at: Option<i64>,
+    /// The numbers of the signals that the entries take out of the inbox.
+    pub(super) taken_signals: Vec<i64>,
     /// Whether the task's webhooks become due. That is noted without the feature `push` too, so
     /// that a later server which has it still delivers everything.
     pub(super) is_pushed: bool,
@@ -31,6 +38,7 @@ pub(super) struct EntryRow {
     pub(super) at: i64,
     pub(super) kind: &'static str,
     pub(super) body: String,
+    pub(super) path: Option<String>,
 }
 
 impl EntryRow {
@@ -39,6 +47,7 @@ impl EntryRow {
             at: entry.at.0,
             kind: entry.record.kind(),
             body: to_json(&entry.record),
+            path: (!entry.path.is_root()).then(|| to_json(&entry.path)),
         }
     }
 }
@@ -51,6 +60,14 @@ impl From<Append> for AppendRows {
             (Some(0), Some(opening)) => opening.record.retry_key(),
             _ => None,
         };
+        let activity = append.activity();
+        let wake_at = match activity {
+            Some(Activity::Idle { until: Some(until) }) => Some(until.0),
+            _ => None,
+        };
+        let taken_signals = entries
+            .iter()
+            .filter_map(|entry| entry.record.signal_number());
         Self {
             id: id_text(append.task.id),
             task: append.task,
@@ -58,6 +75,10 @@ impl From<Append> for AppendRows {
             retry_key: retry_key.map(|key| format!("{key:032x}")),
             state: status.map(|(state, _)| state.word()),
             updated: status.map(|(_, at)| at.0),
+            has_ended: status.is_some_and(|(state, _)| state.is_finished()),
+            running: activity.map(|activity| activity == Activity::Running),
+            wake_at,
+            taken_signals: taken_signals.map(u64::cast_signed).collect(),
             is_pushed: entries.iter().any(|entry| entry.record.is_pushed()),
             entries: entries.iter().map(|entry| EntryRow::new(entry)).collect(),
             #[cfg(feature = "push")]

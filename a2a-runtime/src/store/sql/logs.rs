@@ -13,7 +13,7 @@ use crate::store::{LogEntry, Path, Record, StoreError, TaskInfo, TaskLog};
 macro_rules! log_columns {
     () => {
         "t.id, t.owner, t.context_id, t.tape, t.fixed_tape, t.skill, t.created,
-         t.state, t.updated, t.length, e.seq, e.at, e.body"
+         t.state, t.updated, t.length, e.seq, e.at, e.body, e.path"
     };
 }
 pub(super) use log_columns;
@@ -31,6 +31,7 @@ const LENGTH: usize = 9;
 const SEQ: usize = 10;
 const AT: usize = 11;
 const BODY: usize = 12;
+const PATH: usize = 13;
 
 const DAMAGE_NOTICE: &str = "The record of this task is damaged, and cannot be shown.";
 
@@ -139,10 +140,10 @@ fn task_info(agent: &str, row: &Row) -> Result<Arc<TaskInfo>, StoreError> {
 }
 
 fn entry(row: &Row) -> Result<Arc<LogEntry>, StoreError> {
+    let path = match row.optional_text(PATH)? {
+        Some(path) => serde_json::from_str(path).map_err(StoreError::damaged)?,
+        None => Path::default(),
+    };
     let record = Record::from_json(row.text(BODY)?).map_err(StoreError::damaged)?;
-    Ok(Arc::new(LogEntry::new(
-        row.timestamp(AT)?,
-        Path::default(),
-        record,
-    )))
+    Ok(Arc::new(LogEntry::new(row.timestamp(AT)?, path, record)))
 }

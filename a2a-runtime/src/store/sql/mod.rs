@@ -2,12 +2,14 @@
 
 mod append;
 mod logs;
+mod migration;
 #[cfg(feature = "postgres")]
 pub(super) mod postgres;
 mod queries;
 mod rows;
 #[cfg(feature = "sqlite")]
 pub(super) mod sqlite;
+mod wakeups;
 #[cfg(feature = "push")]
 mod webhooks;
 
@@ -20,26 +22,18 @@ use self::append::AppendRows;
 use self::logs::{log_columns, whole_log};
 use self::rows::{Row, SqlValue, owner, values};
 use super::{
-    Append, LogEntry, Pending, Record, Scope, SharedStore, Store, StoreError, TaskId, TaskInfo,
-    TaskLog, TaskQueries, WebhookStore,
+    Append, Clock, LogEntry, Path, Pending, Record, Scope, SharedStore, Store, StoreError, TaskId,
+    TaskInfo, TaskLog, TaskQueries, WakeupStore, WebhookStore,
 };
-use crate::error::{Error, FailureKind};
 use crate::log::entry::Status;
 use crate::protocol::timestamp::{Timestamp, new_id};
-
-/// The tables of format 1. Later formats add migrations, and leave this as it is.
-const FORMAT_1: &str = include_str!("format-1.sql");
 
 /// The text of a statement.
 type Sql = Cow<'static, str>;
 
 /// A database. Statements number their parameters as `$1`, and use only `BIGINT` and `TEXT`.
 trait Database: Send + Sync + 'static {
-    /// The database's clock, in microseconds.
-    #[cfg(feature = "push")]
-    const NOW: &str;
     /// Ends a `SELECT` whose rows no one else may change meanwhile.
-    #[cfg(feature = "push")]
     const FOR_UPDATE: &str;
     /// As `FOR_UPDATE`, passing over the rows that someone else holds.
     #[cfg(feature = "push")]
@@ -49,7 +43,9 @@ trait Database: Send + Sync + 'static {
     fn read(&self, sql: Sql, values: Vec<SqlValue>) -> Pending<'_, Vec<Row>>;
     fn write(&self, sql: Sql, values: Vec<SqlValue>) -> Pending<'_, Vec<Row>>;
     fn append(&self, rows: AppendRows) -> Pending<'_, ()>;
-    /// An SQL condition for the working tasks that no live process runs, or with `own` this one.
+    /// The `owner` and `id` of the tasks that [`WakeupStore::due`] returns, in order.
+    fn due<'a>(&'a self, agent: &'a str, now: Timestamp, limit: usize) -> Pending<'a, Vec<Row>>;
+    /// An SQL condition for the running tasks that no live process runs, or with `own` this one.
     fn is_abandoned(&self, own: bool) -> String;
     fn replicas(&self) -> Option<&dyn SharedStore>;
     fn close(&self) -> BoxFuture<'_, ()>;
@@ -57,6 +53,7 @@ trait Database: Send + Sync + 'static {
 
 struct SqlStore<D> {
     database: D,
+    clock: Arc<Clock>,
 }
 
 impl<D: Database> SqlStore<D> {
@@ -75,6 +72,10 @@ impl<D: Database> SqlStore<D> {
 impl<D: Database> Store for SqlStore<D> {
     fn describe(&self) -> String {
         self.database.describe()
+    }
+
+    fn now(&self) -> Timestamp {
+        self.clock.now()
     }
 
     fn append(&self, append: Append) -> Pending<'_, ()> {
@@ -105,13 +106,17 @@ impl<D: Database> Store for SqlStore<D> {
         const DELETE: &str =
             "DELETE FROM a2a_tasks WHERE context_id = $1 AND owner = '' AND agent = ''";
         Box::pin(async move {
-            self.append(trial_task()).await?;
+            self.append(trial_task(self.now())).await?;
             self.database.write(DELETE.into(), values![TRIAL]).await?;
             Ok(())
         })
     }
 
     fn queries(&self) -> &dyn TaskQueries {
+        self
+    }
+
+    fn wakeups(&self) -> &dyn WakeupStore {
         self
     }
 
@@ -135,8 +140,7 @@ impl<D: Database> Store for SqlStore<D> {
 const TRIAL: &str = "write-check";
 
 /// A finished task the size of a small send. No agent has an empty id, so no one ever sees it.
-fn trial_task() -> Append {
-    let created = Timestamp::now();
+fn trial_task(created: Timestamp) -> Append {
     let task = TaskInfo {
         id: new_id(created),
         scope: Scope {
@@ -150,14 +154,6 @@ fn trial_task() -> Append {
         created,
     };
     let status = Status::failed("x".repeat(1000));
-    let entries = vec![LogEntry::now(Record::Status(status))];
-    Append::new(Arc::new(task), Some(0), entries)
-}
-
-fn format_too_new(place: &str, found: i64, known: usize) -> Error {
-    let message = format!(
-        "the store {place} has format version {found}, and this program reads up to {known}; \
-         use a newer a2a-runtime. Nothing was changed"
-    );
-    Error::new(FailureKind::Store, message)
+    let entry = LogEntry::new(created, Path::default(), Record::Status(status));
+    Append::new(Arc::new(task), Some(0), vec![Arc::new(entry)])
 }

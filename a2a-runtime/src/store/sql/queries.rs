@@ -143,6 +143,14 @@ impl<D: Database> TaskQueries for SqlStore<D> {
         Box::pin(self.logs(agent, selection, values, Purpose::ListWithoutOutput))
     }
 
+    fn scope_of<'a>(&'a self, agent: &'a str, task: TaskId) -> Pending<'a, Option<Scope>> {
+        const OWNER: &str = "SELECT owner FROM a2a_tasks WHERE id = $1 AND (agent = $2) IS TRUE";
+        Box::pin(async move {
+            let found = self.select(OWNER, values![task, agent], |row| row.scope(agent, 0));
+            Ok(found.await?.pop())
+        })
+    }
+
     fn retry_keys<'a>(
         &'a self,
         agent: &'a str,
@@ -174,7 +182,7 @@ impl<D: Database> TaskQueries for SqlStore<D> {
         let is_abandoned = self.database.is_abandoned(own);
         let sql = format!(
             "SELECT owner, id, length FROM a2a_tasks
-             WHERE agent = $1 AND state = 'working' AND ({is_abandoned})"
+             WHERE agent = $1 AND running = 1 AND ({is_abandoned})"
         );
         Box::pin(async move {
             let rows = self.database.read(sql.into(), values![agent]).await?;
@@ -196,13 +204,15 @@ impl<D: Database> TaskQueries for SqlStore<D> {
         // IS TRUE and `|| ''` each hide a condition from the planner, to keep it on the right index.
         const DELETE: &str = "
             DELETE FROM a2a_tasks AS t WHERE id > $1 AND id <= $2 AND (
-                agent = $3 AND updated < $4 AND state <> 'working' AND (fixed_tape = 1 OR (
+                agent = $3 AND updated < $4 AND state <> 'working' AND running = 0
+                AND due_at IS NULL AND (fixed_tape = 1 OR (
                     NOT EXISTS (
                         SELECT 1 FROM a2a_tasks o WHERE o.context_id = t.context_id
                         AND o.owner = t.owner AND o.agent = $3 AND o.updated >= $4)
                     AND NOT EXISTS (
                         SELECT 1 FROM a2a_tasks o WHERE o.context_id = t.context_id
-                        AND o.owner || '' = t.owner AND o.agent = $3 AND o.state = 'working')))
+                        AND o.owner || '' = t.owner AND o.agent = $3
+                        AND (o.state = 'working' OR o.running = 1 OR o.due_at IS NOT NULL))))
             ) IS TRUE";
         Box::pin(async move {
             let values = values![from, first_id_at(cutoff), EXPIRY_BATCH];

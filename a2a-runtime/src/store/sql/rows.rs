@@ -83,6 +83,13 @@ impl Row {
         }
     }
 
+    pub(super) fn optional_text(&self, column: usize) -> Result<Option<&str>, StoreError> {
+        match self.0.get(column) {
+            Some(SqlValue::Null) => Ok(None),
+            _ => self.text(column).map(Some),
+        }
+    }
+
     pub(super) fn id(&self, column: usize) -> Result<TaskId, StoreError> {
         self.text(column)?.parse().map_err(StoreError::damaged)
     }

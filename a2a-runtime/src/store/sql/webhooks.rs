@@ -6,7 +6,6 @@ use super::rows::{Row, owner, readable, to_json, values};
 use super::{Database, SqlStore};
 use crate::protocol::json;
 use crate::protocol::request::PushConfig;
-use crate::protocol::timestamp::micros;
 use crate::store::{Claim, Pending, Scope, StoreError, TaskId, Webhook, WebhookStore};
 
 /// The columns of a webhook that its caller decides.
@@ -115,17 +114,17 @@ impl<D: Database> WebhookStore for SqlStore<D> {
         lease: Duration,
     ) -> Pending<'a, Vec<Claim>> {
         let sql = format!(
-            "UPDATE a2a_webhooks SET not_before = {now} + $3, claim = claim + 1
+            "UPDATE a2a_webhooks SET not_before = $4, claim = claim + 1
              WHERE (task_id, id) IN (
                  SELECT task_id, id FROM a2a_webhooks
-                 WHERE agent = $1 AND cursor < target AND not_before <= {now}
+                 WHERE agent = $1 AND cursor < target AND not_before <= $3
                  ORDER BY not_before LIMIT $2 {skip_locked})
              RETURNING owner, task_id, id, coalesce(secret, config), legacy, cursor, failures, claim",
-            now = D::NOW,
             skip_locked = D::SKIP_LOCKED,
         );
         Box::pin(async move {
-            let values = values![agent, limit, micros(lease)];
+            let now = self.clock.now();
+            let values = values![agent, limit, now, now.plus(lease)];
             let rows = self.database.write(sql.into(), values).await?;
             Ok(readable(rows, |row| read_claim(agent, &row)))
         })
@@ -140,12 +139,12 @@ impl<D: Database> WebhookStore for SqlStore<D> {
         let secret = if ended { "NULL" } else { "secret" };
         let sql = format!(
             "UPDATE a2a_webhooks
-             SET cursor = $4, failures = $5, not_before = {now} + $6, secret = {secret}
+             SET cursor = $4, failures = $5, not_before = $6, secret = {secret}
              WHERE task_id = $1 AND id = $2 AND claim = $3 RETURNING id",
-            now = D::NOW,
         );
         let mut values = values![claim.task, &*claim.webhook.id, claim.token];
-        values.extend(values![claim.cursor, claim.failures, micros(hold)]);
+        let not_before = self.clock.now().plus(hold);
+        values.extend(values![claim.cursor, claim.failures, not_before]);
         Box::pin(async move {
             let saved = self.database.write(sql.into(), values).await?;
             Ok(!saved.is_empty())

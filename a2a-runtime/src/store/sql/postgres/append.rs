@@ -82,7 +82,7 @@ impl Writer {
     async fn commit(&self, group: &[Job]) -> Result<Vec<Outcome>, Failure> {
         const APPEND: &str = "SELECT * FROM a2a_append(
             $1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15,
-            $16, $17, $18, $19, $20, $21, $22, $23, $24, $25)";
+            $16, $17, $18, $19, $20, $21, $22, $23, $24, $25, $26, $27, $28, $29, $30, $31)";
 
         let mut columns = Columns::default();
         for (number, (rows, _)) in (1..).zip(group) {
@@ -134,11 +134,17 @@ struct Columns<'a> {
     counts: Vec<i64>,
     firsts: Vec<Option<i64>>,
     pushes: Vec<bool>,
+    ends: Vec<bool>,
+    runnings: Vec<Option<i64>>,
+    wake_ats: Vec<Option<i64>>,
     entry_appends: Vec<i64>,
     entry_offsets: Vec<i64>,
     entry_ats: Vec<i64>,
     entry_kinds: Vec<&'a str>,
     entry_bodies: Vec<Cow<'a, str>>,
+    entry_paths: Vec<Option<Cow<'a, str>>>,
+    signal_appends: Vec<i64>,
+    signal_numbers: Vec<i64>,
     webhook_appends: Vec<i64>,
     webhook_ids: Vec<Cow<'a, str>>,
     webhook_configs: Vec<Cow<'a, str>>,
@@ -164,12 +170,20 @@ impl<'a> Columns<'a> {
         self.counts.push(rows.entries.len() as i64);
         self.firsts.push(rows.first);
         self.pushes.push(rows.is_pushed);
+        self.ends.push(rows.has_ended);
+        self.runnings.push(rows.running.map(i64::from));
+        self.wake_ats.push(rows.wake_at);
         for (offset, entry) in (0..).zip(&rows.entries) {
             self.entry_appends.push(number);
             self.entry_offsets.push(offset);
             self.entry_ats.push(entry.at);
             self.entry_kinds.push(entry.kind);
             self.entry_bodies.push(escape(&entry.body));
+            self.entry_paths.push(entry.path.as_deref().map(escape));
+        }
+        for signal in &rows.taken_signals {
+            self.signal_appends.push(number);
+            self.signal_numbers.push(*signal);
         }
         #[cfg(feature = "push")]
         if let Some(webhook) = &rows.webhook {
@@ -198,11 +212,17 @@ impl<'a> Columns<'a> {
             &self.counts,
             &self.firsts,
             &self.pushes,
+            &self.ends,
+            &self.runnings,
+            &self.wake_ats,
             &self.entry_appends,
             &self.entry_offsets,
             &self.entry_ats,
             &self.entry_kinds,
             &self.entry_bodies,
+            &self.entry_paths,
+            &self.signal_appends,
+            &self.signal_numbers,
             &self.webhook_appends,
             &self.webhook_ids,
             &self.webhook_configs,

@@ -1,15 +1,72 @@
+-- Step: adding the inbox, and what replicas tell each other
+-- Logical replication refuses to update a table that has no key.
+ALTER TABLE a2a_format ADD PRIMARY KEY (version);
+
+-- The agents that a replica serves, and the time that its clock showed at its last renewal.
+ALTER TABLE a2a_replicas ADD COLUMN agents TEXT[] NOT NULL DEFAULT '{}';
+ALTER TABLE a2a_replicas ADD COLUMN clock BIGINT NOT NULL DEFAULT 0;
+
+CREATE TABLE a2a_declines (
+    replica TEXT NOT NULL REFERENCES a2a_replicas ON DELETE CASCADE,
+    task_id TEXT NOT NULL,
+    reason  TEXT NOT NULL,
+    PRIMARY KEY (replica, task_id)
+);
+CREATE INDEX a2a_declines_by_task ON a2a_declines (task_id);
+
+CREATE TABLE a2a_signals (
+    number  BIGINT GENERATED ALWAYS AS IDENTITY,
+    task_id TEXT NOT NULL,
+    sent    BIGINT NOT NULL,
+    name    TEXT NOT NULL,
+    id      TEXT,
+    value   TEXT NOT NULL,
+    PRIMARY KEY (task_id, number)
+);
+
+-- Sets due_at anew for those of these tasks that are idle, which ends a claim. The caller holds
+-- their locks. As a statement of its own, it sees a signal that came while the caller waited.
+CREATE FUNCTION a2a_reschedule(ids TEXT[]) RETURNS void
+LANGUAGE plpgsql SET plan_cache_mode = force_generic_plan AS $$
+BEGIN
+    UPDATE a2a_tasks t
+    SET due_at = coalesce((SELECT 0 FROM a2a_signals WHERE task_id = t.id LIMIT 1), wake_at)
+    WHERE id = ANY (ids) AND (running = 0) IS TRUE;
+END $$;
+
+CREATE FUNCTION a2a_signalled() RETURNS trigger LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM a2a_reschedule(ARRAY[new.task_id]);
+    RETURN NULL;
+END $$;
+CREATE TRIGGER a2a_signalled AFTER INSERT ON a2a_signals
+    FOR EACH ROW EXECUTE FUNCTION a2a_signalled();
+
+CREATE FUNCTION a2a_forget_wakeups() RETURNS trigger LANGUAGE plpgsql AS $$
+BEGIN
+    DELETE FROM a2a_signals WHERE task_id = old.id;
+    DELETE FROM a2a_declines WHERE task_id = old.id;
+    RETURN NULL;
+END $$;
+-- A task that has ended has already lost these rows.
+CREATE TRIGGER a2a_forget_wakeups AFTER DELETE ON a2a_tasks FOR EACH ROW
+    WHEN (old.state IN ('working', 'input-required', 'auth-required'))
+    EXECUTE FUNCTION a2a_forget_wakeups();
+
 DROP FUNCTION a2a_append;
 
 -- A group of appends as one statement, so that a paused replica never holds a lock. The appends
--- are numbered from 1, and each entry and webhook names its own. It returns the appends that were
+-- are numbered from 1, and each entry, signal and webhook names its own. It returns the appends that were
 -- refused, each with the task that has its retry key.
 CREATE FUNCTION a2a_append(
     me TEXT,
     ids TEXT[], agents TEXT[], owners TEXT[], contexts TEXT[], tapes TEXT[], fixed_tapes BIGINT[],
     skills TEXT[], created_ats BIGINT[], retry_keys TEXT[], states TEXT[], updated_ats BIGINT[],
-    counts BIGINT[], firsts BIGINT[], pushes BOOLEAN[],
+    counts BIGINT[], firsts BIGINT[], pushes BOOLEAN[], ends BOOLEAN[],
+    runnings BIGINT[], wake_ats BIGINT[],
     entry_appends BIGINT[], entry_offsets BIGINT[], entry_ats BIGINT[], entry_kinds TEXT[],
-    entry_bodies TEXT[],
+    entry_bodies TEXT[], entry_paths TEXT[],
+    signal_appends BIGINT[], signal_numbers BIGINT[],
     webhook_appends BIGINT[], webhook_ids TEXT[], webhook_configs TEXT[], webhook_secrets TEXT[],
     webhook_legacies BIGINT[]
 ) RETURNS TABLE (refused BIGINT, original TEXT)
@@ -19,40 +76,48 @@ DECLARE
     accepted_starts BIGINT[];
     grown_ids TEXT[];
     pushed_ids TEXT[];
+    ended_ids TEXT[];
+    idle_ids TEXT[];
 BEGIN
     WITH a AS (
         SELECT * FROM unnest(ids, agents, owners, contexts, tapes, fixed_tapes, skills, created_ats,
-                             retry_keys, states, updated_ats, counts, firsts, pushes)
+                             retry_keys, states, updated_ats, counts, firsts, pushes, ends,
+                             runnings, wake_ats)
         WITH ORDINALITY AS a(id, agent, owner, context_id, tape, fixed_tape, skill, created,
-                             retry_key, state, updated, count, first, pushed, n)
+                             retry_key, state, updated, count, first, pushed, ended,
+                             running, wake_at, n)
     ), made AS (
         -- Every replica takes its keys in one order, so that two groups cannot deadlock on them.
         INSERT INTO a2a_tasks (id, agent, owner, context_id, tape, fixed_tape, skill, created,
-                               retry_key, state, updated, length, runner)
+                               retry_key, state, updated, length, runner, running, wake_at, due_at)
         SELECT id, agent, owner, context_id, tape, fixed_tape, skill, created,
-               retry_key, state, updated, count, me
+               retry_key, state, updated, count, me, coalesce(running, 1), wake_at, wake_at
         FROM a WHERE first = 0 ORDER BY retry_key
         ON CONFLICT DO NOTHING RETURNING id, agent, owner, context_id
     ), grown AS (
         UPDATE a2a_tasks t
         SET length = t.length + a.count, state = coalesce(a.state, t.state),
-            updated = coalesce(a.updated, t.updated), runner = me
+            updated = coalesce(a.updated, t.updated), runner = me,
+            running = coalesce(a.running, t.running), due_at = NULL,
+            wake_at = CASE WHEN a.running IS NULL THEN t.wake_at ELSE a.wake_at END
         FROM a
         -- IS TRUE hides the rest from the planner, which could else pick a worse index than the key.
         WHERE t.id = a.id AND a.first IS DISTINCT FROM 0
           AND (t.agent = a.agent AND t.owner = a.owner AND t.length = coalesce(a.first, t.length)
                AND t.state IN ('working', 'input-required', 'auth-required')) IS TRUE
-        RETURNING a.n, a.id, a.agent, a.owner, t.length - a.count AS start, a.pushed
+        RETURNING a.n, a.id, a.agent, a.owner, t.length - a.count AS start, a.pushed, a.ended,
+                  t.running = 0 AND NOT a.ended AS idle
     ), accepted AS (
         SELECT * FROM grown
         UNION ALL
-        SELECT n, id, agent, owner, 0, false FROM a WHERE first = 0 AND id IN (SELECT id FROM made)
+        SELECT n, id, agent, owner, 0, false, false, false
+        FROM a WHERE first = 0 AND id IN (SELECT id FROM made)
     ), written AS (
         INSERT INTO a2a_entries
         SELECT accepted.id, accepted.start + e.place, accepted.agent, accepted.owner,
-               e.at, e.kind, e.body
-        FROM unnest(entry_appends, entry_offsets, entry_ats, entry_kinds, entry_bodies)
-            AS e(n, place, at, kind, body)
+               e.at, e.kind, e.body, e.path
+        FROM unnest(entry_appends, entry_offsets, entry_ats, entry_kinds, entry_bodies, entry_paths)
+            AS e(n, place, at, kind, body, path)
         JOIN accepted USING (n)
     ), counted AS (
         INSERT INTO a2a_counts
@@ -64,8 +129,24 @@ BEGIN
         DO UPDATE SET tasks = a2a_counts.tasks + excluded.tasks
     )
     SELECT array_agg(n), array_agg(start),
-           array_agg(id) FILTER (WHERE start > 0), array_agg(id) FILTER (WHERE pushed)
-    INTO accepted_appends, accepted_starts, grown_ids, pushed_ids FROM accepted;
+           array_agg(id) FILTER (WHERE start > 0), array_agg(id) FILTER (WHERE pushed),
+           array_agg(id) FILTER (WHERE ended), array_agg(id) FILTER (WHERE idle)
+    INTO accepted_appends, accepted_starts, grown_ids, pushed_ids, ended_ids, idle_ids
+    FROM accepted;
+
+    FOR i IN 1 .. cardinality(signal_appends) LOOP
+        IF signal_appends[i] = ANY (accepted_appends) THEN
+            DELETE FROM a2a_signals
+            WHERE task_id = ids[signal_appends[i]] AND number = signal_numbers[i];
+        END IF;
+    END LOOP;
+    IF ended_ids IS NOT NULL THEN
+        DELETE FROM a2a_signals WHERE task_id = ANY (ended_ids);
+        DELETE FROM a2a_declines WHERE task_id = ANY (ended_ids);
+    END IF;
+    IF idle_ids IS NOT NULL THEN
+        PERFORM a2a_reschedule(idle_ids);
+    END IF;
 
     -- A statement of its own, to see a webhook that was added while we waited for its task.
     UPDATE a2a_webhooks w SET target = (SELECT length FROM a2a_tasks WHERE id = w.task_id)

@@ -1,17 +1,20 @@
-//! A replica's own connection, which renews its lease and hears of other replicas' writes.
+//! A replica's own connection, which renews its lease, sets its clock, and hears of other
+//! replicas' writes.
 
+use std::collections::BTreeSet;
 use std::future::poll_fn;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
+use std::{io, thread};
 
-use tokio::sync::broadcast;
-use tokio::time::{sleep, timeout};
+use tokio::sync::{broadcast, watch};
+use tokio::time::timeout;
 use tokio_postgres::{AsyncMessage, Client, Config};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
 use crate::error::{BoxError, describe};
-use crate::protocol::timestamp::{fresh_id, micros};
-use crate::store::TaskId;
+use crate::protocol::timestamp::{Timestamp, fresh_id, micros};
+use crate::store::{Clock, TaskId};
 use crate::sync::lock;
 
 const LEASE: Duration = Duration::from_secs(10);
@@ -27,6 +30,8 @@ pub(super) struct ReplicaLease {
     pub(super) replica_id: String,
     /// The tasks that other replicas have appended to.
     pub(super) changes: broadcast::Sender<TaskId>,
+    pub(super) clock: Arc<Clock>,
+    agents: Mutex<BTreeSet<String>>,
     renewals: Mutex<Option<Renewals>>,
 }
 
@@ -42,8 +47,15 @@ impl ReplicaLease {
         Self {
             replica_id: fresh_id(),
             changes: broadcast::Sender::new(4096),
+            clock: Arc::new(Clock::remote()),
+            agents: Mutex::default(),
             renewals: Mutex::new(None),
         }
+    }
+
+    /// The agents that this replica serves, in case its row has to be made anew.
+    pub(super) fn agents(&self) -> MutexGuard<'_, BTreeSet<String>> {
+        lock(&self.agents)
     }
 
     /// Since when the lease has been held without a break.
@@ -67,23 +79,37 @@ impl ReplicaLease {
         const RENEW: &str = "
             WITH forgotten AS (
                 DELETE FROM a2a_replicas WHERE id <> $1 AND expires < a2a_now() - 3600000000)
-            INSERT INTO a2a_replicas VALUES ($1, a2a_now() + $2)
-            ON CONFLICT (id) DO UPDATE SET expires = excluded.expires";
+            INSERT INTO a2a_replicas (id, expires, agents, clock) VALUES ($1, a2a_now() + $2, $3, $4)
+            ON CONFLICT (id) DO UPDATE SET expires = excluded.expires, clock = excluded.clock";
 
         // The database counts from some moment after this one, so this errs on the safe side.
         let latest = Instant::now();
+        self.set_clock(client).await?;
+        let agents: Vec<_> = self.agents().iter().cloned().collect();
+        let now = self.clock.now().0;
         client
-            .execute(RENEW, &[&self.replica_id, &micros(LEASE)])
+            .execute(RENEW, &[&self.replica_id, &micros(LEASE), &agents, &now])
             .await?;
         let first = self.held_since().unwrap_or_else(Instant::now);
         *lock(&self.renewals) = Some(Renewals { first, latest });
         Ok(())
     }
 
-    /// Runs until it is aborted.
-    pub(super) async fn keep_renewed(self: Arc<Self>, config: Config, tls: MakeRustlsConnect) {
+    /// The answer is a time that has already come, so no timer ends early by it.
+    async fn set_clock(&self, client: &Client) -> Result<(), tokio_postgres::Error> {
+        // If the database's own clock has stepped back, the replicas and the tasks still know.
+        const NOW: &str = "SELECT greatest(
+            (extract(epoch FROM clock_timestamp()) * 1e6)::BIGINT,
+            (SELECT max(clock) FROM a2a_replicas),
+            (SELECT updated FROM a2a_tasks ORDER BY id DESC LIMIT 1))";
+        let row = client.query_one(NOW, &[]).await?;
+        self.clock.observe(Timestamp(row.try_get(0)?));
+        Ok(())
+    }
+
+    async fn keep_renewed(&self, config: Config, tls: MakeRustlsConnect, mut stop: StopSignal) {
         loop {
-            if let Err(error) = self.renew_and_listen(&config, tls.clone()).await {
+            if let Err(error) = self.renew_and_listen(&config, tls.clone(), &mut stop).await {
                 // An outage fails many attempts, and is logged at the first.
                 let was_held = lock(&self.renewals).take().is_some();
                 if was_held {
@@ -93,15 +119,18 @@ impl ReplicaLease {
                     );
                 }
             }
-            sleep(RECONNECT_AFTER).await;
+            if stop.comes_within(RECONNECT_AFTER).await {
+                return;
+            }
         }
     }
 
-    /// Ends when its connection fails.
+    /// Ends when its connection fails, or between two renewals when it is told to stop.
     async fn renew_and_listen(
         &self,
         config: &Config,
         tls: MakeRustlsConnect,
+        stop: &mut StopSignal,
     ) -> Result<(), BoxError> {
         let (client, mut connection) = timeout(LONGEST_GAP, config.connect(tls)).await??;
         let listen = async {
@@ -116,7 +145,9 @@ impl ReplicaLease {
             timeout(LONGEST_GAP, client.batch_execute("LISTEN a2a")).await??;
             loop {
                 timeout(LONGEST_GAP, self.renew(&client)).await??;
-                sleep(RENEW_EVERY).await;
+                if stop.comes_within(RENEW_EVERY).await {
+                    return Ok(());
+                }
             }
         };
         tokio::select! {
@@ -134,5 +165,53 @@ impl ReplicaLease {
         for id in words.filter_map(|word| word.parse().ok()) {
             let _ = self.changes.send(id);
         }
+    }
+}
+
+/// Handlers can block the program's executor for longer than a lease, so the lease has a thread and
+/// an executor of its own. The thread ends when this is dropped.
+pub(super) struct LeaseThread {
+    stop: watch::Sender<bool>,
+}
+
+impl LeaseThread {
+    pub(super) fn start(
+        lease: Arc<ReplicaLease>,
+        config: Config,
+        tls: MakeRustlsConnect,
+    ) -> io::Result<Self> {
+        let (stop, signal) = watch::channel(false);
+        let (started, outcome) = std::sync::mpsc::channel();
+        thread::Builder::new()
+            .name("a2a-lease".into())
+            .spawn(move || {
+                // An executor must not be dropped within another, so it is made on its own thread.
+                match tokio::runtime::Builder::new_current_thread()
+                    .enable_all()
+                    .build()
+                {
+                    Ok(runtime) => {
+                        let _ = started.send(Ok(()));
+                        runtime.block_on(lease.keep_renewed(config, tls, StopSignal(signal)));
+                    }
+                    Err(error) => drop(started.send(Err(error))),
+                }
+            })?;
+        outcome.recv().map_err(io::Error::other)??;
+        Ok(Self { stop })
+    }
+
+    /// Returns once no renewal is under way, which could else bring back a released lease.
+    pub(super) async fn stop(&self) {
+        self.stop.send_replace(true);
+        let _ = timeout(LONGEST_GAP, self.stop.closed()).await;
+    }
+}
+
+struct StopSignal(watch::Receiver<bool>);
+
+impl StopSignal {
+    async fn comes_within(&mut self, span: Duration) -> bool {
+        timeout(span, self.0.wait_for(|stop| *stop)).await.is_ok()
     }
 }

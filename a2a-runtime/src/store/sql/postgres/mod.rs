@@ -3,27 +3,29 @@
 mod append;
 mod lease;
 mod migrate;
+mod replicas;
 mod statements;
 mod tls;
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use deadpool_postgres::{Manager, Object, Pool};
 use futures_util::future::BoxFuture;
-use tokio::sync::broadcast;
-use tokio::task::JoinHandle;
+use tokio::time::timeout;
 use tokio_postgres::Config;
 use tokio_postgres::config::Host;
+use tokio_postgres_rustls::MakeRustlsConnect;
 
 use self::append::AppendQueue;
-use self::lease::ReplicaLease;
+use self::lease::{LeaseThread, ReplicaLease};
 use self::statements::{CONNECT_TIMEOUT, query, with_connection};
 use super::append::AppendRows;
-use super::rows::{Row, SqlValue, readable, values};
+use super::rows::{Row, SqlValue, values};
 use super::{Database, Sql, SqlStore};
-use crate::error::{Error, FailureKind};
-use crate::protocol::timestamp::id_text;
-use crate::store::{Pending, SharedStore, Store, TaskId};
+use crate::error::{BoxError, Error, FailureKind};
+use crate::protocol::timestamp::Timestamp;
+use crate::store::{Pending, SharedStore, Store};
 
 const CONNECTIONS: usize = 8;
 /// Plans are cached while the tables are small, so they must not depend on the tables' size.
@@ -35,7 +37,7 @@ struct Postgres {
     pool: Pool,
     appends: AppendQueue,
     lease: Arc<ReplicaLease>,
-    renewing: JoinHandle<()>,
+    lease_thread: LeaseThread,
 }
 
 /// `address` is what follows `postgres://`.
@@ -51,22 +53,41 @@ pub(in crate::store) async fn open(address: &str) -> Result<Arc<dyn Store>, Erro
     }
 
     let place = describe_place(&config);
-    let pool = Pool::builder(Manager::new(config.clone(), tls.clone()))
-        .max_size(CONNECTIONS)
-        .build()
-        .map_err(|error| cannot_open(&place, error))?;
-    let found_format = migrate::migrate(&pool, &place).await?;
-    let remark = if found_format == 0 { " (new)" } else { "" };
+    let database = Postgres::connect(config, tls, &place).await;
+    let database = database.map_err(|error| match error.downcast::<Error>() {
+        Ok(explained) => *explained,
+        Err(cause) => {
+            let message = format!("cannot open the store {place}");
+            Error::caused(FailureKind::Store, message, cause)
+        }
+    })?;
+    let clock = database.lease.clock.clone();
+    Ok(Arc::new(SqlStore { database, clock }))
+}
 
-    let lease = Arc::new(ReplicaLease::new());
-    let database = Postgres {
-        description: format!("PostgreSQL, {place}{remark}"),
-        appends: AppendQueue::start(pool.clone(), lease.clone()),
-        renewing: tokio::spawn(lease.clone().keep_renewed(config, tls)),
-        pool,
-        lease,
-    };
-    Ok(Arc::new(SqlStore { database }))
+impl Postgres {
+    async fn connect(
+        config: Config,
+        tls: MakeRustlsConnect,
+        place: &str,
+    ) -> Result<Self, BoxError> {
+        const START_TIMEOUT: Duration = Duration::from_secs(30);
+
+        let manager = Manager::new(config.clone(), tls.clone());
+        let pool = Pool::builder(manager).max_size(CONNECTIONS).build()?;
+        let mut client = timeout(START_TIMEOUT, pool.get()).await??;
+        let found_format = migrate::migrate(&mut client, place).await?;
+        let remark = if found_format == 0 { " (new)" } else { "" };
+        let lease = Arc::new(ReplicaLease::new());
+        timeout(START_TIMEOUT, lease.renew(&client)).await??;
+        Ok(Self {
+            description: format!("PostgreSQL, {place}{remark}"),
+            appends: AppendQueue::start(pool.clone(), lease.clone()),
+            lease_thread: LeaseThread::start(lease.clone(), config, tls)?,
+            pool,
+            lease,
+        })
+    }
 }
 
 /// Names the database without its password.
@@ -80,15 +101,7 @@ fn describe_place(config: &Config) -> String {
     format!("{host}:{port}/{}", name.unwrap_or_default())
 }
 
-fn cannot_open(place: &str, cause: impl Into<crate::BoxError>) -> Error {
-    let message = format!("cannot open the store {place}");
-    Error::caused(FailureKind::Store, message, cause)
-}
-
 impl Database for Postgres {
-    #[cfg(feature = "push")]
-    const NOW: &str = "a2a_now()";
-    #[cfg(feature = "push")]
     const FOR_UPDATE: &str = "FOR UPDATE";
     #[cfg(feature = "push")]
     const SKIP_LOCKED: &str = "FOR UPDATE SKIP LOCKED";
@@ -113,6 +126,10 @@ impl Database for Postgres {
         Box::pin(self.appends.submit(rows))
     }
 
+    fn due<'a>(&'a self, agent: &'a str, now: Timestamp, limit: usize) -> Pending<'a, Vec<Row>> {
+        Box::pin(self.claim_due(agent, now, limit))
+    }
+
     fn is_abandoned(&self, own: bool) -> String {
         let me = &self.lease.replica_id;
         let may_judge = self.lease.may_judge_others();
@@ -129,34 +146,12 @@ impl Database for Postgres {
     fn close(&self) -> BoxFuture<'_, ()> {
         const RELEASE: &str = "DELETE FROM a2a_replicas WHERE id = $1";
         Box::pin(async {
-            self.renewing.abort();
+            self.lease_thread.stop().await;
             // This lets the others resume our flows at once. If it fails, the lease lapses instead.
             let _ = self
                 .write(RELEASE.into(), values![&*self.lease.replica_id])
                 .await;
             self.pool.close();
         })
-    }
-}
-
-impl SharedStore for Postgres {
-    fn changes(&self) -> broadcast::Receiver<TaskId> {
-        self.lease.changes.subscribe()
-    }
-
-    fn lengths<'a>(&'a self, tasks: &'a [TaskId]) -> Pending<'a, Vec<(TaskId, u64)>> {
-        const LENGTHS: &str =
-            "SELECT id, length FROM a2a_tasks WHERE id = ANY (string_to_array($1, ' '))";
-        Box::pin(async move {
-            let ids: Vec<_> = tasks.iter().copied().map(id_text).collect();
-            let rows = self.read(LENGTHS.into(), values![ids.join(" ")]).await?;
-            Ok(readable(rows, |row| Ok((row.id(0)?, row.count(1)?))))
-        })
-    }
-}
-
-impl Drop for Postgres {
-    fn drop(&mut self) {
-        self.renewing.abort();
     }
 }

@@ -13,7 +13,7 @@ use crate::store::StoreError;
 use crate::store::sql::rows::{Row, SqlValue};
 
 pub(super) const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
-pub(super) const STATEMENT_TIMEOUT: Duration = Duration::from_secs(30);
+const STATEMENT_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// Why a statement failed.
 pub(super) struct Failure {
@@ -91,7 +91,7 @@ fn to_parameter(value: &SqlValue) -> (Type, Box<dyn ToSql + Send + Sync + '_>) {
     match value {
         SqlValue::Text(text) => (Type::TEXT, Box::new(escape(text))),
         SqlValue::Int(number) => (Type::INT8, Box::new(*number)),
-        // Of our parameters, only numbers are ever null.
+        // A statement casts a parameter that may be null and is not a number.
         SqlValue::Null => (Type::INT8, Box::new(None::<i64>)),
     }
 }

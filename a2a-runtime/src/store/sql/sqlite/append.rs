@@ -9,7 +9,7 @@ use crate::store::sql::rows::owner;
 
 /// Returns false, having written nothing, if the append conflicts with the log.
 pub(super) fn append(connection: &Connection, rows: &AppendRows) -> rusqlite::Result<bool> {
-    const INSERT_ENTRY: &str = "INSERT OR FAIL INTO a2a_entries VALUES (?, ?, ?, ?, ?, ?, ?)";
+    const INSERT_ENTRY: &str = "INSERT OR FAIL INTO a2a_entries VALUES (?, ?, ?, ?, ?, ?, ?, ?)";
 
     let first = if rows.first == Some(0) {
         create_task(connection, rows)?.then_some(0)
@@ -24,7 +24,7 @@ pub(super) fn append(connection: &Connection, rows: &AppendRows) -> rusqlite::Re
     let mut insert = connection.prepare_cached(INSERT_ENTRY)?;
     for (seq, entry) in (first..).zip(&rows.entries) {
         insert.execute(params![
-            rows.id, seq, agent, owner, entry.at, entry.kind, entry.body
+            rows.id, seq, agent, owner, entry.at, entry.kind, entry.body, entry.path
         ])?;
     }
     #[cfg(feature = "push")]
@@ -36,8 +36,8 @@ pub(super) fn append(connection: &Connection, rows: &AppendRows) -> rusqlite::Re
 fn create_task(connection: &Connection, rows: &AppendRows) -> rusqlite::Result<bool> {
     const CREATE: &str = "
         INSERT OR IGNORE INTO a2a_tasks (id, agent, owner, context_id, tape, fixed_tape, skill,
-            created, retry_key, state, updated, length)
-        VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)";
+            created, retry_key, state, updated, length, running, wake_at, due_at)
+        VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13, ?14, ?14)";
     const COUNT: &str = "
         INSERT OR FAIL INTO a2a_counts VALUES (?, ?, ?, 1)
         ON CONFLICT DO UPDATE SET tasks = tasks + 1";
@@ -58,6 +58,8 @@ fn create_task(connection: &Connection, rows: &AppendRows) -> rusqlite::Result<b
         rows.state,
         rows.updated,
         rows.entries.len() as i64,
+        rows.running.unwrap_or(true),
+        rows.wake_at,
     ];
     if execute(connection, CREATE, row)? == 0 {
         return Ok(false);
@@ -71,40 +73,76 @@ fn create_task(connection: &Connection, rows: &AppendRows) -> rusqlite::Result<b
 
 /// Returns the number of the first new entry, or `None` if the log does not take the append.
 fn grow_task(connection: &Connection, rows: &AppendRows) -> rusqlite::Result<Option<i64>> {
-    const LENGTH: &str = "
-        SELECT length FROM a2a_tasks WHERE id = ? AND agent = ? AND owner = ?
+    const FIND: &str = "
+        SELECT length, running FROM a2a_tasks WHERE id = ? AND agent = ? AND owner = ?
         AND state IN ('working', 'input-required', 'auth-required')";
-    // Setting the state costs an update of its indexes, even if it stays the same.
+    // Setting the other columns costs an update of their indexes, even if they stay the same.
     const SET_LENGTH: &str = "UPDATE OR FAIL a2a_tasks SET length = ?2 WHERE id = ?1";
-    const SET_STATE: &str =
-        "UPDATE OR FAIL a2a_tasks SET length = ?2, state = ?3, updated = ?4 WHERE id = ?1";
+    const SET_ALL: &str = "
+        UPDATE OR FAIL a2a_tasks
+        SET length = ?2, state = coalesce(?3, state), updated = coalesce(?4, updated),
+            running = coalesce(?5, running), wake_at = iif(?5 IS NULL, wake_at, ?6), due_at = NULL
+        WHERE id = ?1";
     const WAKE_WEBHOOKS: &str = "UPDATE a2a_webhooks SET target = ?2 WHERE task_id = ?1";
 
     let id = &rows.id;
     let scope = &rows.task.scope;
-    let found = connection
-        .prepare_cached(LENGTH)?
-        .query_row(params![id, &*scope.agent, owner(scope)], |row| row.get(0))
+    let found: Option<(i64, bool)> = connection
+        .prepare_cached(FIND)?
+        .query_row(params![id, &*scope.agent, owner(scope)], |row| {
+            row.try_into()
+        })
         .optional()?;
-    let Some(first) = found else {
+    let Some((first, was_running)) = found else {
         return Ok(None);
     };
     if rows.first.is_some_and(|expected| expected != first) {
         return Ok(None);
     }
     let length = first + rows.entries.len() as i64;
-    match rows.state {
-        Some(state) => execute(
-            connection,
-            SET_STATE,
-            params![id, length, state, rows.updated],
-        )?,
-        None => execute(connection, SET_LENGTH, params![id, length])?,
-    };
+    if rows.state.is_some() || rows.running.is_some() {
+        let row = params![
+            id,
+            length,
+            rows.state,
+            rows.updated,
+            rows.running,
+            rows.wake_at
+        ];
+        execute(connection, SET_ALL, row)?;
+    } else {
+        execute(connection, SET_LENGTH, params![id, length])?;
+    }
+    update_wakeups(connection, rows, rows.running.unwrap_or(was_running))?;
     if rows.is_pushed {
         execute(connection, WAKE_WEBHOOKS, params![id, length])?;
     }
     Ok(Some(first))
+}
+
+fn update_wakeups(
+    connection: &Connection,
+    rows: &AppendRows,
+    is_running: bool,
+) -> rusqlite::Result<()> {
+    const EMPTY_INBOX: &str = "DELETE FROM a2a_signals WHERE task_id = ?";
+    const TAKE_SIGNAL: &str = "DELETE FROM a2a_signals WHERE task_id = ? AND number = ?";
+    const RESCHEDULE: &str = "
+        UPDATE OR FAIL a2a_tasks
+        SET due_at = iif(EXISTS (SELECT 1 FROM a2a_signals WHERE task_id = ?1), 0, wake_at)
+        WHERE id = ?1";
+
+    if rows.has_ended {
+        execute(connection, EMPTY_INBOX, params![rows.id])?;
+        return Ok(());
+    }
+    for number in &rows.taken_signals {
+        execute(connection, TAKE_SIGNAL, params![rows.id, number])?;
+    }
+    if !is_running {
+        execute(connection, RESCHEDULE, params![rows.id])?;
+    }
+    Ok(())
 }
 
 #[cfg(feature = "push")]

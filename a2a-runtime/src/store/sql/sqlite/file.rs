@@ -52,10 +52,11 @@ fn try_open(given: &Path, readers: usize) -> Result<OpenFile, BoxError> {
     let lock = lock(&path)?;
     let connect_reader = || connect(&path, OpenFlags::SQLITE_OPEN_READ_ONLY);
     // A file that is not ours has to stay as it is, so it is first only read.
-    let version = format_version(&connect_reader()?, given)?;
+    let place = format!("{given:?}");
+    let version = format_version(&connect_reader()?, &place)?;
 
     let mut writer = connect_writer(&path)?;
-    migrate(&mut writer, version)?;
+    migrate(&mut writer, &place, version)?;
     // The senders that had claimed these webhooks ended with the last server.
     #[cfg(feature = "push")]
     writer.execute(
@@ -75,7 +76,7 @@ fn try_open(given: &Path, readers: usize) -> Result<OpenFile, BoxError> {
 fn connect(path: &Path, mode: OpenFlags) -> rusqlite::Result<Connection> {
     let connection = Connection::open_with_flags(path, mode | OpenFlags::SQLITE_OPEN_NO_MUTEX)?;
     connection.busy_timeout(BUSY_TIMEOUT)?;
-    connection.set_prepared_statement_cache_capacity(32);
+    connection.set_prepared_statement_cache_capacity(64);
     // Otherwise a bound LIMIT makes SQLite plan its statement again at each run.
     connection.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_QPSG, true)?;
     Ok(connection)
@@ -90,7 +91,8 @@ fn connect_writer(path: &Path) -> Result<Connection, BoxError> {
     writer.pragma_update(None, "synchronous", "FULL")?;
     // On macOS a plain sync does not reach the disk.
     writer.pragma_update(None, "fullfsync", "ON")?;
-    writer.pragma_update(None, "secure_delete", "FAST")?;
+    // What is deleted must be gone from the file, free pages included.
+    writer.pragma_update(None, "secure_delete", "ON")?;
     writer.pragma_update(None, "journal_size_limit", WAL_BYTES)?;
     Ok(writer)
 }

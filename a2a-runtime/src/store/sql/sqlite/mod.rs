@@ -14,10 +14,11 @@ use tokio::task::spawn_blocking;
 
 use self::threads::{Outcome, Threads, Work};
 use super::append::AppendRows;
-use super::rows::{Row, SqlValue};
+use super::rows::{Row, SqlValue, values};
 use super::{Database, Sql, SqlStore};
-use crate::error::{Error, FailureKind};
-use crate::store::{Pending, SharedStore, Store, StoreError};
+use crate::error::{BoxError, Error, FailureKind};
+use crate::protocol::timestamp::Timestamp;
+use crate::store::{Clock, Pending, SharedStore, Store, StoreError};
 use crate::sync::lock;
 
 const READERS: usize = 2;
@@ -30,9 +31,21 @@ struct Sqlite {
 
 pub(in crate::store) async fn open(path: PathBuf) -> Result<Arc<dyn Store>, Error> {
     let opened = spawn_blocking(move || Sqlite::open(&path)).await;
-    let database = opened
-        .map_err(|error| Error::caused(FailureKind::Store, "cannot open the store", error))??;
-    Ok(Arc::new(SqlStore { database }))
+    let database = opened.map_err(cannot_open)??;
+    let clock = Arc::new(Clock::system());
+    let store = SqlStore { database, clock };
+    // The system's clock may have stepped back since the file was last written. Entries are
+    // stored in nearly the order of their times, so the latest is among the last few.
+    const LATEST: &str = "SELECT at FROM a2a_entries ORDER BY rowid DESC LIMIT 1000";
+    let rows = store.database.read(LATEST.into(), Vec::new()).await;
+    for row in rows.map_err(cannot_open)? {
+        store.clock.observe(row.timestamp(0).unwrap_or_default());
+    }
+    Ok(Arc::new(store))
+}
+
+fn cannot_open(cause: impl Into<BoxError>) -> Error {
+    Error::caused(FailureKind::Store, "cannot open the store", cause)
 }
 
 impl Sqlite {
@@ -63,10 +76,7 @@ impl Sqlite {
 }
 
 impl Database for Sqlite {
-    #[cfg(feature = "push")]
-    const NOW: &str = "CAST(unixepoch('subsec') * 1e6 AS INTEGER)";
     // There is one writer, so no row needs a lock.
-    #[cfg(feature = "push")]
     const FOR_UPDATE: &str = "";
     #[cfg(feature = "push")]
     const SKIP_LOCKED: &str = "";
@@ -86,6 +96,13 @@ impl Database for Sqlite {
     fn append(&self, rows: AppendRows) -> Pending<'_, ()> {
         let outcome = self.submit(Work::Append(rows));
         Box::pin(async { outcome.await.map(drop) })
+    }
+
+    fn due<'a>(&'a self, agent: &'a str, now: Timestamp, limit: usize) -> Pending<'a, Vec<Row>> {
+        const DUE: &str = "
+            SELECT owner, id FROM a2a_tasks WHERE agent = $1 AND due_at <= $2
+            ORDER BY due_at LIMIT $3";
+        self.read(DUE.into(), values![agent, now, limit])
     }
 
     fn is_abandoned(&self, own: bool) -> String {

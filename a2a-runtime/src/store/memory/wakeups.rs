@@ -1,0 +1,93 @@
+//! The memory store's timers and inboxes.
+
+use std::future::ready;
+
+use super::MemoryStore;
+use super::tasks::{StoredTask, Tasks};
+use crate::protocol::timestamp::Timestamp;
+use crate::store::{Due, Pending, Scope, Signal, StoreError, StoredSignal, TaskId, WakeupStore};
+use crate::sync::lock;
+
+fn weight(signal: &Signal) -> usize {
+    let id = signal.id.as_deref().unwrap_or_default();
+    size_of::<StoredSignal>() + signal.name.len() + id.len() + signal.value.len()
+}
+
+impl StoredTask {
+    /// Drops the signals that the entries from number `first` on have taken, or all if the task
+    /// has ended. Returns their weight.
+    pub(super) fn drop_taken_signals(&mut self, first: usize, has_ended: bool) -> usize {
+        if self.inbox.is_empty() {
+            return 0;
+        }
+        let entries = self.entries[first..].iter();
+        let mut taken: Vec<_> = entries
+            .filter_map(|entry| entry.record.signal_number())
+            .collect();
+        taken.sort_unstable();
+        let is_gone = |it: &mut StoredSignal| has_ended || taken.binary_search(&it.number).is_ok();
+        let gone = self.inbox.extract_if(.., is_gone);
+        gone.map(|stored| weight(&stored.signal)).sum()
+    }
+}
+
+impl Tasks {
+    fn put_signal(
+        &mut self,
+        scope: &Scope,
+        id: TaskId,
+        signal: &Signal,
+        sent: Timestamp,
+    ) -> Result<bool, StoreError> {
+        let info = match self.get_mut(scope, id) {
+            Some(task) if !task.summary.state.is_finished() => task.info.clone(),
+            _ => return Ok(false),
+        };
+        let weight = weight(signal);
+        if !self.make_room(&info, weight, &mut Vec::new()) {
+            return Err(StoreError::Full);
+        }
+        let Some(task) = self.by_id.get_mut(&id) else {
+            return Ok(false);
+        };
+        self.signals_sent += 1;
+        task.inbox
+            .push(StoredSignal::new(self.signals_sent, sent, signal.clone()));
+        task.bytes += weight;
+        self.bytes += weight;
+        let old = task.summary;
+        task.summary.has_signals = true;
+        self.index.update(&info, Some(old), Some(task.summary));
+        Ok(true)
+    }
+}
+
+impl WakeupStore for MemoryStore {
+    fn due<'a>(&'a self, agent: &'a str, now: Timestamp, limit: usize) -> Pending<'a, Due> {
+        self.with_tasks(|tasks| {
+            let agent = agent.into();
+            let due = tasks.index.due(&agent, now).filter_map(|id| tasks.get(id));
+            let due = due
+                .take(limit)
+                .map(|task| (task.info.scope.clone(), task.info.id));
+            Due::new(due.collect(), tasks.index.next_due(&agent, now))
+        })
+    }
+
+    fn put_signal<'a>(
+        &'a self,
+        scope: &'a Scope,
+        task: TaskId,
+        signal: &'a Signal,
+    ) -> Pending<'a, bool> {
+        let outcome = lock(&self.tasks).put_signal(scope, task, signal, self.clock.now());
+        Box::pin(ready(outcome))
+    }
+
+    fn signals<'a>(&'a self, scope: &'a Scope, task: TaskId) -> Pending<'a, Vec<StoredSignal>> {
+        self.with_tasks(|tasks| match tasks.get_mut(scope, task) {
+            Some(task) => task.inbox.clone(),
+            None => Vec::new(),
+        })
+    }
+}
