@@ -152,6 +152,20 @@ async fn a_field_that_its_own_sender_refuses_is_left_out_from_then_on() {
 }
 
 #[tokio::test]
+async fn pieces_of_thinking_that_their_sender_refuses_are_left_out() {
+    let thinking = json!({ "type": "thinking", "thinking": [] });
+    let deltas = [
+        json!({ "content": [thinking] }),
+        json!({ "content": "Hi." }),
+    ];
+    let refusal = message(400, "Reasoning input is not enabled for this model");
+    let (llm, script) = scripted([stream(deltas, "stop"), refusal, reply("ok")]).await;
+    let prompt = after(complete(&llm, &go()).await.unwrap());
+    complete(&llm, &prompt).await.unwrap();
+    assert_eq!(script.posts()[2]["messages"][1]["content"], "Hi.");
+}
+
+#[tokio::test]
 async fn a_server_that_takes_no_response_format_still_parses() {
     let refusal = || message(400, "response_format is not supported");
     let (llm, script) = scripted([refusal(), refusal(), reply("{\"value\":7}")]).await;
@@ -231,7 +245,8 @@ async fn errors_that_waiting_cannot_mend_are_told_apart_and_not_retried() {
         (message(404, "no image input"), FileRefused, "image"),
         (message(401, "See your profile."), Final, "401"),
         (message(400, "Update your profile."), Final, "400"),
-        (Canned::events([in_stream]), Final, "Bad tool."),
+        (Canned::events([&in_stream]), Final, "Bad tool."),
+        (Canned::events([json!([in_stream])]), Final, "Bad tool."),
     ];
     let photo = File::new("a.png", "image/png", vec![1]);
     let prompt = Prompt::new([PromptMessage::user("look").with_files([photo])]);

@@ -105,13 +105,13 @@ async fn reasoning_and_signatures_go_back_as_they_came() {
 #[tokio::test]
 async fn any_provider_takes_over_from_any_other_between_two_steps() {
     for first in Provider::ALL {
+        let primary = StandIn::start(first, []).await;
+        let primary_llm = primary.llm();
         for second in Provider::ALL {
             println!("{first:?}, then {second:?}");
-            let script = [two_prices(), price(3), Say::Outage];
-            let primary = StandIn::start(first, script).await;
+            primary.add([two_prices(), price(3), Say::Outage, Say::Outage]);
             let fallback = StandIn::start(second, [price(4), Say::text("Done.")]).await;
-            primary.add([Say::Outage]);
-            let llm = primary.llm().or(fallback.llm());
+            let llm = primary_llm.clone().or(fallback.llm());
             let mut agent = TestAgent::new(Hotel(llm)).await.unwrap();
             assert_answers(&mut agent, "Done.").await;
 
@@ -163,6 +163,18 @@ async fn calls_can_be_forbidden_on_each_provider_whatever_the_options_say() {
             assert_eq!(items(&request["tools"]).len(), 1);
         }
     }
+}
+
+#[tokio::test]
+async fn a_map_is_described_to_a_provider_that_refuses_its_schema() {
+    let server = StandIn::start(Provider::Gemini3, []).await;
+    let map = json!({ "type": "object", "additionalProperties": { "type": "boolean" } });
+    let schema = json!({ "properties": { "rows": { "type": "array", "items": map } } });
+    let mut prompt = prompt_with_tool();
+    prompt.tools.push(ToolSpec::new("fill", "Fills.", &schema));
+    complete(&server.llm(), &prompt).await.unwrap();
+    let fields = &server.accepted()[0]["tools"][1]["function"]["parameters"]["properties"];
+    assert_has(&fields["rows"]["items"]["description"], "boolean");
 }
 
 #[derive(Debug, PartialEq, Deserialize, JsonSchema)]

@@ -60,6 +60,7 @@ struct Booking {
     room: (String, u8),
     tags: BTreeSet<String>,
     seats: Vec<Option<bool>>,
+    nothing: (),
 }
 
 struct Hotel(Llm);
@@ -100,6 +101,7 @@ async fn what_providers_do_not_take_as_a_keyword_is_described() {
         ("arrival", "Format: date, as in 2030-12-31."),
         ("guests", "Its keys match `^\\d+$`."),
         ("extra", "Any JSON value."),
+        ("nothing", "Always null."),
         ("room", "In this order: string, integer."),
         ("tags", "No item may be there twice."),
     ];
@@ -170,6 +172,16 @@ fn references_cannot_blow_a_schema_up() {
     let schema = shown(json!({ "$ref": "#/$defs/0", "$defs": definitions }));
     assert!(schema.to_string().len() < 1 << 20);
     assert_has(schema, "\"a\"");
+}
+
+#[test]
+fn nested_rules_for_keys_cannot_blow_a_schema_up() {
+    let mut schema = json!({ "enum": ["a"] });
+    assert_has(shown(json!({ "propertyNames": schema })), "keys are among");
+    for _ in 0..20 {
+        schema = json!({ "propertyNames": schema });
+    }
+    assert!(shown(schema).to_string().len() < 1000);
 }
 
 fn junk(random: &mut StdRng, depth: u32) -> Value {

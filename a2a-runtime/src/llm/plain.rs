@@ -44,7 +44,7 @@ pub(super) fn plain(schema: &Value) -> Value {
     simplifier.simplify(schema).into()
 }
 
-/// As [`plain`], for a tool's arguments. Providers take only an object there, and no choice of them.
+/// As [`plain`], for a tool's arguments, which providers take only as one object.
 pub(super) fn plain_object(schema: &Value) -> Value {
     let mut object = Schema::new();
     object.insert("type".into(), "object".into());
@@ -55,6 +55,24 @@ pub(super) fn plain_object(schema: &Value) -> Value {
         merge(&mut object, plain);
     }
     object.into()
+}
+
+/// Moves the schema of each map's values into its description, in a plain schema.
+pub(super) fn describe_maps(schema: &mut Value) {
+    let Some(plain) = schema.as_object_mut() else {
+        return;
+    };
+    if let Some(values) = plain.remove("additionalProperties") {
+        describe(plain, &format!("It is a map whose values fit {values}."));
+    }
+    for (keyword, inner) in plain {
+        match (keyword.as_str(), inner) {
+            ("properties", Value::Object(fields)) => fields.values_mut().for_each(describe_maps),
+            ("anyOf", Value::Array(choices)) => choices.iter_mut().for_each(describe_maps),
+            ("items", items) => describe_maps(items),
+            _ => {}
+        }
+    }
 }
 
 struct Simplifier<'a> {
@@ -91,7 +109,10 @@ impl<'a> Simplifier<'a> {
     /// optional field; where it cannot, the description says that null is allowed.
     fn member(&mut self, schema: &'a Value, is_required: bool) -> Schema {
         let mut plain = self.simplify(schema);
-        if !plain.contains_key("type") && !plain.contains_key("anyOf") {
+        let lists_values = schema.get("enum").is_some() || schema.get("const").is_some();
+        if schema["type"] == "null" {
+            describe(&mut plain, "Always null.");
+        } else if !plain.contains_key("type") && !plain.contains_key("anyOf") && !lists_values {
             describe(&mut plain, "Any JSON value.");
         } else if is_required && allows_null(schema) {
             describe(&mut plain, "May be null.");
@@ -124,8 +145,12 @@ impl<'a> Simplifier<'a> {
             values.push(self.member(value, true));
         }
         if let Some(keys) = schema.get("propertyNames") {
-            let keys = Value::from(self.simplify(keys));
-            describe(plain, &format!("Its keys fit {keys}."));
+            let keys = self.simplify(keys);
+            for (keyword, words) in [("enum", "are among"), ("pattern", "match")] {
+                if let Some(rule) = keys.get(keyword) {
+                    describe(plain, &format!("Its keys {words} {rule}."));
+                }
+            }
         }
         if !values.is_empty() {
             plain.insert("additionalProperties".into(), any_of(values).into());

@@ -84,8 +84,7 @@ impl Refusal {
         let body = outbound::read_body(response, ERROR_BYTES, idle).await;
         let body = String::from_utf8_lossy(&body.unwrap_or_default()).into_owned();
         let parsed = json::value_in(&body).unwrap_or_default();
-        // Gemini puts its error in a list.
-        let error = error_in(parsed.get(0).unwrap_or(&parsed));
+        let error = error_in(&parsed);
         let text = searchable(&body);
         let message = error.map_or(body, message_of);
         Self {
@@ -167,6 +166,8 @@ fn searchable(json: &str) -> String {
 }
 
 fn error_in(body: &Value) -> Option<&Value> {
+    // Gemini puts its error in a list.
+    let body = body.get(0).unwrap_or(body);
     // Mistral and older vLLM send the error as the body itself.
     if body["object"] == "error" {
         return Some(body);

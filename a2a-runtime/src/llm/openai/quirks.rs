@@ -47,6 +47,8 @@ pub(super) enum Quirk {
     NeedsPlainCallIds,
     /// Gemma has no system role.
     RefusesSystemRole,
+    /// Some of Gemini's endpoints do not know `additionalProperties`.
+    RefusesMapSchemas,
     RefusesStreamOptions,
     RefusesToolChoice,
     RefusesJsonSchema,
@@ -85,6 +87,9 @@ pub(super) fn diagnose(
     if refusal.mentions_any(ABOUT_SYSTEM_ROLE) && request["messages"][0]["role"] == "system" {
         suspects.push(Quirk::RefusesSystemRole);
     }
+    if refusal.mentions("additionalproperties") && has("tools") {
+        suspects.push(Quirk::RefusesMapSchemas);
+    }
     if refusal.mentions("stream_options") && has("stream_options") {
         suspects.push(Quirk::RefusesStreamOptions);
     }
@@ -102,15 +107,25 @@ pub(super) fn diagnose(
         let named = echoed.filter(|field| refusal.names_field(field));
         suspects.extend(named.map(|field| Quirk::RefusesEcho(field.into())));
     }
+    // Mistral sends its thinking as pieces of the content.
+    if refusal.mentions_any(&["thinking", "reasoning input"]) && echoes_pieces(request) {
+        suspects.push(Quirk::RefusesEcho("content".into()));
+    }
     suspects.into_iter().find(|quirk| !known.contains(quirk))
+}
+
+fn replies(request: &Value) -> impl Iterator<Item = &Value> {
+    let messages = request["messages"].as_array().into_iter().flatten();
+    messages.filter(|message| message["role"] == "assistant")
+}
+
+fn echoes_pieces(request: &Value) -> bool {
+    replies(request).any(|reply| reply["content"].is_array())
 }
 
 fn echoed_fields(request: &Value) -> BTreeSet<&str> {
     let mut fields = BTreeSet::new();
-    for message in request["messages"].as_array().into_iter().flatten() {
-        if message["role"] != "assistant" {
-            continue;
-        }
+    for message in replies(request) {
         let calls = message["tool_calls"].as_array().into_iter().flatten();
         for object in calls.chain([message]).filter_map(Value::as_object) {
             fields.extend(object.keys().map(String::as_str));

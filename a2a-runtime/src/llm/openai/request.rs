@@ -7,6 +7,7 @@ use serde_json::{Map, Value, json};
 use super::quirks::Quirk;
 use crate::handler::file::File;
 use crate::llm::model::CALL_ID_LENGTH;
+use crate::llm::plain::describe_maps;
 use crate::llm::{Prompt, PromptMessage, ProviderData, ToolCall, ToolSpec};
 use crate::protocol::part::to_base64;
 use crate::protocol::{json, media};
@@ -39,7 +40,8 @@ pub(super) fn build(
     // Without `tool_choice`, the only way to forbid calls is to hide the tools.
     let hides_tools = prompt.forbids_calls && quirks.contains(&Quirk::RefusesToolChoice);
     if !prompt.tools.is_empty() && !hides_tools {
-        request.insert("tools".into(), prompt.tools.iter().map(tool).collect());
+        let tools = prompt.tools.iter().map(|spec| tool(spec, quirks));
+        request.insert("tools".into(), tools.collect());
         if quirks.contains(&Quirk::ToolsNeedNoReasoning) {
             request.insert("reasoning_effort".into(), "none".into());
         }
@@ -58,13 +60,17 @@ pub(super) fn build(
     request.into()
 }
 
-fn tool(spec: &ToolSpec) -> Value {
+fn tool(spec: &ToolSpec, quirks: &BTreeSet<Quirk>) -> Value {
+    let mut parameters = spec.parameters.clone();
+    if quirks.contains(&Quirk::RefusesMapSchemas) {
+        describe_maps(&mut parameters);
+    }
     json!({
         "type": "function",
         "function": {
             "name": spec.name,
             "description": spec.description,
-            "parameters": spec.parameters,
+            "parameters": parameters,
         },
     })
 }

@@ -1,4 +1,4 @@
-//! Stand-ins for providers of models: each refuses what its provider does, and answers in its style.
+//! Stand-ins for providers of models. Each refuses what its provider does, and has its style.
 
 mod rules;
 

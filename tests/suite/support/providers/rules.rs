@@ -253,7 +253,10 @@ fn gemini(request: &Value) -> Verdict {
     only_pieces(request, &["image_url"])?;
     nothing_is_empty(request)?;
     for tool in list(&request["tools"]) {
-        gemini_schema(&tool["function"]["parameters"])?;
+        let schema = &tool["function"]["parameters"];
+        gemini_schema(schema)?;
+        let has_map = schema.to_string().contains("\"additionalProperties\":");
+        demand(!has_map, "Unknown name \"additionalProperties\"")?;
     }
     // Only the calls since the user's last message are checked, and of each reply the first.
     let newest_first = messages(request).iter().rev();
@@ -270,7 +273,7 @@ fn gemini(request: &Value) -> Verdict {
     Ok(())
 }
 
-/// Gemini takes the smallest part of JSON Schema.
+/// Gemini takes the smallest part of JSON Schema. Only some of its endpoints take maps.
 pub fn gemini_schema(schema: &Value) -> Verdict {
     for (keyword, value) in schema.as_object().ok_or("A schema must be an object")? {
         match keyword.as_str() {
