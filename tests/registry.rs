@@ -100,7 +100,7 @@ async fn registered_agents_are_served_in_order_and_no_others() {
     );
     BROKEN.store(true, Ordering::SeqCst);
     assert_eq!(
-        all().bind().await.unwrap_err().to_string(),
+        format!("{:#}", all().bind().await.unwrap_err()),
         "cannot create the agent `Support`: no database"
     );
 }
