@@ -29,10 +29,8 @@ async fn rest_offers_every_operation() {
         .await
         .unwrap()["task"]
         .take();
-    let (path, context) = (
-        format!("/tasks/{}", task["id"].as_str().unwrap()),
-        task["contextId"].as_str().unwrap(),
-    );
+    let path = format!("/tasks/{}", task["id"].as_str().unwrap());
+    let context = task["contextId"].as_str().unwrap();
     assert_eq!(get(&path).await, task);
     assert!(
         get(&format!("{path}?historyLength=0"))

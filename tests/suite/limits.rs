@@ -139,10 +139,8 @@ async fn headers_and_bodies_that_do_not_arrive_are_given_up() {
     })
     .await;
     let stall = async |start: &str| {
-        let (mut socket, mut reply) = (
-            TcpStream::connect(agent.server.addr()).await.unwrap(),
-            String::new(),
-        );
+        let mut socket = TcpStream::connect(agent.server.addr()).await.unwrap();
+        let mut reply = String::new();
         socket.write_all(start.as_bytes()).await.unwrap();
         socket.read_to_string(&mut reply).await.unwrap();
         reply
@@ -165,11 +163,9 @@ async fn the_memory_store_evicts_finished_conversations_before_questions() {
             .get("result")
             .is_some()
     };
-    let (question, old, revived) = (
-        agent.say("ask").await,
-        agent.say("old").await,
-        agent.say("revived").await,
-    );
+    let question = agent.say("ask").await;
+    let old = agent.say("old").await;
+    let revived = agent.say("revived").await;
     let mut fresh = Value::Null;
     while exists(&old).await {
         agent.send(following(&revived, "again")).await;
@@ -236,7 +232,8 @@ async fn memory_stays_flat_as_tasks_questions_and_streams_are_abandoned() {
                 .await;
             agent.resident_mib()
         };
-        let (first, second) = (half().await, half().await);
+        let first = half().await;
+        let second = half().await;
         println!("{}: {first} MiB, then {second} MiB", place.name);
         // Kept in memory, they would add 5 KiB each. The index of retries may add 0.1 KiB.
         assert!(
@@ -266,14 +263,10 @@ async fn stalled_connections_and_oversize_bodies_leave_other_callers_served() {
             "POST /invoke HTTP/1.1\r\nHost: localhost\r\nContent-Type: application/json\r\nContent-Length: {length}\r\n\r\n"
         )
     };
-    let (upload, oversize) = (
-        head(16_000_000) + &" ".repeat(4 << 20),
-        head(20_000_000) + &" ".repeat(20_000_000),
-    );
-    let (reader, nothing) = (
-        head(subscribe.len()) + &subscribe,
-        String::from("POST /inv"),
-    );
+    let upload = head(16_000_000) + &" ".repeat(4 << 20);
+    let oversize = head(20_000_000) + &" ".repeat(20_000_000);
+    let reader = head(subscribe.len()) + &subscribe;
+    let nothing = String::from("POST /inv");
     let mut stalled = Vec::new();
     for number in 0..1000 {
         let mut socket = TcpStream::connect(agent.base.trim_start_matches("http://"))

@@ -95,6 +95,8 @@ async fn turns_and_errors_are_counted() {
         agent.say(text).await;
     }
     agent.code("GetTask", json!({ "id": "nope" })).await;
+    // This one is refused by the binding, and never reaches the engine.
+    agent.code("NoSuchMethod", json!({})).await;
     let all = snapshots
         .snapshot()
         .into_vec()
@@ -108,8 +110,11 @@ async fn turns_and_errors_are_counted() {
         "a2a_turns_total probe run completed Counter(2)",
         "a2a_turns_total probe run failed Counter(1)",
         "a2a_errors_total probe TASK_NOT_FOUND Counter(1)",
+        "a2a_errors_total probe METHOD_NOT_FOUND Counter(1)",
         "a2a_running_tasks probe Gauge(0.0)",
         "a2a_turn_seconds probe run Histogram([",
     ];
-    expected.iter().for_each(|line| assert_has(&all, line));
+    for line in expected {
+        assert_has(&all, line);
+    }
 }

@@ -61,11 +61,9 @@ async fn sigterm_lets_short_tasks_end_fails_the_rest_and_closes_streams() {
     let place = Place::sqlite();
     let mut agent = Process::probe(&place.name, &[("PROBE_GRACE_MS", "2500")]);
     let waiting = agent.say("ask").await;
-    let (mut short, mut long, mut idle) = (
-        agent.stream(says("sleep 700")).await,
-        agent.stream(says("hang")).await,
-        agent.subscribe(&waiting).await,
-    );
+    let mut short = agent.stream(says("sleep 700")).await;
+    let mut long = agent.stream(says("hang")).await;
+    let mut idle = agent.subscribe(&waiting).await;
     agent.signal("TERM");
     assert_eq!(last_state(&short.rest().await), "COMPLETED");
     assert!(
