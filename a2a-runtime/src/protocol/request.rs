@@ -214,6 +214,7 @@ impl PushConfig {
     }
 
     /// All that is kept once delivery has ended.
+    #[cfg(feature = "push")]
     pub(crate) fn without_secrets(self) -> Self {
         Self {
             token: None,
