@@ -23,6 +23,7 @@ pub enum StoreError {
 }
 
 impl StoreError {
+    #[cfg(any(feature = "sqlite", feature = "postgres"))]
     pub(super) fn damaged(what: impl fmt::Display) -> Self {
         Self::Damaged(format!("the store is damaged: {what}"))
     }

@@ -19,5 +19,6 @@ CREATE INDEX a2a_tasks_due ON a2a_tasks (agent, due_at) WHERE due_at IS NOT NULL
 
 -- Step: indexing the tasks that retention spares
 DROP INDEX a2a_tasks_working;
+-- IS TRUE keeps the planner from using it in place of the two above, past every task that sleeps.
 CREATE INDEX a2a_tasks_busy ON a2a_tasks (agent, context_id)
-    WHERE state = 'working' OR running = 1 OR due_at IS NOT NULL;
+    WHERE (state = 'working' OR running = 1 OR due_at IS NOT NULL) IS TRUE;

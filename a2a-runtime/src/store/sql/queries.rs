@@ -212,7 +212,7 @@ impl<D: Database> TaskQueries for SqlStore<D> {
                     AND NOT EXISTS (
                         SELECT 1 FROM a2a_tasks o WHERE o.context_id = t.context_id
                         AND o.owner || '' = t.owner AND o.agent = $3
-                        AND (o.state = 'working' OR o.running = 1 OR o.due_at IS NOT NULL))))
+                        AND (o.state = 'working' OR o.running = 1 OR o.due_at IS NOT NULL) IS TRUE)))
             ) IS TRUE";
         Box::pin(async move {
             let values = values![from, first_id_at(cutoff), EXPIRY_BATCH];
