@@ -21,12 +21,14 @@
 //! ```
 
 #[cfg(feature = "llm")]
+mod contract;
 mod model;
 
 use std::fmt;
 use std::sync::Arc;
 
 #[cfg(feature = "llm")]
+pub use self::contract::check_store;
 pub use self::model::ScriptedModel;
 use crate::agent::definition::IntoAgent;
 use crate::engine::CallContext;

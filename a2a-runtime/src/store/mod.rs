@@ -12,7 +12,8 @@
 //! | [`SharedStore`] | sharing the tasks among replicas | for several processes, with the feature `replicas` |
 //!
 //! No method has a default, so a wrapper cannot change what a store means by leaving one out. The
-//! traits are the same under every set of features.
+//! traits are the same under every set of features. With the feature `testing`,
+//! `testing::check_store` checks an implementation against all of them.
 
 mod choice;
 mod clock;

@@ -1,0 +1,163 @@
+//! The contract of [`WakeupStore`](crate::store::WakeupStore).
+//!
+//! A shared store claims what `due` returns, so no check asks for a task twice without a write to
+//! it in between.
+
+use std::time::Duration;
+
+use futures_util::future::{try_join, try_join_all};
+
+use super::subject::{
+    Checked, HOUR, Subject, Task, asking, completed, expect, ids, note, released, resumed,
+    suspended, taking_signal,
+};
+use crate::store::{Due, Signal};
+
+pub(super) async fn check_timers(it: Subject<'_>) -> Checked {
+    let wakeups = it.store.wakeups();
+    let start = it.store.now().plus(HOUR);
+    let at = |second| start.plus(Duration::from_secs(second));
+    let third = it.create("a", &[asking(), suspended(Some(at(3)))]).await?;
+    let first = it.create("a", &[suspended(Some(at(1)))]).await?;
+    let second = it.create("a", &[]).await?;
+    it.append(&second, &[suspended(Some(at(2)))]).await?;
+    it.append(&second, &[note("this keeps the timer")]).await?;
+    for end in [resumed(), completed(), suspended(None)] {
+        let task = it.create("a", &[suspended(Some(start))]).await?;
+        it.append(&task, &[end]).await?;
+    }
+
+    let just_before = at(1).minus(Duration::from_micros(1));
+    let due = wakeups.due(it.agent(), just_before, 10).await?;
+    expect(
+        "no task is due before its time",
+        due,
+        Due::new(Vec::new(), Some(at(1))),
+    )?;
+    let due = wakeups.due(&it.other_agent(), at(3), 10).await?;
+    expect("no other agent's task is due", due, Due::default())?;
+
+    let scoped = |task: &Task| (task.scope.clone(), task.id);
+    let due = wakeups.due(it.agent(), at(3), 2).await?;
+    expect(
+        "the earliest are due first",
+        due.tasks,
+        vec![scoped(&first), scoped(&second)],
+    )?;
+    it.append(&first, &[resumed()]).await?;
+    it.append(&second, &[resumed()]).await?;
+    let due = wakeups.due(it.agent(), at(3), 10).await?;
+    expect(
+        "a task is due at its time, until it runs",
+        due.tasks,
+        vec![scoped(&third)],
+    )?;
+
+    it.append(&first, &[released()]).await?;
+    expect(
+        "a released task is due at once",
+        it.due().await?,
+        ids([&first]),
+    )?;
+    it.append(&first, &[released()]).await?;
+    it.append(&second, &[suspended(Some(start))]).await?;
+    it.signal(&second).await?;
+    expect(
+        "a signal goes before every timer",
+        it.due().await?,
+        ids([&second, &first]),
+    )
+}
+
+pub(super) async fn check_inbox(it: Subject<'_>) -> Checked {
+    let wakeups = it.store.wakeups();
+    let task = it.create("a", &[]).await?;
+    let inbox = || wakeups.signals(&task.scope, task.id);
+    let sent = [
+        Signal::new(
+            "paid \0".into(),
+            Some("id \0".into()),
+            r#"{"sum": 1.50}"#.into(),
+        ),
+        Signal::new("paid".into(), None, "2".into()),
+    ];
+    let before = it.store.now();
+    for signal in &sent {
+        let taken = wakeups.put_signal(&task.scope, task.id, signal).await?;
+        expect("an unfinished task takes a signal", taken, true)?;
+    }
+    for stranger in it.strangers() {
+        let taken = wakeups.put_signal(&stranger, task.id, &sent[0]).await?;
+        expect("no other scope signals a task", taken, false)?;
+        let seen = wakeups.signals(&stranger, task.id).await?;
+        expect("no other scope reads an inbox", seen, Vec::new())?;
+    }
+    let stored = inbox().await?;
+    let signals: Vec<_> = stored.iter().map(|it| &it.signal).collect();
+    expect(
+        "an inbox has its signals in order",
+        signals,
+        sent.iter().collect(),
+    )?;
+    let is_stamped = before < stored[0].sent && stored[1].sent < it.store.now();
+    expect(
+        "a signal is stamped with the store's clock",
+        is_stamped,
+        true,
+    )?;
+    expect("a running task is not due", it.due().await?, Vec::new())?;
+
+    let take = |place: usize| [taking_signal(stored[place].number), suspended(None)];
+    let _refused = it.try_append(&task, Some(9), &take(1)).await?;
+    let outcome = it.try_append(&task, Some(1), &take(0)).await?;
+    expect("a signal makes no append conflict", outcome, Ok(()))?;
+    expect(
+        "an append takes the signals that it names",
+        inbox().await?,
+        stored[1..].to_vec(),
+    )?;
+    expect(
+        "an idle task with a signal is due",
+        it.due().await?,
+        ids([&task]),
+    )?;
+    it.append(&task, &take(1)[..1]).await?;
+    expect(
+        "an idle task with an empty inbox is not due",
+        it.due().await?,
+        Vec::new(),
+    )?;
+
+    it.signal(&task).await?;
+    let numbers = stored
+        .iter()
+        .chain(&inbox().await?)
+        .map(|it| it.number)
+        .collect::<Vec<_>>();
+    let rise = numbers.len() == 3 && numbers.is_sorted_by(|one, next| one < next);
+    expect("the numbers of signals only rise", rise, true)?;
+    it.append(&task, &[completed()]).await?;
+    expect(
+        "a task that ends loses its inbox",
+        inbox().await?,
+        Vec::new(),
+    )?;
+    expect(
+        "a finished task takes no signal",
+        it.signal(&task).await?,
+        false,
+    )?;
+    expect("a finished task is not due", it.due().await?, Vec::new())
+}
+
+pub(super) async fn check_racing_signals(it: Subject<'_>) -> Checked {
+    const TASKS: usize = 100;
+
+    let race = async |_| {
+        let task = it.create("a", &[]).await?;
+        try_join(it.append(&task, &[suspended(None)]), it.signal(&task)).await
+    };
+    try_join_all((0..TASKS).map(race)).await?;
+    let rule = "a signal that races the suspension of its task wakes it";
+    expect(rule, it.due().await?.len(), TASKS)
+}
