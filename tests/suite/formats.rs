@@ -13,7 +13,19 @@ fn fixture(name: &str) -> PathBuf {
         .join(name)
 }
 
-async fn opens_whole(place: &Place, expected: &str) {
+/// Fills an empty place with the fixture of format 1.
+pub fn format_1(place: &Place) {
+    match &place.database {
+        Some(postgres) => drop(postgres.psql(&["-f", fixture("format-1.sql").to_str().unwrap()])),
+        None => drop(std::fs::copy(fixture("format-1.db"), &place.name).unwrap()),
+    }
+}
+
+pub async fn opens_whole(place: &Place) {
+    let expected = match place.database {
+        Some(_) => "format-1.sql.json",
+        None => "format-1.db.json",
+    };
     let expected: Value =
         serde_json::from_slice(&std::fs::read(fixture(expected)).unwrap()).unwrap();
     let server = Process::probe(&place.name, &TOKEN);
@@ -59,24 +71,11 @@ async fn opens_whole(place: &Place, expected: &str) {
     );
 }
 
-#[tokio::test]
-async fn sqlite_format_1() {
-    let place = Place::sqlite();
-    std::fs::copy(fixture("format-1.db"), &place.name).unwrap();
-    opens_whole(&place, "format-1.db.json").await;
-}
+on_every_database!(format_1_opens_whole);
 
-#[cfg(feature = "postgres")]
-#[tokio::test]
-#[ignore = "needs PostgreSQL"]
-async fn postgres_format_1() {
-    let place = Place::postgres();
-    place
-        .database
-        .as_ref()
-        .unwrap()
-        .psql(&["-f", fixture("format-1.sql").to_str().unwrap()]);
-    opens_whole(&place, "format-1.sql.json").await;
+async fn format_1_opens_whole(place: Place) {
+    format_1(&place);
+    opens_whole(&place).await;
 }
 
 /// The kinds of entry that the probe never writes.

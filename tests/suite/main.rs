@@ -29,6 +29,7 @@ mod jwt;
 mod limits;
 #[cfg(feature = "llm")]
 mod llm;
+mod migration;
 #[cfg(feature = "llm")]
 mod model_wire;
 #[cfg(feature = "llm")]
@@ -48,7 +49,9 @@ mod schemas;
 mod serving;
 mod settings;
 mod skills;
+mod store_contract;
 mod store_faults;
+mod store_wakeups;
 mod streams;
 mod tapes;
 mod tasks;

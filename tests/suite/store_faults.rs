@@ -218,6 +218,7 @@ on_every_database!(
     health_returns_only_once_a_write_succeeds,
     one_append_that_fails_fails_alone,
     a_damaged_entry_harms_only_its_own_task,
+    an_entry_of_a_newer_kind_is_not_damage,
 );
 
 async fn health_returns_only_once_a_write_succeeds(place: Place) {
@@ -277,6 +278,7 @@ async fn a_damaged_entry_harms_only_its_own_task(place: Place) {
         "UPDATE a2a_entries SET body = '{' WHERE seq = 0",
         "UPDATE a2a_entries SET body = '{\"artifact\":{}}' WHERE seq = 1",
         "UPDATE a2a_entries SET body = '{\"status\":7}' WHERE seq = 2",
+        "UPDATE a2a_entries SET path = '[' WHERE seq = 1",
         "DELETE FROM a2a_entries WHERE seq = 1",
         "DELETE FROM a2a_entries WHERE seq = 2",
         "DELETE FROM a2a_entries WHERE seq >= 0",
@@ -308,6 +310,27 @@ async fn a_damaged_entry_harms_only_its_own_task(place: Place) {
         assert_eq!(output(&recalled), "one|three", "{damage}");
         assert_eq!(agent.fetch("/health").await.status(), 200);
     }
+}
+
+async fn an_entry_of_a_newer_kind_is_not_damage(place: Place) {
+    let agent = place.probe().await;
+    let task = agent.say("note x").await;
+    place.execute(
+        "UPDATE a2a_entries SET kind = 'hologram', body = '{\"hologram\":{}}' WHERE kind = 'note'",
+    );
+    assert_eq!(
+        place.number("SELECT count(*) FROM a2a_entries WHERE kind = 'hologram'"),
+        1
+    );
+    assert_eq!(agent.get(&task).await, task);
+    assert_eq!(
+        page_through(&agent, &task).await,
+        std::slice::from_ref(&task)
+    );
+    assert_eq!(
+        output(&agent.send(following(&task, "recall")).await),
+        "note x"
+    );
 }
 
 #[tokio::test]
