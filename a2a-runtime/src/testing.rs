@@ -20,15 +20,15 @@
 //! # Ok(()) }
 //! ```
 
-#[cfg(feature = "llm")]
 mod contract;
+#[cfg(feature = "llm")]
 mod model;
 
 use std::fmt;
 use std::sync::Arc;
 
-#[cfg(feature = "llm")]
 pub use self::contract::check_store;
+#[cfg(feature = "llm")]
 pub use self::model::ScriptedModel;
 use crate::agent::definition::IntoAgent;
 use crate::engine::CallContext;
