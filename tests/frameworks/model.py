@@ -2,6 +2,7 @@
 
 import json
 import threading
+import time
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,6 +13,7 @@ Json = dict[str, Any]
 
 CHUNKS = ["It is ", "very ", "very ", "sunny.\n", "Enjoy ☀"]
 ANSWER = "".join(CHUNKS)
+ANNOUNCEMENT = "Let me look."
 QUESTION = "Which date?"
 
 
@@ -28,6 +30,8 @@ def script(last: Json) -> list[Json] | None:
     answer = [{"content": chunk} for chunk in CHUNKS]
     if "think" in said:
         return [{"reasoning_content": "Let me think."}, *answer]
+    if "announce" in said:
+        return [{"content": ANNOUNCEMENT}, tool_call("forecast", {})]
     if "tool" in said:
         return [tool_call("forecast", {})]
     if "ask" in said:
@@ -68,8 +72,11 @@ class Handler(BaseHTTPRequestHandler):
         choices += [{"delta": delta} for delta in deltas]
         choices.append({"delta": {}, "finish_reason": reason})
         events = [encode("chat.completion.chunk", choice) for choice in choices]
-        body = "".join(f"data: {event}\n\n" for event in [*events, "[DONE]"])
-        self.reply(200, "text/event-stream", body)
+        self.reply(200, "text/event-stream", "")
+        for event in [*events, "[DONE]"]:
+            # A real model takes time, so a client can join its task halfway.
+            time.sleep(0.03)
+            self.wfile.write(f"data: {event}\n\n".encode())
 
     def reply(self, status: int, media_type: str, body: str) -> None:
         self.send_response(status)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from functools import cache
 
 import processes
-from model import ANSWER, QUESTION
+from model import ANNOUNCEMENT, ANSWER, QUESTION
 
 CARD = "/.well-known/agent-card.json"
 # LangGraph derives this id from the name of the graph.
@@ -25,11 +25,13 @@ class Turn:
         # Each framework has its own words around a question or a failure.
         if self.state != "completed":
             return self.text in answer["text"]
-        # Strands ends its answer with a line break.
-        return answer["text"].removesuffix("\n") == self.text
+        # Some keep what the model said before a tool call, and Strands adds a line break.
+        return answer["text"].removeprefix(ANNOUNCEMENT).strip("\n") == self.text
 
 
-ANSWERED = [Turn(said, "completed", ANSWER) for said in ["hello", "think", "tool"]]
+ANSWERED = [
+    Turn(said, "completed", ANSWER) for said in ["hello", "think", "tool", "announce"]
+]
 ASKED = Turn("ask", "input-required", QUESTION)
 REPLIED = Turn("Friday", "completed", ANSWER)
 FAILED = Turn("fail", "failed", "")
