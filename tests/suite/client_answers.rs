@@ -1,5 +1,7 @@
 //! The places where other frameworks' servers put an answer. `tests/frameworks` runs the real ones.
 
+use std::time::Duration;
+
 use a2a_runtime::prelude::*;
 use a2a_runtime::testing::TestAgent;
 use a2a_runtime::{Answer, Client, ClientError, Remote, Remotes, TaskState};
@@ -199,6 +201,43 @@ async fn thoughts_are_no_part_of_the_answer() {
         ]);
         all_ways_give((TaskState::Completed, SUNNY), &[whole(&stored)], &[stream]).await;
     }
+}
+
+/// fasta2a.
+#[tokio::test]
+async fn chunks_from_before_a_subscription_are_fetched_at_its_end() {
+    let joined_late = [
+        Canned::events([
+            snapshot("WORKING", ""),
+            chunk("sunny."),
+            status("COMPLETED", None),
+        ]),
+        Canned::json(result(task("COMPLETED", SUNNY))),
+    ];
+    let mut replies = vec![
+        Canned::json(snapshot("SUBMITTED", "")),
+        Canned::json(result(task("WORKING", ""))),
+    ];
+    replies.extend(joined_late.clone());
+    all_ways_give((TaskState::Completed, SUNNY), &replies, &replies).await;
+
+    let (client, _script) = scripted(joined_late).await;
+    let events = client.subscribe("t").await.unwrap();
+    assert_eq!(events.answer().await.unwrap().text(), SUNNY);
+}
+
+/// fasta2a.
+#[tokio::test]
+async fn a_task_that_ends_as_its_subscription_begins_is_not_waited_for() {
+    let (client, _script) = scripted([
+        Canned::json(snapshot("SUBMITTED", "")),
+        Canned::json(result(task("WORKING", ""))),
+        Canned::events([snapshot("WORKING", "")]).then(Ending::Silent),
+        Canned::json(result(task("COMPLETED", SUNNY))),
+    ])
+    .await;
+    let answer = tokio::time::timeout(Duration::from_secs(60), client.send("go")).await;
+    assert_eq!(answer.unwrap().unwrap().text(), SUNNY);
 }
 
 /// fasta2a.

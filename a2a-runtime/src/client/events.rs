@@ -4,7 +4,7 @@ use std::fmt;
 use std::time::Duration;
 
 use futures_util::{Stream, StreamExt, stream};
-use tokio::time::sleep;
+use tokio::time::{sleep, timeout};
 
 use super::Client;
 use super::error::ClientError;
@@ -15,6 +15,7 @@ use crate::protocol::task::{Event, Task, TaskState};
 
 const SHORTEST_POLL_PAUSE: Duration = Duration::from_millis(50);
 const LONGEST_POLL_PAUSE: Duration = Duration::from_secs(2);
+const LONGEST_UNCHECKED_SILENCE: Duration = Duration::from_secs(5);
 /// Each poll is a call with its own retries, so this many outlast a restart of half a minute.
 const MAX_FAILED_POLLS: usize = 12;
 
@@ -29,6 +30,8 @@ pub struct Events<'a> {
     /// Whether events may have been missed since the last whole task.
     has_gap: bool,
     has_polled: bool,
+    /// Whether a stream was opened on a task that was already running.
+    has_joined: bool,
     /// Whether the last event was the answer to a poll, and so is all that the server has.
     is_fetched: bool,
     has_ended: bool,
@@ -45,6 +48,7 @@ impl<'a> Events<'a> {
             conversation: None,
             has_gap: false,
             has_polled: false,
+            has_joined: false,
             is_fetched: false,
             has_ended: false,
             output_bytes: 0,
@@ -57,6 +61,7 @@ impl<'a> Events<'a> {
         let mut events = Self::new(client, source);
         events.builder.task.id = task_id.into();
         events.has_gap = true;
+        events.has_joined = true;
         events
     }
 
@@ -156,8 +161,19 @@ impl<'a> Events<'a> {
 
     /// The next event of the open stream, or else the whole task if anything is still missing.
     async fn receive(&mut self) -> Result<Option<Event>, ClientError> {
-        if let Some(source) = &mut self.source {
-            match source.next().await {
+        while let Some(source) = &mut self.source {
+            let item = if self.has_polled {
+                timeout(LONGEST_UNCHECKED_SILENCE, source.next()).await
+            } else {
+                Ok(source.next().await)
+            };
+            let Ok(item) = item else {
+                match self.fetch_if_settled().await {
+                    Some(task) => return Ok(Some(Event::Task(task))),
+                    None => continue,
+                }
+            };
+            match item {
                 Some(Ok(event)) => {
                     // A waiting task's snapshot may leave its output to events that we will not read.
                     if let Event::Task(task) = &event {
@@ -177,7 +193,7 @@ impl<'a> Events<'a> {
             }
         }
         if self.is_complete() {
-            return self.ask_again_if_empty().await;
+            return self.fetch_missing_answer().await;
         }
         if self.task().id.is_empty() {
             let fault = "its stream ended before it named a task";
@@ -186,9 +202,20 @@ impl<'a> Events<'a> {
         self.catch_up().await
     }
 
+    /// A subscription that opens just as its task ends may miss the end, and then never closes.
+    async fn fetch_if_settled(&mut self) -> Option<Task> {
+        let task = self.client.get(&self.builder.task.id).await.ok()?;
+        if !task.status.state.is_settled() {
+            return None;
+        }
+        self.has_gap = false;
+        self.is_fetched = true;
+        Some(task)
+    }
+
     async fn recover_from(&mut self, error: ClientError) -> Result<Option<Event>, ClientError> {
         if self.is_complete() && self.task().status.state.is_finished() {
-            return self.ask_again_if_empty().await;
+            return self.fetch_missing_answer().await;
         }
         // A second stream is refused if its task has ended in the meantime.
         let came_late = self.has_polled && matches!(error, ClientError::Refused(_));
@@ -199,17 +226,23 @@ impl<'a> Events<'a> {
     }
 
     /// Some servers stream the answer only as a progress note, and keep it in the task's history.
-    async fn ask_again_if_empty(&mut self) -> Result<Option<Event>, ClientError> {
-        let task = self.task();
-        let state = task.status.state;
+    /// Others begin a subscription with a snapshot that lacks the chunks so far.
+    async fn fetch_missing_answer(&mut self) -> Result<Option<Event>, ClientError> {
+        let ours = self.task();
+        let state = ours.status.state;
         let needs_answer = state == TaskState::Completed || state.is_waiting();
-        if !needs_answer || self.builder.has_answer() || self.is_fetched || task.id.is_empty() {
+        let is_empty = !self.builder.has_answer();
+        let is_in_doubt = is_empty || self.has_joined;
+        if !needs_answer || !is_in_doubt || self.is_fetched || ours.id.is_empty() {
             return Ok(None);
         }
-        match self.client.get(&task.id).await {
+        match self.client.get(&ours.id).await {
             Ok(task) if task.status.state == state && has_answer(&task) => {
                 self.is_fetched = true;
-                Ok(Some(Event::Task(task)))
+                let has_other_artifacts =
+                    !task.artifacts.is_empty() && task.artifacts != self.builder.artifacts.list;
+                let is_news = is_empty || has_other_artifacts;
+                Ok(is_news.then_some(Event::Task(task)))
             }
             // An outage may hide an answer. A refusal only means that the server keeps no tasks.
             Err(error) if error.is_retryable() && error.refusal_kind().is_none() => Err(error),
@@ -235,6 +268,7 @@ impl<'a> Events<'a> {
         // A running task moves on between the poll and the subscription.
         self.has_gap = !task.status.state.is_settled();
         if self.has_gap && self.client.card().capabilities.streaming {
+            self.has_joined = true;
             // If this fails, the next poll tells why.
             self.source = self.client.open_subscription(&task.id).await.ok();
         }
