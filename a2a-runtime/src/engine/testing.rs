@@ -1,0 +1,48 @@
+//! What only a test asks of an engine.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::wakeups::WakeUps;
+use super::{Engine, task_id};
+use crate::error::{Error, FailureKind};
+use crate::protocol::timestamp::Timestamp;
+
+impl Engine {
+    /// Stops as a crash would: nothing more is written.
+    pub(crate) fn crash(&self) {
+        self.admission.close();
+        self.tasks.close();
+    }
+
+    /// Tells the running turns that the clock has jumped.
+    pub(crate) fn nudge_all(&self) {
+        for handle in self.tasks.all() {
+            handle.nudge();
+        }
+    }
+
+    /// Wakes all that is due, until none of that is running any more, nor the task `watched`.
+    /// Returns when the next task falls due.
+    pub(crate) async fn run_all_due(
+        self: &Arc<Self>,
+        watched: &str,
+    ) -> Result<Option<Timestamp>, Error> {
+        let watched = task_id(watched).unwrap_or_default();
+        let is_quiet = || {
+            let is_running = self.tasks.get(watched).is_some_and(|it| it.is_held());
+            !is_running && self.room_for_resumptions() == self.config.limits.running_tasks
+        };
+        loop {
+            // A turn that ends between the two looks may have left something due.
+            let was_quiet = is_quiet();
+            let found = self.wake_due_tasks().await;
+            match found.map_err(|error| Error::caused(FailureKind::Store, "cannot wake", error))? {
+                WakeUps::NoneUntil(next) if was_quiet && is_quiet() => return Ok(next),
+                WakeUps::Woke => tokio::task::yield_now().await,
+                _ if is_quiet() => tokio::task::yield_now().await,
+                _ => tokio::time::sleep(Duration::from_millis(1)).await,
+            }
+        }
+    }
+}
