@@ -33,6 +33,10 @@ pub enum FailureKind {
     TurnOver,
     /// A value cannot be encoded or decoded, or is over a limit.
     Data,
+    /// There is no such task.
+    NoSuchTask,
+    /// The task has already ended.
+    TaskEnded,
     /// A step of a flow failed.
     Step,
     /// A model failed.

@@ -24,7 +24,7 @@
 //! |---|---|
 //! | Define an agent | [`a2a_agent`], which says what a handler can take and return, [`a2a_skills`], [`skill`], [`tool`]; by hand, [`Agent`] and [`Skill`] |
 //! | Write a handler | [`Turn`], [`Caller`], [`File`]; to answer, [`Reply`], [`Json`], [`Rejected`] |
-//! | Survive restarts, and ask questions | [`Flow`] |
+//! | Survive restarts, ask and wait | [`Flow`], [`Wait`]; to signal or cancel a task, [`Admin`] |
 //! | Remember a conversation | [`Tape`], [`Entry`] |
 //! | Serve | [`serve()`], [`serve_all`]; the settings are on [`Serve`] and [`Limits`]; in your own app, [`Mounted`] |
 //! | Sign callers in | [`Auth`], [`Authenticator`] |
@@ -68,6 +68,7 @@
     reason = "only the macros use it, and they are released with it"
 )]
 pub mod __private;
+mod admin;
 mod agent;
 mod auth;
 mod blocking_pool;
@@ -106,6 +107,7 @@ pub mod testing;
 pub use a2a_macros::{a2a_agent, a2a_skills, skill, tool};
 pub use schemars;
 
+pub use crate::admin::{Admin, SendSignal, TaskDetails};
 pub use crate::agent::definition::{Agent, IntoAgent, Settings};
 pub use crate::agent::returns::IntoReply;
 pub use crate::agent::skill::Skill;
@@ -117,7 +119,7 @@ pub use crate::client::{
 pub use crate::error::{BoxError, Error, FailureKind, Result};
 pub use crate::handler::caller::Caller;
 pub use crate::handler::file::File;
-pub use crate::handler::flow::Flow;
+pub use crate::handler::flow::{Flow, Wait};
 pub use crate::handler::reply::{Json, Rejected, Reply};
 pub use crate::handler::tape::{Entries, Tape};
 pub use crate::handler::turn::Turn;

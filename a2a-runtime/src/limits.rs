@@ -34,6 +34,8 @@ pub struct Limits {
     pub write_timeout: Duration,
     /// The time that running tasks get to end at shutdown: 25 s.
     pub shutdown_grace: Duration,
+    /// How long a task that no live replica's code can run waits for one that can: 5 minutes.
+    pub deploy_grace: Duration,
     /// The size of the `memory` store: 256 MiB.
     pub memory_bytes: usize,
     /// The shortest `contextId` that an anonymous caller may choose, unless the server is
@@ -57,6 +59,7 @@ impl Default for Limits {
             read_timeout: Duration::from_secs(30),
             write_timeout: Duration::from_secs(120),
             shutdown_grace: Duration::from_secs(25),
+            deploy_grace: Duration::from_secs(300),
             memory_bytes: 256 * MIB,
             min_context_id: 20,
             webhooks: 10,

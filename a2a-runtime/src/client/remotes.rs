@@ -15,7 +15,8 @@ use super::error::ClientError;
 use super::events::Events;
 use crate::error::{Error, FailureKind};
 use crate::handler::turn::Turn;
-use crate::log::entry::{Record, state_of};
+use crate::log::entry::state_of;
+use crate::log::record::Record;
 use crate::outbound;
 use crate::protocol::answer::{Answer, ConversationIds};
 use crate::protocol::message::Message;
@@ -173,8 +174,8 @@ impl Remotes {
         let remember = async |task: &Task| {
             let mut ids = ids.clone();
             ids.follow(task);
-            turn.run()
-                .record(Record::Remote {
+            turn.tape()
+                .emit(Record::Remote {
                     name: name.into(),
                     context_id: ids.context_id,
                     task_id: ids.task_id,

@@ -3,109 +3,127 @@
 use std::iter;
 use std::sync::Arc;
 
+use super::send::{Placed, Placement};
 use super::{Outcome, interrupted};
 use crate::log::entry::{LogEntry, state_of};
 use crate::log::events::{Events, events, snapshot};
 use crate::log::fold::{View, direct_answer, fold};
 use crate::protocol::task::Event;
 use crate::store::StoreError;
-use crate::task::handle::{Log, TaskHandle};
+use crate::task::handle::TaskHandle;
 
-/// Waits for something in a task's log, going on with a new journal if another replica's write
-/// ended this one.
+/// Waits for something in a task's committed entries. If another replica's write breaks the
+/// handle, it goes on with a new one.
 async fn until<T>(
-    journal: &mut Arc<TaskHandle>,
-    mut look: impl FnMut(&Log) -> Option<T>,
+    handle: &mut Arc<TaskHandle>,
+    mut find: impl FnMut(&[Arc<LogEntry>]) -> Option<T>,
 ) -> Outcome<T> {
     loop {
-        let reopened = match journal.until(&mut look).await {
+        let task = &handle.info;
+        let reopened = match handle.until(&mut find).await {
             Ok(found) => return Ok(found),
-            Err(StoreError::Conflict) => {
-                Box::pin(journal.tasks.open(&journal.info.scope, journal.info.id)).await
-            }
+            Err(StoreError::Conflict) => Box::pin(handle.tasks.open(&task.scope, task.id)).await,
             Err(error) => Err(error),
         };
-        let reopened = reopened.and_then(|journal| journal.ok_or(StoreError::Conflict));
-        *journal = reopened.map_err(|error| interrupted(journal.info.id, &error))?;
+        let reopened = reopened.and_then(|handle| handle.ok_or(StoreError::Conflict));
+        *handle = reopened.map_err(|error| interrupted(task.id, &error))?;
     }
 }
 
 /// A message that the engine has taken in.
 pub(crate) struct Accepted {
-    pub(crate) journal: Arc<TaskHandle>,
+    pub(crate) handle: Arc<TaskHandle>,
     pub(super) entry: usize,
-    pub(super) history: usize,
     /// Whether the log already had the message.
     pub(super) is_resend: bool,
+    history: usize,
 }
 
 impl Accepted {
+    pub(super) fn new(placed: Placed, history: usize) -> Self {
+        Self {
+            handle: placed.handle,
+            entry: placed.entry,
+            is_resend: placed.how == Placement::Resend,
+            history,
+        }
+    }
+
     fn task(&self, entries: &[Arc<LogEntry>]) -> Event {
-        Event::Task(fold(
-            &self.journal.info,
-            entries,
-            View {
-                history: self.history,
-                artifacts: true,
-            },
-        ))
+        let view = View {
+            history: self.history,
+            artifacts: true,
+        };
+        Event::Task(fold(&self.handle.info, entries, view))
     }
 
     /// The task as it stands.
     pub(crate) fn now(self) -> Event {
-        let entries = self.journal.log().shown().to_vec();
-        self.task(&entries)
+        self.task(&self.handle.committed_entries())
     }
 
     /// The task as this message's turn leaves it, or the direct answer.
-    pub(crate) async fn settled(mut self) -> Outcome<Event> {
+    pub(crate) async fn settled(self) -> Outcome<Event> {
+        self.when(|entry| entry.record.settles()).await
+    }
+
+    /// The task up to the first entry after this message that `is_last` picks.
+    pub(crate) async fn when(mut self, is_last: impl Fn(&LogEntry) -> bool) -> Outcome<Event> {
         let mut next = self.entry;
-        let turn = until(&mut self.journal, |log| {
-            while !log.shown().get(next)?.record.settles() {
+        let found = until(&mut self.handle, |entries| {
+            while !is_last(entries.get(next)?) {
                 next += 1;
             }
-            Some(log.entries[..=next].to_vec())
+            Some(entries[..=next].to_vec())
         });
-        let entries = turn.await?;
-        Ok(direct_answer(&self.journal.info, &entries)
-            .map_or_else(|| self.task(&entries), Event::Message))
+        let entries = found.await?;
+        Ok(match direct_answer(&self.handle.info, &entries) {
+            Some(message) => Event::Message(message),
+            None => self.task(&entries),
+        })
     }
 
     /// The events of this message's turn.
     pub(crate) fn follow(self) -> Follower {
-        let entries = self.journal.log().entries[..=self.entry].to_vec();
-        Follower::new(self.journal, &entries, self.history)
+        let entries = self.handle.read(|entries| entries[..=self.entry].to_vec());
+        Follower::new(self.handle, &entries, self.history)
     }
 }
 
 /// A reader with a cursor. It holds no events, so a slow one only falls behind.
 pub(crate) struct Follower {
-    journal: Arc<TaskHandle>,
+    handle: Arc<TaskHandle>,
+    /// The events of the entry before the cursor that have not been returned.
     current: Events,
     cursor: usize,
     /// The length of the snapshot. Of earlier entries only output that it had no room for is sent.
-    start: usize,
+    snapshot_length: usize,
     /// A subscription to a waiting task stays open through further questions.
-    to_the_end: bool,
-    ended: bool,
+    follows_to_the_end: bool,
+    has_ended: bool,
+    /// A test must not hang on a task that sleeps.
+    #[cfg(feature = "testing")]
+    pub(crate) ends_at_suspension: bool,
 }
 
 impl Follower {
-    pub(super) fn new(journal: Arc<TaskHandle>, entries: &[Arc<LogEntry>], history: usize) -> Self {
-        let (task, output_follows) = snapshot(&journal.info, entries, history);
+    pub(super) fn new(handle: Arc<TaskHandle>, entries: &[Arc<LogEntry>], history: usize) -> Self {
+        let (task, output_follows) = snapshot(&handle.info, entries, history);
         Self {
-            journal,
+            handle,
             current: Box::new(iter::once(Event::Task(task))),
             cursor: if output_follows { 0 } else { entries.len() },
-            start: entries.len(),
-            to_the_end: state_of(entries).is_waiting(),
-            ended: false,
+            snapshot_length: entries.len(),
+            follows_to_the_end: state_of(entries).is_waiting(),
+            has_ended: false,
+            #[cfg(feature = "testing")]
+            ends_at_suspension: false,
         }
     }
 
     /// Whether the event that `next` returned was the last.
     pub(crate) fn has_ended(&self) -> bool {
-        self.ended
+        self.has_ended
     }
 
     /// Loses nothing if it is dropped while it waits.
@@ -114,34 +132,43 @@ impl Follower {
             if let Some(event) = self.current.next() {
                 return Some(Ok(event));
             }
-            if self.ended {
+            if self.has_ended {
                 return None;
             }
-            let (info, cursor, is_news) = (
-                self.journal.info.clone(),
-                self.cursor,
-                self.cursor >= self.start,
-            );
-            let read = until(&mut self.journal, |log| {
-                let record = &log.shown().get(cursor)?.record;
-                let events =
-                    (is_news || record.is_output()).then(|| events(&info, &log.entries[..=cursor]));
-                Some((
-                    events,
-                    record.state().filter(|_| is_news).unwrap_or_default(),
-                ))
-            });
-            match read.await {
-                Ok((events, state)) => {
-                    self.cursor += 1;
-                    self.current = events.unwrap_or_else(|| Box::new(iter::empty()));
-                    self.ended = state.is_finished() || (state.is_waiting() && !self.to_the_end);
-                }
-                Err(error) => {
-                    self.ended = true;
-                    return Some(Err(error));
-                }
+            if let Err(error) = self.advance().await {
+                self.has_ended = true;
+                return Some(Err(error));
             }
         }
+    }
+
+    async fn advance(&mut self) -> Outcome<()> {
+        let info = self.handle.info.clone();
+        let cursor = self.cursor;
+        let is_new = cursor >= self.snapshot_length;
+        let read = until(&mut self.handle, |entries| {
+            let entry = entries.get(cursor)?;
+            let is_sent = is_new || entry.record.is_output();
+            Some((
+                entry.clone(),
+                is_sent.then(|| events(&info, &entries[..=cursor])),
+            ))
+        });
+        let (entry, events) = read.await?;
+        self.cursor += 1;
+        if let Some(events) = events {
+            self.current = events;
+        }
+        self.has_ended = is_new && self.ends_at(&entry);
+        Ok(())
+    }
+
+    fn ends_at(&self, entry: &LogEntry) -> bool {
+        #[cfg(feature = "testing")]
+        if self.ends_at_suspension && entry.record.suspends() {
+            return true;
+        }
+        let state = entry.record.state().unwrap_or_default();
+        state.is_finished() || (state.is_waiting() && !self.follows_to_the_end)
     }
 }

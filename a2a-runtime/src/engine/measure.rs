@@ -1,6 +1,6 @@
 //! Counters and histograms, which cost nothing without the `metrics` feature.
 
-use crate::handler::run::Run;
+use crate::task::run::Run;
 
 #[cfg(not(feature = "metrics"))]
 pub(super) fn turn(_: &Run) -> impl Sized {}
@@ -8,29 +8,44 @@ pub(super) fn turn(_: &Run) -> impl Sized {}
 /// Measures a turn until the result is dropped.
 #[cfg(feature = "metrics")]
 pub(super) fn turn(run: &Run) -> impl Sized {
-    struct Measured<'a>(&'a Run, std::time::Instant, metrics::Gauge);
-
-    impl Drop for Measured<'_> {
-        fn drop(&mut self) {
-            let Self(run, started, running) = self;
-            running.decrement(1);
-            let ended = run.journal.log().entries[run.turn..]
-                .iter()
-                .find(|entry| entry.record.settles())
-                .cloned();
-            let state = ended
-                .and_then(|entry| entry.record.state())
-                .map_or("interrupted", |state| state.word());
-            let (agent, skill) = (&run.journal.info.scope.agent, &run.journal.info.skill);
-            metrics::counter!("a2a_turns_total", "agent" => agent.clone(), "skill" => skill.clone(), "state" => state)
-                .increment(1);
-            metrics::histogram!("a2a_turn_seconds", "agent" => agent.clone(), "skill" => skill.clone())
-                .record(started.elapsed());
-        }
-    }
-
-    let running =
-        metrics::gauge!("a2a_running_tasks", "agent" => run.journal.info.scope.agent.clone());
+    let running = metrics::gauge!("a2a_running_tasks", "agent" => run.info().scope.agent.clone());
     running.increment(1);
-    Measured(run, std::time::Instant::now(), running)
+    MeasuredTurn {
+        run,
+        started: std::time::Instant::now(),
+        running,
+    }
+}
+
+#[cfg(feature = "metrics")]
+struct MeasuredTurn<'a> {
+    run: &'a Run,
+    started: std::time::Instant,
+    running: metrics::Gauge,
+}
+
+#[cfg(feature = "metrics")]
+impl Drop for MeasuredTurn<'_> {
+    fn drop(&mut self) {
+        use crate::log::record::Record;
+
+        self.running.decrement(1);
+        let state = self.run.handle.read(|entries| {
+            let mut later = entries.iter().skip(self.run.turn + 1);
+            match later
+                .find(|it| it.activity().is_some())
+                .map(|it| &it.record)
+            {
+                Some(Record::Status(status)) => status.state.word(),
+                Some(Record::Suspended { .. }) => "suspended",
+                _ => "interrupted",
+            }
+        });
+        let agent = &self.run.info().scope.agent;
+        let skill = &self.run.info().skill;
+        let labels = [("agent", agent.clone()), ("skill", skill.clone())];
+        metrics::histogram!("a2a_turn_seconds", &labels).record(self.started.elapsed());
+        let [agent, skill] = labels;
+        metrics::counter!("a2a_turns_total", &[agent, skill, ("state", state.into())]).increment(1);
+    }
 }

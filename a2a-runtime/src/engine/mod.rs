@@ -1,25 +1,36 @@
-//! Floor 3: the A2A operations, each written once. A binding only decodes, calls and encodes.
+//! Floor 4: the A2A operations, each written once. A binding only decodes, calls and encodes.
 
+mod admin;
+mod admission;
+mod answer;
 pub(crate) mod card;
-mod drive;
+mod decline;
 mod entry;
 mod extensions;
 pub(crate) mod follow;
+mod launch;
 mod measure;
 mod query;
+mod recovery;
+#[cfg(feature = "replicas")]
+mod replicas;
+mod resume;
+mod retention;
 mod retries;
 mod route;
 mod send;
-mod upkeep;
+mod shutdown;
+#[cfg(feature = "testing")]
+mod testing;
+mod turn;
+mod wakeups;
 pub(crate) mod webhook_policy;
 mod webhooks;
 
-use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use tokio::sync::Notify;
-
+use self::admission::Admission;
 use self::card::Cards;
 pub(crate) use self::entry::Response;
 use self::retries::Retries;
@@ -30,17 +41,18 @@ use crate::limits::Limits;
 use crate::protocol::error::{ErrorKind, ProtocolError};
 use crate::protocol::timestamp::id_text;
 use crate::store::{Scope, StoreError, TaskId};
-use crate::task::handle::{OpenTasks, TaskHandle};
+use crate::task::handle::TaskHandle;
+use crate::task::open_tasks::OpenTasks;
+
+/// What the caller of a task is told that was running when its process ended.
+const STOPPED: &str = "The server stopped before the task had finished.";
 
 pub(crate) struct Engine {
     pub(crate) catalog: Arc<Catalog>,
     pub(crate) tasks: Arc<OpenTasks>,
     pub(crate) config: Config,
     retries: Mutex<Retries>,
-    running: AtomicUsize,
-    stopping: AtomicBool,
-    /// Rung when the last running task of a stopping engine ends.
-    drained: Notify,
+    admission: Admission,
 }
 
 #[derive(Clone)]
@@ -84,17 +96,20 @@ impl Engine {
     }
 
     async fn open(&self, caller: &Caller, id: &str) -> Outcome<Arc<TaskHandle>> {
-        let journal = self.tasks.open(&self.scope(caller), task_id(id)?).await;
-        journal
-            .map_err(|error| self.unavailable(&error))?
-            .ok_or_else(|| ProtocolError::no_task(id))
+        let opened = self.tasks.open(&self.scope(caller), task_id(id)?).await;
+        let handle = opened.map_err(|error| self.unavailable(&error))?;
+        handle.ok_or_else(|| ProtocolError::no_task(id))
+    }
+
+    fn report_store_fault(&self, error: &StoreError) {
+        self.tasks
+            .report_fault(&self.catalog.id, "the store failed", &error.to_string());
     }
 
     /// For a request that changed nothing. The cause is for the operator alone.
     fn unavailable(&self, error: &StoreError) -> ProtocolError {
-        if let StoreError::Failed(cause) | StoreError::Damaged(cause) = error {
-            self.tasks
-                .report_fault(&self.catalog.id, "the store failed", cause);
+        if let StoreError::Failed(_) | StoreError::Damaged(_) = error {
+            self.report_store_fault(error);
         }
         if let StoreError::Damaged(_) = error {
             return ErrorKind::Internal.with_message("the task's stored record is damaged");
@@ -109,11 +124,11 @@ impl Engine {
 }
 
 fn task_id(text: &str) -> Outcome<TaskId> {
-    let id = text
-        .parse()
-        .ok()
-        .filter(|_| text.len() == uuid::fmt::Hyphenated::LENGTH);
-    id.ok_or_else(|| ProtocolError::no_task(text))
+    // A UUID has other spellings, and none of them is an id that we gave out.
+    match text.parse::<uuid::fmt::Hyphenated>() {
+        Ok(id) => Ok(id.into_uuid()),
+        Err(_) => Err(ProtocolError::no_task(text)),
+    }
 }
 
 /// For a task whose log can no longer be followed here.

@@ -3,13 +3,13 @@
 use super::follow::Follower;
 use super::{Engine, Outcome, history_length, page_size, task_id};
 use crate::handler::caller::Caller;
-use crate::log::entry::{LogEntry, Record, Status, TaskLog, last_status, state_of};
+use crate::log::entry::{TaskLog, last_status, state_of};
 use crate::log::fold::{View, fold};
 use crate::protocol::error::{ErrorKind, ProtocolError};
 use crate::protocol::request::{ListTasks, TaskPage};
 use crate::protocol::task::{Task, TaskState};
 use crate::protocol::timestamp::Timestamp;
-use crate::store::{Append, ListQuery, Position, StoreError};
+use crate::store::{ListQuery, Position, StoreError};
 
 impl Engine {
     /// The entries of the caller's task, from number `from` on.
@@ -87,58 +87,35 @@ impl Engine {
     }
 
     pub(crate) async fn cancel(&self, caller: &Caller, id: &str) -> Outcome<Task> {
-        let canceled = || Record::Status(Status::new(TaskState::Canceled, Vec::new()));
-        let refusal =
-            || ErrorKind::TaskNotCancelable.with_message(format!("task {id} has already ended"));
-        let journal = self.open(caller, id).await?;
-        let (ours, last) = journal.change(|log| match log.state.is_finished() {
-            true => (false, log.entries.len() - 1),
-            false => (true, log.push(canceled())),
-        });
-        match journal.committed(last).await {
-            Ok(()) if ours => {
-                let entries = journal.log().entries.clone();
-                return Ok(fold(&journal.info, &entries, View::WHOLE));
+        let handle = self.open(caller, id).await?;
+        match handle.cancel().await {
+            Ok(Some(entries)) => Ok(fold(&handle.info, &entries, View::WHOLE)),
+            Ok(None) => {
+                let message = format!("task {id} has already ended");
+                Err(ErrorKind::TaskNotCancelable.with_message(message))
             }
-            Ok(()) => return Err(refusal()),
-            Err(StoreError::Conflict) => {}
-            Err(error) => return Err(self.unavailable(&error)),
-        }
-        // Another replica is writing, and may do so faster than we can catch up.
-        loop {
-            let append = Append::new(journal.info.clone(), None, vec![LogEntry::now(canceled())]);
-            let outcome = self.tasks.store.append(append).await;
-            self.tasks.pushed.notify_one();
-            let entries = self.open(caller, id).await?.log().shown().to_vec();
-            match outcome {
-                Ok(()) => return self.get(caller, id, None).await,
-                Err(StoreError::Conflict) if state_of(&entries).is_finished() => {
-                    return Err(refusal());
-                }
-                Err(StoreError::Conflict) => {}
-                Err(error) => return Err(self.unavailable(&error)),
-            }
+            Err(StoreError::Conflict) => Err(ProtocolError::no_task(id)),
+            Err(error) => Err(self.unavailable(&error)),
         }
     }
 
     pub(crate) async fn subscribe(&self, caller: &Caller, id: &str) -> Outcome<Follower> {
-        let journal = self.open(caller, id).await?;
-        // What was pushed before now may already have been shown, by a read of the store.
-        let length = journal.log().entries.len();
-        let entries = journal
-            .until(|log| (log.committed >= length.max(1)).then(|| log.shown().to_vec()))
-            .await;
-        let entries = match entries {
-            Ok(entries) => entries,
-            Err(StoreError::Conflict) => return Box::pin(self.subscribe(caller, id)).await,
-            Err(error) => return Err(self.unavailable(&error)),
+        let handle = loop {
+            let handle = self.open(caller, id).await?;
+            // What was pushed before now may already have been shown, by a read of the store.
+            match handle.flush().await {
+                Ok(()) => break handle,
+                Err(StoreError::Conflict) => {}
+                Err(error) => return Err(self.unavailable(&error)),
+            }
         };
-        match state_of(&entries) {
-            state if state.is_finished() => Err(ErrorKind::UnsupportedOperation.with_message(
-                format!("task {id} is {state}; get it instead of subscribing"),
-            )),
-            _ => Ok(Follower::new(journal, &entries, usize::MAX)),
+        let entries = handle.committed_entries();
+        let state = state_of(&entries);
+        if state.is_finished() {
+            let message = format!("task {id} is {state}; get it instead of subscribing");
+            return Err(ErrorKind::UnsupportedOperation.with_message(message));
         }
+        Ok(Follower::new(handle, &entries, usize::MAX))
     }
 }
 

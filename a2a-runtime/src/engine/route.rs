@@ -5,7 +5,7 @@ use serde_json::Value;
 use super::Outcome;
 use crate::agent::catalog::{Catalog, Handler};
 use crate::handler::caller::Caller;
-use crate::log::entry::Received;
+use crate::log::record::Received;
 use crate::protocol::error::{ErrorKind, ProtocolError, excerpt};
 use crate::protocol::media;
 use crate::protocol::message::{Message, SKILL_KEY};

@@ -1,31 +1,49 @@
-//! Taking in a message: starting a task, continuing one, or joining the run of an earlier copy.
+//! Taking in a message: starting a task, or joining the run of an earlier copy. An answer to a
+//! waiting task goes on in `answer.rs`.
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
 
+use super::admission::Purpose;
 use super::follow::Accepted;
+use super::turn::ReadyHandler;
 use super::{CallContext, Engine, Outcome, Tapes, history_length, retries, route};
+use crate::agent::catalog::Handler;
 use crate::handler::caller::Caller;
 use crate::limits::MAX_KEY_BYTES;
-use crate::log::entry::{LogEntry, Received, Record, TaskInfo};
-use crate::protocol::error::{ErrorKind, ProtocolError};
+use crate::log::entry::TaskInfo;
+use crate::log::record::Received;
+use crate::protocol::error::ProtocolError;
 use crate::protocol::message::{Message, Role};
 use crate::protocol::request::SendRequest;
 use crate::protocol::timestamp::{Timestamp, new_id};
-use crate::store::{Scope, StoreError, TaskId, Webhook};
+use crate::store::{StoreError, TaskId, Webhook};
 use crate::sync::lock;
-use crate::task::handle::TaskHandle;
+use crate::task::handle::{Incoming, TaskHandle};
 
 /// How often a send starts over when another replica wrote to its task first.
 const ATTEMPTS: usize = 8;
 
-/// A message in a log.
-struct Placed {
-    journal: Arc<TaskHandle>,
-    entry: usize,
-    /// Whether its handler is starting without waiting for its commit.
-    ahead: bool,
-    is_resend: bool,
+/// Where a message stands in a log.
+pub(super) struct Placed {
+    pub(super) handle: Arc<TaskHandle>,
+    pub(super) entry: usize,
+    pub(super) how: Placement,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Placement {
+    /// Its handler starts once it is committed.
+    Appended,
+    /// Its handler starts without waiting for that.
+    RunsAhead,
+    /// The log had it already.
+    Resend,
+}
+
+/// The task and the context that a message names.
+pub(super) struct Address {
+    pub(super) task_id: Option<String>,
+    pub(super) context_id: Option<String>,
 }
 
 impl Engine {
@@ -33,117 +51,94 @@ impl Engine {
     /// A webhook is committed together with the message, unless that is a resend.
     pub(crate) async fn send(
         self: &Arc<Self>,
-        origin: &CallContext,
+        context: &CallContext,
         request: Box<SendRequest>,
         waits: bool,
         webhook: Option<Arc<Webhook>>,
     ) -> Outcome<Accepted> {
         let history = history_length(request.configuration.history_length)?;
-        let scope = self.scope(&origin.caller);
-        let (mut received, task_id, context_id) = self.receive(&scope, &origin.caller, *request)?;
+        let (mut received, address) = self.receive(context, *request)?;
         for _ in 0..ATTEMPTS {
-            let Placed {
-                journal,
-                entry,
-                ahead,
-                is_resend,
-            } = match &task_id {
-                Some(id) => {
-                    Box::pin(self.carry_on(origin, id, context_id.as_deref(), received, &webhook))
-                        .await?
-                }
-                None => {
-                    self.start(origin, context_id.as_deref(), received, &webhook, waits)
-                        .await?
-                }
+            let message = Incoming {
+                received,
+                webhook: webhook.clone(),
             };
-            let committed = if ahead {
-                Ok(())
-            } else {
-                journal
-                    .until(|log| (log.committed > entry).then_some(()))
-                    .await
+            let placed = match &address.task_id {
+                Some(id) => Box::pin(self.answer(context, id, &address, message)).await?,
+                None => self.start(context, &address, message, waits).await?,
             };
-            let original = match committed {
-                Ok(()) => {
-                    return Ok(Accepted {
-                        journal,
-                        entry,
-                        history,
-                        is_resend,
-                    });
-                }
-                Err(StoreError::Conflict) => None,
+            if placed.how == Placement::RunsAhead {
+                return Ok(Accepted::new(placed, history));
+            }
+            match placed.handle.committed(placed.entry).await {
+                Ok(()) => return Ok(Accepted::new(placed, history)),
+                Err(StoreError::Conflict) => {}
                 Err(StoreError::Duplicate(id)) => {
-                    Box::pin(self.tasks.open(&scope, id)).await.ok().flatten()
+                    if let Some(original) = Box::pin(self.first_copy(&context.caller, id)).await? {
+                        return Ok(Accepted::new(original, history));
+                    }
                 }
                 Err(error) => return Err(self.unavailable(&error)),
-            };
-            if let Some(journal) = original {
-                return Ok(Accepted {
-                    journal,
-                    entry: 0,
-                    history,
-                    is_resend: true,
-                });
             }
-            let Some(again) = journal.log().entries[entry].record.received().cloned() else {
-                break;
-            };
-            received = Box::new(again);
+            // The message was moved into the log that has lost, and is copied only now.
+            let lost = placed
+                .handle
+                .read(|entries| entries[placed.entry].record.received().cloned());
+            received = Box::new(lost.unwrap_or_default());
         }
         Err(self.unavailable(&StoreError::Conflict))
     }
 
-    /// The message as the log keeps it, and the task and context that it names.
+    /// The message as the log keeps it, and what it is addressed to.
     fn receive(
         &self,
-        scope: &Scope,
-        caller: &Caller,
+        context: &CallContext,
         request: SendRequest,
-    ) -> Outcome<(Box<Received>, Option<String>, Option<String>)> {
-        let mut message = request
-            .message
-            .ok_or_else(|| ProtocolError::field("message", "is missing"))?;
+    ) -> Outcome<(Box<Received>, Address)> {
+        let Some(mut message) = request.message else {
+            return Err(ProtocolError::field("message", "is missing"));
+        };
         self.check_message(&message)?;
-        let retry_key = retries::key(scope, &message, &request.metadata);
-        let (task_id, context_id) = (message.task_id.take(), message.context_id.take());
+        let retry_key = retries::key(&self.scope(&context.caller), &message, &request.metadata);
+        let address = Address {
+            task_id: message.task_id.take(),
+            context_id: message.context_id.take(),
+        };
         let received = Received {
             message,
             request_metadata: request.metadata,
-            scopes: caller.scopes().to_vec(),
-            traceparent: None,
+            scopes: context.caller.scopes().to_vec(),
             retry_key,
+            traceparent: context.traceparent.clone(),
         };
-        Ok((Box::new(received), task_id, context_id))
+        Ok((Box::new(received), address))
     }
 
     fn check_message(&self, message: &Message) -> Outcome<()> {
-        let most = self.config.limits.parts;
-        let (field, fault) = match message {
-            Message { message_id, .. } if message_id.is_empty() => {
-                ("messageId", "is missing".into())
-            }
-            Message {
-                role: Role::Unspecified | Role::Agent,
-                ..
-            } => ("role", "must be ROLE_USER".into()),
-            Message { parts, .. } if parts.is_empty() => {
-                ("parts", "must have at least one part".into())
-            }
-            Message { parts, .. } if parts.len() > most => {
-                ("parts", format!("is over the limit of {most} (`parts`)"))
-            }
-            Message {
-                context_id: Some(id),
-                ..
-            } if id.len() > MAX_KEY_BYTES => (
-                "contextId",
-                format!("is over the limit of {MAX_KEY_BYTES} bytes"),
-            ),
-            _ => return Ok(()),
-        };
-        Err(ProtocolError::field(format!("message.{field}"), fault))
+        let refuse = |field: &str, fault: &str| Err(ProtocolError::field(field, fault));
+        let most_parts = self.config.limits.parts;
+        if message.message_id.is_empty() {
+            return refuse("message.messageId", "is missing");
+        }
+        if message.role != Role::User {
+            return refuse("message.role", "must be ROLE_USER");
+        }
+        if message.parts.is_empty() {
+            return refuse("message.parts", "must have at least one part");
+        }
+        if message.parts.len() > most_parts {
+            let fault = format!("is over the limit of {most_parts} (`parts`)");
+            return refuse("message.parts", &fault);
+        }
+        if message
+            .context_id
+            .as_ref()
+            .is_some_and(|id| id.len() > MAX_KEY_BYTES)
+        {
+            let fault = format!("is over the limit of {MAX_KEY_BYTES} bytes");
+            return refuse("message.contextId", &fault);
+        }
+        Ok(())
     }
 
     pub(super) fn check_context(&self, caller: &Caller, field: &str, id: &str) -> Outcome<()> {
@@ -152,188 +147,115 @@ impl Engine {
             return Ok(());
         }
         let fault = format!(
-            "must have at least {shortest} characters: without authentication, strangers who chose the same id \
-             would read each other's conversation. Use a UUID, or leave it out; the limit `min_context_id` allows shorter ones"
+            "must have at least {shortest} characters: without authentication, strangers who \
+             chose the same id would read each other's conversation. Use a UUID, or leave it \
+             out; the limit `min_context_id` allows shorter ones"
         );
         Err(ProtocolError::field(field, fault))
     }
 
+    /// The first message of the task that an earlier copy started, unless that task is gone.
+    async fn first_copy(&self, caller: &Caller, id: TaskId) -> Outcome<Option<Placed>> {
+        if self.tasks.is_unsaved(id) {
+            return Err(self.unavailable(&StoreError::Closed));
+        }
+        let opened = self.tasks.open(&self.scope(caller), id).await;
+        let handle = opened.map_err(|error| self.unavailable(&error))?;
+        Ok(handle.map(|handle| Placed {
+            handle,
+            entry: 0,
+            how: Placement::Resend,
+        }))
+    }
+
     async fn start(
         self: &Arc<Self>,
-        origin: &CallContext,
-        context_id: Option<&str>,
-        received: Box<Received>,
-        webhook: &Option<Arc<Webhook>>,
+        context: &CallContext,
+        address: &Address,
+        message: Incoming,
         waits: bool,
     ) -> Outcome<Placed> {
-        let (tasks, caller) = (&self.tasks, &origin.caller);
-        context_id.map_or(Ok(()), |id| {
-            self.check_context(caller, "message.contextId", id)
-        })?;
-        // A shared store knows a retry itself.
-        let key = received.retry_key.filter(|_| !tasks.shared);
+        let caller = &context.caller;
+        let context_id = address.context_id.as_deref();
+        if let Some(id) = context_id {
+            self.check_context(caller, "message.contextId", id)?;
+        }
+        // A shared store knows a resend itself.
+        let key = if self.tasks.is_shared {
+            None
+        } else {
+            message.received.retry_key
+        };
         loop {
-            let created = Timestamp::now();
-            let earlier = key.and_then(|key| lock(&self.retries).find(key, created));
-            if let Some(id) = earlier {
-                if lock(&tasks.unsaved).contains_key(&id) {
-                    return Err(self.unavailable(&StoreError::Closed));
-                }
-                let found = Box::pin(tasks.open(&self.scope(caller), id)).await;
-                if let Some(journal) = found.map_err(|error| self.unavailable(&error))? {
-                    return Ok(Placed {
-                        journal,
-                        entry: 0,
-                        ahead: false,
-                        is_resend: true,
-                    });
-                }
+            let now = self.tasks.now();
+            let earlier = key.and_then(|key| lock(&self.retries).find(key, now));
+            if let Some(id) = earlier
+                && let Some(original) = Box::pin(self.first_copy(caller, id)).await?
+            {
+                return Ok(original);
             }
 
-            let skill = route::choose(&self.catalog, caller, &received)?;
-            route::permit(skill, caller, &received.message, false)?;
-            let call = (skill.prepare)(&mut skill.signature.bind(&received.message)?)?;
-            if tasks.store.is_full() {
-                return Err(self.unavailable(&StoreError::Full));
-            }
-            let slot = self.admit()?;
+            let skill = route::choose(&self.catalog, caller, &message.received)?;
+            route::permit(skill, caller, &message.received.message, false)?;
+            let call = (skill.prepare)(&mut skill.signature.bind(&message.received.message)?)?;
+            let slot = self.admit(Purpose::NewTask)?;
 
-            let (id, mut text) = (new_id(created), TaskId::encode_buffer());
-            let (tape, fixed_tape) = match &self.config.tapes {
-                Tapes::Auto { prefix } => (
-                    [prefix, "_", &*id.hyphenated().encode_lower(&mut text)].concat(),
-                    false,
-                ),
-                Tapes::Fixed { name } => (name.clone(), true),
-            };
-            let context_id = context_id.map_or_else(
-                || (&*new_id(created).hyphenated().encode_lower(&mut text)).into(),
-                Into::into,
-            );
-            let info = TaskInfo {
-                id,
-                scope: self.scope(caller),
-                context_id,
-                tape,
-                fixed_tape,
-                skill: skill.id.clone(),
-                created,
-            };
-            // The journal comes first, so that a copy which finds the key also finds the task.
-            let journal = tasks.create(Arc::new(info), Vec::new());
-            if key.is_some_and(|key| !lock(&self.retries).claim(key, created, earlier, id)) {
+            // The handle comes first, so that a copy which finds the key also finds the task.
+            let info = self.describe_task(caller, skill, context_id, now);
+            let handle = self.tasks.create(Arc::new(info), Vec::new());
+            if let Some(key) = key
+                && !lock(&self.retries).claim(key, now, earlier, handle.info.id)
+            {
                 continue;
             }
-            let ahead = waits
+
+            // Nobody can see the task before its end, and it is not resumed after a crash anyway.
+            let runs_ahead = waits
                 && !skill.declared.is_flow
-                && !tasks.shared
-                && !tasks.failing.load(Ordering::Relaxed);
-            let run = journal.change(|log| {
-                log.ran_ahead = ahead;
-                log.webhook = webhook.clone();
-                self.begin(&journal, log, Record::Message(received), skill, origin)
-            });
-            self.drive(run, skill, call, slot, ahead);
+                && !self.tasks.is_shared
+                && !self.tasks.is_failing();
+            let run = handle.start(message, self.turn_options(skill), runs_ahead);
+            self.spawn_turn(run, ReadyHandler { skill, call, slot }, context, runs_ahead);
+            let how = if runs_ahead {
+                Placement::RunsAhead
+            } else {
+                Placement::Appended
+            };
             return Ok(Placed {
-                journal,
+                handle,
                 entry: 0,
-                ahead,
-                is_resend: false,
+                how,
             });
         }
     }
 
-    async fn carry_on(
-        self: &Arc<Self>,
-        origin: &CallContext,
-        id: &str,
+    fn describe_task(
+        &self,
+        caller: &Caller,
+        skill: &Handler,
         context_id: Option<&str>,
-        received: Box<Received>,
-        webhook: &Option<Arc<Webhook>>,
-    ) -> Outcome<Placed> {
-        let mut received = Some(received);
-        while let Some(answer) = &received {
-            let journal = self.open(&origin.caller, id).await?;
-            if context_id.is_some_and(|given| *given != *journal.info.context_id) {
-                return Err(ProtocolError::field(
-                    "message.contextId",
-                    "is not the context of that task",
-                ));
+        created: Timestamp,
+    ) -> TaskInfo {
+        let id = new_id(created);
+        let mut buffer = TaskId::encode_buffer();
+        let tape = match &self.config.tapes {
+            Tapes::Auto { prefix } => {
+                [prefix, "_", id.hyphenated().encode_lower(&mut buffer)].concat()
             }
-            let (messages, state, length) = {
-                let log = journal.log();
-                let messages = log
-                    .entries
-                    .iter()
-                    .cloned()
-                    .enumerate()
-                    .filter(|(_, entry)| entry.record.received().is_some());
-                (
-                    messages.collect::<Vec<(usize, Arc<LogEntry>)>>(),
-                    log.state,
-                    log.entries.len(),
-                )
-            };
-            // Before the state, so that a resent "yes" never answers the next question.
-            let is_copy = |entry: &LogEntry| {
-                answer.retry_key.is_some() && entry.record.retry_key() == answer.retry_key
-            };
-            if let Some((entry, _)) = messages.iter().find(|(_, entry)| is_copy(entry)) {
-                return Ok(Placed {
-                    entry: *entry,
-                    journal,
-                    ahead: false,
-                    is_resend: true,
-                });
-            }
-            let refuse = |why: String| {
-                Err(ErrorKind::UnsupportedOperation.with_message(format!("task {id} {why}")))
-            };
-            let skill = match self.catalog.skill(&journal.info.skill) {
-                _ if state.is_finished() => {
-                    return refuse(format!(
-                        "is {state}; send the message with only its contextId"
-                    ));
-                }
-                _ if !state.is_waiting() => {
-                    return refuse("is still working, and takes no message now".into());
-                }
-                None => return refuse("belongs to a skill that the agent no longer has".into()),
-                Some(skill) => skill,
-            };
-            route::permit(skill, &origin.caller, &answer.message, true)?;
-
-            let earlier = messages
-                .iter()
-                .filter_map(|(_, entry)| entry.record.received());
-            let mut all = earlier.chain([&**answer]).map(|received| &received.message);
-            let declared = &skill.declared;
-            let first = if declared.is_default && !declared.is_flow {
-                all.by_ref().last()
-            } else {
-                all.next()
-            };
-            let mut args = skill.signature.bind(first.unwrap_or(&answer.message))?;
-            all.filter(|_| !declared.is_flow)
-                .for_each(|later| args.amend(later));
-            let (call, slot) = ((skill.prepare)(&mut args)?, self.admit()?);
-
-            let run = journal.change(|log| {
-                let unchanged = log.entries.len() == length && log.fault.is_none();
-                let message = received.take_if(|_| unchanged)?;
-                log.webhook = webhook.clone();
-                Some(self.begin(&journal, log, Record::Message(message), skill, origin))
-            });
-            if let Some(run) = run {
-                self.drive(run, skill, call, slot, false);
-                return Ok(Placed {
-                    journal,
-                    entry: length,
-                    ahead: false,
-                    is_resend: false,
-                });
-            }
+            Tapes::Fixed { name } => name.clone(),
+        };
+        let context_id = match context_id {
+            Some(given) => given,
+            None => new_id(created).hyphenated().encode_lower(&mut buffer),
+        };
+        TaskInfo {
+            id,
+            scope: self.scope(caller),
+            context_id: context_id.into(),
+            tape,
+            fixed_tape: matches!(self.config.tapes, Tapes::Fixed { .. }),
+            skill: skill.id.clone(),
+            created,
         }
-        Err(self.unavailable(&StoreError::Conflict))
     }
 }

@@ -35,7 +35,7 @@ impl Engine {
             .await?;
         // A resend commits nothing, and its first copy may have come with another webhook.
         if accepted.is_resend {
-            let task = accepted.journal.info.id;
+            let task = accepted.handle.info.id;
             let from = Some(accepted.entry as u64);
             self.put_webhook(caller, task, &webhook, from).await?;
         }
@@ -73,7 +73,7 @@ impl Engine {
         if !stored.map_err(|error| self.unavailable(&error))? {
             return Err(self.too_many_webhooks());
         }
-        self.tasks.pushed.notify_one();
+        self.tasks.published.notify_one();
         Ok(())
     }
 

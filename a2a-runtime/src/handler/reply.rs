@@ -1,6 +1,5 @@
 //! What a handler ends its turn with.
 
-use std::any::Any;
 use std::error::Error as StdError;
 use std::fmt;
 use std::ops::Deref;
@@ -8,7 +7,7 @@ use std::ops::Deref;
 use serde::Serialize;
 
 use super::file::File;
-use crate::error::{BoxError, chain};
+use crate::error::chain;
 use crate::protocol::part::Part;
 use crate::protocol::task::TaskState;
 
@@ -169,11 +168,3 @@ impl StdError for Rejected {
 }
 
 impl StdError for Reason {}
-
-pub(crate) fn panicked(payload: Box<dyn Any + Send>) -> BoxError {
-    let text = payload
-        .downcast_ref::<String>()
-        .map(String::as_str)
-        .or(payload.downcast_ref().copied());
-    format!("panicked: {}", text.unwrap_or("no message")).into()
-}

@@ -7,13 +7,16 @@ use std::sync::Arc;
 use futures_util::future::BoxFuture;
 use serde::Serialize;
 
-use super::run::Run;
+use super::turn::TurnData;
 use crate::error::{Error, FailureKind};
-use crate::log::entry::{LogEntry, Record, TaskLog, state_of, turn_start};
+use crate::log::entry::{TaskLog, state_of, turn_start};
+use crate::log::record::Record;
 use crate::log::transcript::{Entry, EntryKind, transcript};
 use crate::protocol::timestamp::Timestamp;
 use crate::store::Position;
+use crate::task::replay::{ActionId, ROOT};
 
+/// Most reads want a few tasks, and a long one wants few trips to the store.
 const FIRST_PAGE: usize = 16;
 const LARGEST_PAGE: usize = 512;
 
@@ -21,13 +24,24 @@ const LARGEST_PAGE: usize = 512;
 /// agent's replies itself, and reads nothing until asked.
 #[derive(Clone)]
 pub struct Tape {
-    pub(crate) run: Arc<Run>,
+    pub(super) turn: Arc<TurnData>,
+    /// The action whose code was given this.
+    pub(super) action: ActionId,
+}
+
+/// The anchor that a read starts from.
+struct Anchor {
+    entry: Entry,
+    /// When the turn that set it began.
+    turn_began: Timestamp,
+    /// Its task's place in the conversation, unless that is the present task.
+    task: Option<Position>,
 }
 
 impl Tape {
     /// `<prefix>_<taskId>`, or the name of the fixed tape.
     pub fn name(&self) -> &str {
-        &self.run.journal.info.tape
+        &self.turn.run.info().tape
     }
 
     /// All of this tape, oldest first.
@@ -43,25 +57,47 @@ impl Tape {
     /// this caller's tasks in this context, or the fixed tape.
     pub fn conversation(&self) -> Entries<'_> {
         Entries {
-            tape: self,
             as_conversation: true,
-            limit: usize::MAX,
+            ..self.entries()
         }
     }
 
     /// Records a value that the caller never sees.
+    ///
+    /// # Errors
+    ///
+    /// As [`Turn::write`](crate::Turn::write), and if the value cannot be encoded.
     pub fn note<T: Serialize>(
         &self,
         value: T,
     ) -> impl Future<Output = Result<(), Error>> + Send + use<'_, T> {
-        let value = serde_json::to_value(value)
+        // Encoded at once, so that the future is `Send` whether or not the value is.
+        let encoded = serde_json::to_value(value)
             .map_err(|error| Error::caused(FailureKind::Data, "cannot encode the note", error));
-        async { self.run.record(Record::Note(value?)).await }
+        async { self.emit(Record::Note(encoded?)).await }
     }
 
     /// Records a summary. Conversations are read from it on, so it has to cover all before it.
+    ///
+    /// # Errors
+    ///
+    /// As [`Turn::write`](crate::Turn::write).
     pub async fn anchor(&self, summary: impl Into<String>) -> Result<(), Error> {
-        self.run.record(Record::Anchor(summary.into())).await
+        self.emit(Record::Anchor(summary.into())).await
+    }
+
+    /// The action that a write or a call through this belongs to. A step's closure uses the turn
+    /// of the code around it, so the action that is being polled counts if it is further in.
+    pub(crate) fn writer(&self) -> ActionId {
+        let run = &self.turn.run;
+        match run.current_action() {
+            Some(current) if self.action == ROOT || run.is_within(current, self.action) => current,
+            _ => self.action,
+        }
+    }
+
+    pub(crate) async fn emit(&self, record: Record) -> Result<(), Error> {
+        self.turn.run.emit(self.writer(), record).await
     }
 
     /// Shows `visit` the tasks of the conversation, this one first and then from the latest back,
@@ -70,16 +106,15 @@ impl Tape {
         &self,
         mut visit: impl FnMut(&TaskLog) -> bool,
     ) -> Result<(), Error> {
-        let journal = &self.run.journal;
+        let handle = &self.turn.run.handle;
         let own = TaskLog {
-            info: journal.info.clone(),
-            entries: journal.log().entries.clone(),
+            info: handle.info.clone(),
+            entries: handle.snapshot().entries,
         };
-        if visit(&own) {
-            self.walk_others(None, None, visit).await
-        } else {
-            Ok(())
+        if !visit(&own) {
+            return Ok(());
         }
+        self.walk_others(None, None, visit).await
     }
 
     async fn walk_others(
@@ -88,32 +123,34 @@ impl Tape {
         since: Option<Timestamp>,
         mut visit: impl FnMut(&TaskLog) -> bool,
     ) -> Result<(), Error> {
-        let (journal, mut size) = (&self.run.journal, FIRST_PAGE);
+        let run = &self.turn.run;
+        let _busy = run.busy(self.writer());
+        let queries = run.handle.tasks.store.queries();
+        let mut page_size = FIRST_PAGE;
         loop {
-            let page = journal
-                .tasks
-                .store
-                .queries()
-                .conversation(&journal.info, before, since, size)
+            let page = queries
+                .conversation(run.info(), before, since, page_size)
                 .await;
             let page = page.map_err(|error| {
                 Error::caused(FailureKind::Store, "cannot read the tape", error)
             })?;
-            let is_last = page.len() < size;
-            before = page.last().map(|log| (log.info.created, log.info.id));
-            size = LARGEST_PAGE.min(size * 2);
-            let wants_more = page
-                .into_iter()
-                .filter(|log| log.info.id != journal.info.id)
-                .all(|mut log| {
-                    if !state_of(&log.entries).is_settled() {
-                        log.entries.truncate(turn_start(&log.entries));
-                    }
-                    visit(&log)
-                });
-            if is_last || !wants_more {
+            let is_last_page = page.len() < page_size;
+            for mut log in page {
+                before = Some(position_of(&log));
+                if log.info.id == run.info().id {
+                    continue;
+                }
+                if !state_of(&log.entries).is_settled() {
+                    log.entries.truncate(turn_start(&log.entries));
+                }
+                if !visit(&log) {
+                    return Ok(());
+                }
+            }
+            if is_last_page {
                 return Ok(());
             }
+            page_size = LARGEST_PAGE.min(page_size * 2);
         }
     }
 
@@ -123,44 +160,55 @@ impl Tape {
         from_anchor: bool,
         mut wants_more: impl FnMut(&[Entry]) -> bool,
     ) -> Result<Vec<Entry>, Error> {
-        // Latest first.
-        let mut tasks: Vec<Vec<Entry>> = Vec::new();
-        let mut anchored = None;
+        let mut latest_first: Vec<Vec<Entry>> = Vec::new();
+        let mut anchor = None;
         self.walk_back(|log| {
             let mut entries = transcript(&log.info, &log.entries);
-            let is_own = tasks.is_empty();
-            let last =
-                |kind, entries: &[Entry]| entries.iter().rposition(|entry| entry.kind() == kind);
-            if let Some(anchor) = last(EntryKind::Anchor, &entries).filter(|_| from_anchor) {
-                let turn = last(EntryKind::Caller, &entries[..anchor]).unwrap_or(0);
-                // The message that is being answered outlives an anchor that is set meanwhile.
-                let is_present = is_own && last(EntryKind::Caller, &entries) == Some(turn);
-                let place = (!is_own).then_some((log.info.created, log.info.id));
-                anchored = Some((entries[anchor].clone(), entries[turn].at(), place));
-                entries.drain(turn + usize::from(is_present)..=anchor);
-                entries.drain(..turn);
+            if from_anchor {
+                let is_present_task = latest_first.is_empty();
+                anchor = cut_at_anchor(&mut entries, log, is_present_task);
             }
-            let more = wants_more(&entries) && anchored.is_none();
-            tasks.push(entries);
-            more
+            let goes_on = wants_more(&entries) && anchor.is_none();
+            latest_first.push(entries);
+            goes_on
         })
         .await?;
-        if let Some((anchor, began, place)) = anchored {
+
+        if let Some(anchor) = anchor {
             // A summary cannot cover the turns of older tasks that ended after its own turn began.
-            let uncovered = self.walk_others(place, Some(began), |log| {
-                let ended = |entry: &Arc<LogEntry>| entry.at < began && entry.record.settles();
-                let covered = log
-                    .entries
-                    .iter()
-                    .rposition(ended)
-                    .map_or(0, |last| last + 1);
-                wants_more(tasks.push_mut(transcript(&log.info, &log.entries[covered..])))
-            });
-            uncovered.await?;
-            tasks.push(vec![anchor]);
+            let began = anchor.turn_began;
+            self.walk_others(anchor.task, Some(began), |log| {
+                let mut entries = log.entries.iter();
+                let last_covered = entries.rposition(|it| it.at < began && it.record.settles());
+                let uncovered = &log.entries[last_covered.map_or(0, |last| last + 1)..];
+                wants_more(latest_first.push_mut(transcript(&log.info, uncovered)))
+            })
+            .await?;
+            latest_first.push(vec![anchor.entry]);
         }
-        Ok(tasks.into_iter().rev().flatten().collect())
+        Ok(latest_first.into_iter().rev().flatten().collect())
     }
+}
+
+fn position_of(log: &TaskLog) -> Position {
+    (log.info.created, log.info.id)
+}
+
+/// Takes a task's last anchor out of its entries, with all that the anchor stands for.
+fn cut_at_anchor(entries: &mut Vec<Entry>, log: &TaskLog, is_present_task: bool) -> Option<Anchor> {
+    let last_of = |kind, entries: &[Entry]| entries.iter().rposition(|entry| entry.kind() == kind);
+    let place = last_of(EntryKind::Anchor, entries)?;
+    let message = last_of(EntryKind::Caller, &entries[..place]).unwrap_or(0);
+    let anchor = Anchor {
+        entry: entries[place].clone(),
+        turn_began: entries[message].at(),
+        task: (!is_present_task).then(|| position_of(log)),
+    };
+    // The message that is being answered outlives an anchor that is set meanwhile.
+    let is_being_answered = is_present_task && last_of(EntryKind::Caller, entries) == Some(message);
+    entries.drain(message + usize::from(is_being_answered)..=place);
+    entries.drain(..message);
+    Some(anchor)
 }
 
 impl fmt::Debug for Tape {
@@ -194,7 +242,7 @@ impl<'a> IntoFuture for Entries<'a> {
 
     fn into_future(self) -> Self::IntoFuture {
         Box::pin(async move {
-            let spans_tasks = self.as_conversation || self.tape.run.journal.info.fixed_tape;
+            let spans_tasks = self.as_conversation || self.tape.turn.run.info().fixed_tape;
             let mut count = 0;
             let read = self.tape.read_back(self.as_conversation, |entries| {
                 count += entries.len();

@@ -116,8 +116,8 @@ impl Endpoint {
 
 pub(crate) async fn health(endpoints: &[Arc<Endpoint>]) -> Response {
     for endpoint in endpoints {
-        if let Some(ailment) = endpoint.engine.ailment().await {
-            return (StatusCode::SERVICE_UNAVAILABLE, ailment).into_response();
+        if let Err(reason) = endpoint.engine.health().await {
+            return (StatusCode::SERVICE_UNAVAILABLE, reason).into_response();
         }
     }
     "ok".into_response()

@@ -13,7 +13,7 @@ use super::{Prompt, PromptMessage, Tokens, ToolCall};
 use crate::error::{Error, FailureKind, describe};
 use crate::handler::reply::Rejected;
 use crate::handler::turn::Turn;
-use crate::log::entry::Record;
+use crate::log::record::Record;
 use crate::protocol::error::excerpt;
 use crate::protocol::json;
 use crate::report::report;
@@ -150,8 +150,8 @@ impl Chat<'_> {
                 "the model replied"
             );
             if let Some(usage) = reply.usage {
-                turn.run()
-                    .record(Record::Usage {
+                turn.tape()
+                    .emit(Record::Usage {
                         input_tokens: usage.input_tokens,
                         output_tokens: usage.output_tokens,
                     })
@@ -185,8 +185,8 @@ async fn run_calls(
     calls: &[ToolCall],
 ) -> Result<Vec<PromptMessage>, Error> {
     for call in calls {
-        turn.run()
-            .record(Record::ToolCall {
+        turn.tape()
+            .emit(Record::ToolCall {
                 id: call.id.clone(),
                 name: call.name.clone(),
                 arguments: call.arguments.clone(),
@@ -196,8 +196,8 @@ async fn run_calls(
     let run = async |call: &ToolCall| {
         let output = run_call(turn, tools, call).await;
         tracing::debug!(tool = ?call.name, arguments = ?excerpt(&call.arguments), output = ?excerpt(&output), "a tool ran");
-        turn.run()
-            .record(Record::ToolResult {
+        turn.tape()
+            .emit(Record::ToolResult {
                 id: call.id.clone(),
                 output: output.clone(),
             })
@@ -230,7 +230,7 @@ async fn run_call(turn: &Turn, tools: &[Tool], call: &ToolCall) -> String {
         Some(reason) => format!("Error: {reason}"),
         // The cause may hold a secret, and the model would repeat it to the caller.
         None => {
-            let task = &turn.run().journal.info;
+            let task = turn.run().info();
             report(
                 &task.scope.agent,
                 Some(task.id),

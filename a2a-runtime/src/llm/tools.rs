@@ -11,7 +11,8 @@ use super::ToolSpec;
 use crate::agent::catalog::{Catalog, Handler};
 use crate::agent::definition::Agent;
 use crate::error::{Error, FailureKind, Result};
-use crate::handler::reply::{Rejected, panicked};
+use crate::handler::panic::panicked;
+use crate::handler::reply::Rejected;
 use crate::handler::turn::Turn;
 
 /// Something that a model can call. A `Rejected` is told to the model; other errors are logged.
@@ -33,7 +34,7 @@ pub trait Tools {
 impl<A: Agent> Tools for A {
     fn offer(&self, turn: &Turn) -> Result<Vec<Tool>, Error> {
         // A tool that is not async runs on another thread, and so needs the agent that we share.
-        let catalog = Some(turn.catalog.clone()).filter(|catalog| catalog.is_of(self));
+        let catalog = Some(turn.catalog().clone()).filter(|catalog| catalog.is_of(self));
         let catalog = catalog.ok_or_else(|| {
             Error::new(
                 FailureKind::Setting,
@@ -78,7 +79,7 @@ async fn call_method(
     let tool = &catalog.tools[place];
     let call = tool
         .signature
-        .bind_object(arguments, turn.run().parts())
+        .bind_object(arguments, turn.parts())
         .and_then(|mut args| (tool.prepare)(&mut args));
     let call = call.map_err(|error| Rejected::new(error.message))?;
     let reply = AssertUnwindSafe(call(turn))

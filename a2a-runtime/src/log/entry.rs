@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use uuid::Uuid;
 
-use super::path::Path;
-pub use super::record::Record;
-pub(crate) use super::record::{Question, Received, Status, StepOutcome};
+use super::path::{ActionKind, Path};
+use super::record::Release;
+use super::record::{Received, Record};
 use crate::protocol::message::Artifact;
 use crate::protocol::part::Part;
 use crate::protocol::task::TaskState;
@@ -71,8 +71,10 @@ impl LogEntry {
         Self { at, path, record }
     }
 
-    pub(crate) fn now(record: Record) -> Arc<Self> {
-        Arc::new(Self::new(Timestamp::now(), Path::default(), record))
+    /// Whether a newer runtime wrote it, so that this one must not run its task.
+    pub(crate) fn is_unknown(&self) -> bool {
+        let mut segments = self.path.segments().iter();
+        self.record == Record::Unknown {} || segments.any(|it| it.kind == ActionKind::Unknown)
     }
 
     /// Whether a process runs the task after this entry, if the entry changes that.
@@ -80,7 +82,7 @@ impl LogEntry {
         match &self.record {
             Record::Message(_) | Record::Resumed {} => Some(Activity::Running),
             Record::Suspended { until } => Some(Activity::Idle { until: *until }),
-            Record::Released {} => Some(Activity::Idle {
+            Record::Released { .. } => Some(Activity::Idle {
                 until: Some(self.at),
             }),
             record if record.settles() => Some(Activity::Idle { until: None }),
@@ -114,6 +116,38 @@ pub(crate) fn state_of(entries: &[Arc<LogEntry>]) -> TaskState {
     last_status(entries)
         .map(|(state, _)| state)
         .unwrap_or_default()
+}
+
+/// Whether a process is running the task after these entries.
+pub(crate) fn activity_of(entries: &[Arc<LogEntry>]) -> Activity {
+    let latest = entries.iter().rev().find_map(|entry| entry.activity());
+    latest.unwrap_or(Activity::Idle { until: None })
+}
+
+/// Why the task was released, if it has not been taken up since.
+pub(crate) fn last_release(entries: &[Arc<LogEntry>]) -> Option<Release> {
+    let latest = entries.iter().rfind(|entry| entry.activity().is_some())?;
+    match latest.record {
+        Record::Released { reason } => Some(reason),
+        _ => None,
+    }
+}
+
+/// Whether the entry with this number is a message that was stored and then not permitted.
+pub(crate) fn is_refused(entries: &[Arc<LogEntry>], number: usize) -> bool {
+    let mut later = entries.iter().skip(number + 1);
+    let next_change = later.find(|entry| entry.record.state().is_some());
+    next_change.is_some_and(|entry| entry.record.status().is_some_and(|status| status.refuses))
+}
+
+/// The caller's messages that handlers may see, each with its number.
+pub(crate) fn permitted_messages(
+    entries: &[Arc<LogEntry>],
+) -> impl DoubleEndedIterator<Item = (usize, &Received)> {
+    entries.iter().enumerate().filter_map(|(number, entry)| {
+        let received = entry.record.received()?;
+        (!is_refused(entries, number)).then_some((number, received))
+    })
 }
 
 /// The place of the message that began the latest turn.

@@ -5,8 +5,10 @@ use std::{io, iter};
 
 use serde::Serialize;
 
-use super::entry::{LogEntry, Record, TaskInfo, text_artifact};
+use super::entry::{LogEntry, TaskInfo, text_artifact};
 use super::fold::{self, View};
+use super::record::Record;
+use super::streamed::streamed_text;
 use crate::protocol::message::Artifact;
 use crate::protocol::part::{Content, Part};
 use crate::protocol::task::{ArtifactUpdate, Event, StatusUpdate, Task};
@@ -90,29 +92,6 @@ pub(crate) fn snapshot(info: &TaskInfo, entries: &[Arc<LogEntry>], history: usiz
         task.artifacts.clear();
     }
     (task, left_out)
-}
-
-/// The text streamed into an artifact so far, unless it is longer than `limit`.
-pub(crate) fn streamed_text(entries: &[Arc<LogEntry>], id: &str, limit: usize) -> Option<String> {
-    let (mut chunks, mut bytes) = (Vec::new(), 0usize);
-    for entry in entries.iter().rev() {
-        if let Record::Chunk {
-            artifact,
-            text,
-            append,
-            ..
-        } = &entry.record
-            && artifact == id
-        {
-            bytes += text.len();
-            chunks.push(text.as_str());
-            if !append || bytes > limit {
-                break;
-            }
-        }
-    }
-    chunks.reverse();
-    (bytes <= limit).then(|| chunks.concat())
 }
 
 fn update(info: &TaskInfo, artifact: Artifact, append: bool, last_chunk: bool) -> Event {

@@ -3,7 +3,8 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use super::entry::{LogEntry, Record, TaskInfo, text_artifact};
+use super::entry::{LogEntry, TaskInfo, text_artifact};
+use super::record::Record;
 use crate::protocol::message::{Artifact, Message};
 use crate::protocol::part::{Content, Part};
 use crate::protocol::task::{Task, TaskState, TaskStatus};

@@ -6,4 +6,5 @@ pub(crate) mod fold;
 pub(crate) mod path;
 pub(crate) mod record;
 mod size;
+pub(crate) mod streamed;
 pub(crate) mod transcript;

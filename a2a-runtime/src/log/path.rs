@@ -48,7 +48,6 @@ impl Path {
         self.0.as_deref().unwrap_or_default()
     }
 
-    #[expect(dead_code)]
     pub(crate) fn join(&self, segment: Segment) -> Self {
         let outer = self.segments().iter().cloned();
         Self(Some(outer.chain([segment]).collect()))

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use serde_json::value::RawValue;
 
+use super::path::{ActionKind, Segment};
 use crate::protocol::json::{self, Metadata};
 use crate::protocol::message::Message;
 use crate::protocol::part::Part;
@@ -47,8 +48,8 @@ records! {
         #[serde(default, with = "optional_micros", skip_serializing_if = "Option::is_none")]
         until: Option<Timestamp>,
     },
-    /// A process let go of the turn in good order, for any other to take up at once.
-    "released" => Released {},
+    /// A process let go of the turn, for any other to take up at once.
+    "released" => Released { reason: Release },
 
     /// Streamed text. Without `append` it starts the artifact afresh.
     "chunk" => Chunk {
@@ -131,6 +132,10 @@ impl Status {
         }
     }
 
+    pub(crate) fn parts(&self) -> &[Part] {
+        self.message.as_ref().map_or(&[], |message| &message.parts)
+    }
+
     pub(crate) fn failed(shown: impl Into<String>) -> Self {
         Self::new(TaskState::Failed, vec![Part::text(shown)])
     }
@@ -145,6 +150,36 @@ pub struct Question {
     #[serde(default, with = "optional_micros")]
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) until: Option<Timestamp>,
+}
+
+impl Question {
+    pub(crate) fn segment(&self) -> Segment {
+        Segment {
+            kind: ActionKind::Question,
+            name: self.name.as_str().into(),
+            occurrence: self.occurrence,
+        }
+    }
+}
+
+/// How far a turn had come when it was released.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Release {
+    /// No handler has seen what began it.
+    Unstarted,
+    /// Its handler was stopped in good order.
+    Stopped,
+    /// The process that ran it had died.
+    Crashed,
+}
+
+/// What a record says of the action at its path.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Stage {
+    Start,
+    Result,
+    Abandoned,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -260,9 +295,41 @@ impl Record {
         }
     }
 
-    #[expect(dead_code)]
     pub(crate) fn question(&self) -> Option<&Question> {
         self.status()?.question.as_deref()
+    }
+
+    /// `None` for a record that replay does not hand back, such as output.
+    pub(crate) fn stage(&self) -> Option<Stage> {
+        match self {
+            Self::Wait { .. } => Some(Stage::Start),
+            Self::Status(status) if status.question.is_some() => Some(Stage::Start),
+            Self::Step { .. } | Self::Woke { .. } => Some(Stage::Result),
+            Self::Abandoned {} => Some(Stage::Abandoned),
+            _ => None,
+        }
+    }
+
+    /// Whether, after an entry of a running turn, it shows that the turn's process had died.
+    pub(crate) fn follows_crash(&self) -> bool {
+        matches!(
+            self,
+            Self::Resumed {}
+                | Self::Released {
+                    reason: Release::Crashed
+                }
+        )
+    }
+
+    pub(crate) fn suspends(&self) -> bool {
+        matches!(self, Self::Suspended { .. })
+    }
+
+    pub(crate) fn chunk_text(&self) -> Option<&str> {
+        match self {
+            Self::Chunk { text, .. } => Some(text),
+            _ => None,
+        }
     }
 
     /// Whether it ends the task or asks the caller.

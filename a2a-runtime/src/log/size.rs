@@ -54,8 +54,7 @@ impl Record {
                 ENTRY_BYTES + parts.iter().map(part_size).sum::<usize>()
             }
             Self::Status(status) => {
-                let parts = status.message.iter().flat_map(|message| &message.parts);
-                ENTRY_BYTES + parts.map(part_size).sum::<usize>()
+                ENTRY_BYTES + status.parts().iter().map(part_size).sum::<usize>()
             }
             other => other.weight(),
         }

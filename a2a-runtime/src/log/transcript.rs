@@ -1,10 +1,13 @@
 //! A tape: the conversational entries of a log.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use serde_json::{Value, json};
 
-use super::entry::{LogEntry, Record, TaskInfo};
+use super::entry::{LogEntry, TaskInfo, is_refused};
+use super::record::Record;
+use super::streamed::standing_chunks;
 use crate::protocol::part::{Content, Part, readable};
 use crate::protocol::task::TaskState;
 use crate::protocol::timestamp::{Timestamp, id_text};
@@ -74,97 +77,101 @@ impl Entry {
     }
 }
 
+impl Entry {
+    fn new(kind: EntryKind, task: &Arc<TaskInfo>, at: Timestamp, parts: Vec<Part>) -> Self {
+        let is_spoken = matches!(kind, EntryKind::Caller | EntryKind::Agent);
+        let is_plain = matches!(&parts[..], [only] if only.as_text().is_some());
+        let mut joined = None;
+        if is_spoken && !is_plain {
+            joined = readable(&parts).map(Into::into);
+        }
+        Self {
+            kind,
+            task: task.clone(),
+            at,
+            parts,
+            joined,
+        }
+    }
+
+    fn push_text(&mut self, more: &str) {
+        if let Some(Content::Text(text)) = self.parts.last_mut().map(|part| &mut part.content) {
+            text.push_str(more);
+        }
+    }
+}
+
 /// The tape of one task. Streamed text is joined, and progress notes and failures are left out.
 pub(crate) fn transcript(task: &Arc<TaskInfo>, entries: &[Arc<LogEntry>]) -> Vec<Entry> {
     let mut tape: Vec<Entry> = Vec::new();
-    // The output of the present turn, by artifact id and place on the tape. A rerun replaces it.
-    let mut outputs: Vec<(&str, usize)> = Vec::new();
-    let mut rerun = false;
-    for entry in entries {
-        let data = |kind, value| (kind, vec![Part::data(value)]);
-        let (kind, parts) = match &entry.record {
-            Record::Message(received) => {
-                outputs.clear();
-                rerun = false;
-                (EntryKind::Caller, received.message.parts.clone())
+    let mut chunks = standing_chunks(entries).into_iter().peekable();
+    // The artifact whose text the tape ends with, if it ends with streamed text.
+    let mut streaming = None;
+    let mut places_of_artifacts: HashMap<&str, usize> = HashMap::new();
+
+    for (number, entry) in entries.iter().enumerate() {
+        if let Some(chunk) = chunks.next_if(|chunk| chunk.number == number) {
+            match tape.last_mut() {
+                Some(last) if streaming == Some(chunk.artifact) => last.push_text(chunk.text),
+                _ => tape.push(Entry::new(
+                    EntryKind::Agent,
+                    task,
+                    entry.at,
+                    vec![chunk.text.into()],
+                )),
             }
-            Record::Status(status)
-                if status.state.is_settled() && status.state != TaskState::Failed =>
-            {
-                let Some(message) = &status.message else {
-                    continue;
-                };
-                (EntryKind::Agent, message.parts.clone())
-            }
-            Record::Chunk {
-                artifact,
-                text,
-                append: true,
-                ..
-            } if outputs.last() == Some(&(artifact, tape.len().wrapping_sub(1))) => {
-                if let Some(Part {
-                    content: Content::Text(so_far),
-                    ..
-                }) = tape.last_mut().and_then(|last| last.parts.last_mut())
-                {
-                    so_far.push_str(text);
-                }
-                continue;
-            }
-            Record::Chunk { artifact: id, .. } | Record::Artifact { id, .. } => {
-                if rerun && !matches!(entry.record, Record::Chunk { append: true, .. }) {
-                    for (_, place) in outputs.iter().filter(|(earlier, _)| earlier == id) {
-                        tape[*place].parts.clear();
-                    }
-                }
-                outputs.push((id, tape.len()));
-                match &entry.record {
-                    Record::Artifact { parts, .. } => (EntryKind::Agent, parts.clone()),
-                    Record::Chunk { text, .. } => (EntryKind::Agent, vec![Part::text(text)]),
-                    _ => continue,
-                }
-            }
-            Record::Resumed {} => {
-                rerun = true;
-                continue;
-            }
-            Record::Anchor(summary) => (EntryKind::Anchor, vec![Part::text(summary)]),
-            Record::Note(value) => data(EntryKind::Note, value.clone()),
-            Record::ToolCall {
-                id,
-                name,
-                arguments,
-            } => data(
-                EntryKind::ToolCall,
-                json!({ "id": id, "name": name, "arguments": arguments }),
-            ),
-            Record::ToolResult { id, output } => {
-                data(EntryKind::ToolResult, json!({ "id": id, "output": output }))
-            }
-            Record::Usage {
-                input_tokens,
-                output_tokens,
-            } => data(
-                EntryKind::Usage,
-                json!({ "input_tokens": input_tokens, "output_tokens": output_tokens }),
-            ),
-            _ => continue,
+            streaming = Some(chunk.artifact);
+            continue;
+        }
+        let Some((kind, parts)) = content(&entry.record) else {
+            continue;
         };
-        let spoken = matches!(kind, EntryKind::Caller | EntryKind::Agent);
-        let plain = matches!(&parts[..], [only] if only.as_text().is_some());
-        let joined = if spoken && !plain {
-            readable(&parts).map(Into::into)
-        } else {
-            None
-        };
-        tape.push(Entry {
-            kind,
-            task: task.clone(),
-            at: entry.at,
-            parts,
-            joined,
-        });
+        if kind == EntryKind::Caller && is_refused(entries, number) {
+            continue;
+        }
+        // A rerun replaces an artifact by writing another with its id.
+        if let Record::Artifact { id, .. } = &entry.record
+            && let Some(replaced) = places_of_artifacts.insert(id, tape.len())
+        {
+            tape[replaced].parts.clear();
+        }
+        tape.push(Entry::new(kind, task, entry.at, parts));
+        streaming = None;
     }
     tape.retain(|entry| !entry.parts.is_empty());
     tape
+}
+
+/// What a record other than a chunk puts on the tape.
+fn content(record: &Record) -> Option<(EntryKind, Vec<Part>)> {
+    let data = |kind, value| Some((kind, vec![Part::data(value)]));
+    match record {
+        Record::Message(received) => Some((EntryKind::Caller, received.message.parts.clone())),
+        Record::Status(status) if status.state.is_settled() => {
+            let is_said = status.state != TaskState::Failed && !status.refuses;
+            is_said.then(|| (EntryKind::Agent, status.parts().to_vec()))
+        }
+        Record::Artifact { parts, .. } => Some((EntryKind::Agent, parts.clone())),
+        Record::Anchor(summary) => Some((EntryKind::Anchor, vec![Part::text(summary)])),
+        Record::Note(value) => data(EntryKind::Note, value.clone()),
+        Record::ToolCall {
+            id,
+            name,
+            arguments,
+        } => data(
+            EntryKind::ToolCall,
+            json!({ "id": id, "name": name, "arguments": arguments }),
+        ),
+        Record::ToolResult { id, output } => {
+            data(EntryKind::ToolResult, json!({ "id": id, "output": output }))
+        }
+        Record::Usage {
+            input_tokens,
+            output_tokens,
+        } => data(
+            EntryKind::Usage,
+            json!({ "input_tokens": input_tokens, "output_tokens": output_tokens }),
+        ),
+        _ => None,
+    }
 }

@@ -1,10 +1,13 @@
 //! Running the handlers that are not async.
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
 use futures_util::future::BoxFuture;
 
 use crate::blocking_pool::RunningHandler;
 use crate::error::Result;
-use crate::handler::reply::{Reply, panicked};
+use crate::handler::panic::panicked;
+use crate::handler::reply::Reply;
 use crate::handler::turn::Turn;
 
 /// Runs a handler that is not async on the blocking pool.
@@ -20,19 +23,16 @@ pub fn blocking(
             if turn.is_canceled() {
                 return Ok(Reply::default());
             }
-            span.in_scope(|| handler(turn))
+            let outcome = catch_unwind(AssertUnwindSafe(|| span.in_scope(|| handler(turn))));
+            outcome.unwrap_or_else(|panic| Err(panicked(panic)))
         };
-        match tokio::task::spawn_blocking(work).await {
-            Ok(outcome) => outcome,
-            Err(error) if error.is_panic() => Err(panicked(error.into_panic())),
-            Err(error) => Err(error.into()),
-        }
+        tokio::task::spawn_blocking(work).await?
     })
 }
 
 /// Finishes on the handler's own thread, since a stream that it returned may borrow from there.
 pub fn block_on(turn: &Turn, finish: impl Future<Output = Result<Reply>>) -> Result<Reply> {
-    turn.run().journal.tasks.runtime.block_on(async {
+    turn.run().handle.tasks.runtime.block_on(async {
         tokio::select! {
             biased;
             reply = finish => reply,

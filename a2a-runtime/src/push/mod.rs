@@ -116,10 +116,10 @@ impl Sender {
                         let _ = delivery.run().await;
                     }
                     drop(slot);
-                    tasks.pushed.notify_one();
+                    tasks.published.notify_one();
                 });
             }
-            let _ = timeout(POLL, tasks.pushed.notified()).await;
+            let _ = timeout(POLL, tasks.published.notified()).await;
         }
     }
 }

@@ -2,9 +2,11 @@
 
 use std::iter;
 
-use crate::log::entry::{LogEntry, Record, TaskLog};
-use crate::log::events::{events, streamed_text};
+use crate::log::entry::{LogEntry, TaskLog};
+use crate::log::events::events;
 use crate::log::fold::{View, fold};
+use crate::log::record::Record;
+use crate::log::streamed::streamed_text;
 use crate::protocol::json;
 use crate::protocol::legacy::Legacy;
 use crate::store::Webhook;
@@ -29,11 +31,12 @@ pub(super) fn bodies(webhook: &Webhook, log: &TaskLog, place: usize) -> Bodies {
         // Chunks are not pushed, so the end of a streamed answer brings it as a whole artifact.
         Record::Close { artifact } => {
             let text = streamed_text(entries, artifact, usize::MAX).unwrap_or_default();
-            let whole = LogEntry::now(Record::Artifact {
+            let whole = Record::Artifact {
                 id: artifact.clone(),
                 parts: vec![text.into()],
-            });
-            events(&log.info, &[whole])
+            };
+            let entry = LogEntry::new(log.info.created, Default::default(), whole);
+            events(&log.info, &[entry.into()])
         }
         _ => events(&log.info, entries),
     };

@@ -3,7 +3,10 @@
 use std::fmt;
 use std::time::Duration;
 
+use axum::Router;
+
 use super::settings::Candidate;
+use crate::admin::Admin;
 use crate::agent::definition::{IntoAgent, Settings};
 use crate::auth::Auth;
 use crate::limits::Limits;
@@ -29,6 +32,7 @@ pub fn serve_all() -> Serve {
 }
 
 type CardEdit = Box<dyn Fn(&mut AgentCard) + Send + Sync>;
+type MakeRoutes = Box<dyn FnOnce(Admin) -> Router + Send + Sync>;
 
 /// The settings of a server. They win over the environment, which wins over the attribute.
 ///
@@ -51,6 +55,7 @@ pub struct Serve {
     pub(super) timeout: Option<Duration>,
     pub(super) tenant: Option<String>,
     pub(super) cors: Vec<String>,
+    pub(super) routes: Vec<MakeRoutes>,
     pub(super) limits: Limits,
 }
 
@@ -75,6 +80,7 @@ impl Serve {
             timeout: None,
             tenant: None,
             cors: Vec::new(),
+            routes: Vec::new(),
             limits: Limits::default(),
         }
     }
@@ -236,6 +242,14 @@ impl Serve {
     /// Lets pages from these origins, such as `https://app.example.com` or `*`, call the agent.
     pub fn cors(mut self, origins: impl IntoIterator<Item = impl Into<String>>) -> Self {
         self.cors = strings(origins);
+        self
+    }
+
+    /// Serves routes of your own beside the agent's, such as a webhook that signals a flow.
+    ///
+    /// They are outside [`auth`](Self::auth), so each has to verify its sender itself.
+    pub fn routes(mut self, make: impl FnOnce(Admin) -> Router + Send + Sync + 'static) -> Self {
+        self.routes.push(Box::new(make));
         self
     }
 

@@ -9,6 +9,7 @@ use axum::routing::get;
 use futures_util::future::join_all;
 use tower_http::cors::CorsLayer;
 
+use crate::admin::Admin;
 use crate::http::{Endpoint, directory};
 use crate::store::Store;
 
@@ -23,6 +24,8 @@ pub(crate) struct Served {
     pub(crate) endpoints: Vec<Arc<Endpoint>>,
     pub(super) stores: Vec<Arc<dyn Store>>,
     pub(super) cors: Option<CorsLayer>,
+    /// The program's own, from [`Serve::routes`](crate::Serve::routes).
+    pub(super) routes: Router,
 }
 
 impl Mounted {
@@ -51,13 +54,20 @@ impl Mounted {
         self.with_cors(router)
     }
 
-    /// Only the endpoint: JSON-RPC at the mount path, and REST and `health` below it.
+    /// Only the endpoint: JSON-RPC at the mount path, REST and `health` below it, and the routes
+    /// of [`Serve::routes`](crate::Serve::routes).
     pub fn invoke_router<S: Clone + Send + Sync + 'static>(&self) -> Router<S> {
         let mut router = Router::new();
         for endpoint in self.endpoints() {
             router = router.merge(endpoint.invoke_router());
         }
-        self.with_cors(router)
+        let own_routes = self.0.routes.clone().with_state(());
+        self.with_cors(router).merge(own_routes)
+    }
+
+    /// For your own code to signal, cancel and inspect tasks.
+    pub fn admin(&self) -> Admin {
+        admin_of(self.endpoints())
     }
 
     fn with_cors<S: Clone + Send + Sync + 'static>(&self, router: Router<S>) -> Router<S> {
@@ -78,6 +88,10 @@ impl Mounted {
         join_all(endpoints.map(|endpoint| endpoint.engine.stop())).await;
         join_all(self.0.stores.iter().map(|store| store.close())).await;
     }
+}
+
+pub(super) fn admin_of(endpoints: &[Arc<Endpoint>]) -> Admin {
+    Admin::new(endpoints.iter().map(|endpoint| endpoint.engine.clone()))
 }
 
 impl fmt::Debug for Mounted {

@@ -14,6 +14,7 @@ use super::listener::{Listener, base_url};
 use super::mounted::Mounted;
 use super::signals::Signals;
 use super::terminal;
+use crate::admin::Admin;
 use crate::agent::definition::IntoAgent;
 use crate::blocking_pool::exit_if_handlers_outlive_runtime;
 use crate::environment::variable;
@@ -26,6 +27,7 @@ const DEFAULT_ADDR: &str = "127.0.0.1:8080";
 #[derive(Debug)]
 pub struct Server {
     addr: SocketAddr,
+    admin: Admin,
     stop: Arc<Notify>,
     serving: JoinHandle<()>,
 }
@@ -41,6 +43,11 @@ impl Server {
         self.addr
     }
 
+    /// For your own code to signal, cancel and inspect tasks.
+    pub fn admin(&self) -> Admin {
+        self.admin.clone()
+    }
+
     /// Stops accepting, gives running tasks their grace, settles the rest and closes the streams.
     pub async fn shutdown(self) {
         self.stop.notify_one();
@@ -49,11 +56,13 @@ impl Server {
 
     fn spawn(listener: Listener, mounted: Mounted, extra_routes: Router) -> Self {
         let addr = listener.addr;
+        let admin = mounted.admin();
         let stop = Arc::new(Notify::new());
         let stopped = stop.clone().notified_owned();
         let serving = tokio::spawn(listener.serve(mounted, extra_routes, stopped));
         Self {
             addr,
+            admin,
             stop,
             serving,
         }

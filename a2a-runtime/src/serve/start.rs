@@ -8,7 +8,7 @@ use axum::http::HeaderValue;
 
 use super::builder::Serve;
 use super::cors;
-use super::mounted::{Mounted, Served};
+use super::mounted::{Mounted, Served, admin_of};
 use crate::auth::Auth;
 use crate::engine::Engine;
 use crate::environment::variable;
@@ -65,7 +65,12 @@ impl Serve {
                 downloads: downloads.clone(),
             }));
         }
+        let mut routes = axum::Router::new();
+        for make in self.routes {
+            routes = routes.merge(make(admin_of(&endpoints)));
+        }
         Ok(Mounted(Arc::new(Served {
+            routes,
             endpoints,
             stores,
             cors,

@@ -57,7 +57,6 @@ impl Clock {
 
     /// Moves it forward for good.
     #[cfg(feature = "testing")]
-    #[allow(dead_code)]
     pub(crate) fn advance(&self, span: std::time::Duration) {
         self.observe(self.now().plus(span));
     }

@@ -35,15 +35,15 @@ pub use self::choice::{StoreChoice, open};
 pub use self::clock::Clock;
 pub use self::error::StoreError;
 #[cfg(feature = "testing")]
-#[allow(unused_imports)]
 pub(crate) use self::memory::memory_with_clock;
 pub use self::queries::{ListQuery, Position, TaskQueries};
 pub use self::replicas::SharedStore;
 pub use self::wakeups::{Due, Signal, StoredSignal, WakeupStore};
 pub use self::webhooks::{Claim, Webhook, WebhookStore};
 use crate::log::entry::state_of;
-pub use crate::log::entry::{Activity, LogEntry, Record, Scope, TaskInfo, TaskLog};
+pub use crate::log::entry::{Activity, LogEntry, Scope, TaskInfo, TaskLog};
 pub use crate::log::path::Path;
+pub use crate::log::record::Record;
 use crate::protocol::timestamp::Timestamp;
 
 /// A task's id.

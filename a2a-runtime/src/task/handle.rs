@@ -1,396 +1,445 @@
-//! A task's log while this process writes or follows it.
+//! A task's state under its lock, the loop that commits it, and the engine's verbs.
 //!
-//! Everyone in the process shares one [`TaskHandle`] per task. Entries are added under its lock and
-//! committed in the background; readers see only the committed ones. A journal whose commit
-//! failed is dead, and the next user opens a new one from the store.
+//! Everyone in the process shares one handle for each task. Entries are pushed under the lock and
+//! committed in the background, and readers see only the committed ones. A handle whose commit has
+//! failed is broken, and the next user opens a new one from the store.
 
 use std::collections::HashMap;
 use std::pin::pin;
-use std::sync::atomic::{AtomicBool, AtomicI64, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::{Arc, Mutex};
 use std::task::{Context, Waker};
 
-use tokio::runtime::Handle;
 use tokio::sync::Notify;
 
-use super::weak_map::WeakMap;
-use crate::log::entry::{LogEntry, Record, Scope, TaskInfo, state_of};
+use super::open_tasks::OpenTasks;
+use super::replay::ActionId;
+use super::run::Run;
+use super::state::{News, State, TurnOptions, released};
+use crate::log::entry::{LogEntry, TaskInfo};
+use crate::log::path::Path;
+use crate::log::record::{Received, Record, Release, Status};
 use crate::protocol::task::TaskState;
-use crate::protocol::timestamp::Timestamp;
-use crate::report::report;
-use crate::store::{Append, Store, StoreError, TaskId, Webhook};
+use crate::store::{Append, StoreError, Webhook};
 use crate::sync::lock;
-
-/// Chunks that wait for the same commit are joined, up to this size.
-const JOINED_BYTES: usize = 64 << 10;
-
-/// The open tasks of one agent.
-pub(crate) struct OpenTasks {
-    pub(crate) store: Arc<dyn Store>,
-    pub(crate) runtime: Handle,
-    /// Whether other processes write to the store.
-    pub(crate) shared: bool,
-    /// Set by a failed commit, until the next one succeeds.
-    pub(crate) failing: AtomicBool,
-    /// Set by a failed commit, until the tasks that it left working are looked for.
-    pub(crate) needs_repair: AtomicBool,
-    /// The first entries of tasks whose handler ran although nothing of them was committed.
-    pub(crate) unsaved: Mutex<HashMap<TaskId, Append>>,
-    /// Wakes the sender of webhooks.
-    pub(crate) pushed: Notify,
-    closed: AtomicBool,
-    reported: AtomicI64,
-    open: WeakMap<TaskHandle>,
-}
-
-impl OpenTasks {
-    pub(crate) fn new(store: Arc<dyn Store>) -> Arc<Self> {
-        Arc::new(Self {
-            shared: store.replicas().is_some(),
-            store,
-            runtime: Handle::current(),
-            failing: AtomicBool::new(false),
-            needs_repair: AtomicBool::new(false),
-            unsaved: Mutex::default(),
-            pushed: Notify::new(),
-            closed: AtomicBool::new(false),
-            reported: AtomicI64::new(0),
-            open: WeakMap::new(),
-        })
-    }
-
-    pub(crate) fn create(
-        self: &Arc<Self>,
-        info: Arc<TaskInfo>,
-        entries: Vec<Arc<LogEntry>>,
-    ) -> Arc<TaskHandle> {
-        let (length, state) = (entries.len(), state_of(&entries));
-        // The task may have moved on between the read and now.
-        let stale = length > 0 && !state.is_finished();
-        let log = Log {
-            entries,
-            committed: length,
-            submitted: length,
-            state,
-            stale,
-            ..Log::default()
-        };
-        let (id, tasks) = (info.id, self.clone());
-        let journal = TaskHandle {
-            info,
-            tasks,
-            log: Mutex::new(log),
-            progress: Notify::new(),
-            turn_over: Notify::new(),
-        };
-        let journal = self.open.insert(id, &Arc::new(journal));
-        if self.is_closed() {
-            journal.fail(StoreError::Closed);
-        }
-        journal
-    }
-
-    pub(crate) async fn open(
-        self: &Arc<Self>,
-        scope: &Scope,
-        id: TaskId,
-    ) -> Result<Option<Arc<TaskHandle>>, StoreError> {
-        let journal = match self.open.get(id) {
-            Some(journal) if journal.info.scope == *scope => journal,
-            Some(_) => return Ok(None),
-            None => match self.store.read(scope, id, 0).await? {
-                Some(log) => self.create(log.info, log.entries),
-                None => return Ok(None),
-            },
-        };
-        // A waiting task may have been evicted or have expired.
-        let may_differ = |log: &Log| self.shared || log.stale || log.state.is_waiting();
-        let is_current = !may_differ(&journal.log());
-        let exists = is_current || journal.catch_up().await?;
-        Ok(exists.then_some(journal))
-    }
-
-    pub(crate) fn get(&self, id: TaskId) -> Option<Arc<TaskHandle>> {
-        self.open.get(id)
-    }
-
-    pub(crate) fn all(&self) -> Vec<Arc<TaskHandle>> {
-        self.open.all()
-    }
-
-    /// At most once a second, because an outage fails every request alike.
-    pub(crate) fn report_fault(&self, agent: &str, what: &str, cause: &str) {
-        let second = Timestamp::now().0 / 1_000_000;
-        if self.reported.swap(second, Ordering::Relaxed) != second {
-            report(agent, None, what, cause);
-        }
-    }
-
-    pub(crate) fn is_closed(&self) -> bool {
-        self.closed.load(Ordering::SeqCst)
-    }
-
-    /// Ends every wait and every stream.
-    pub(crate) fn close(&self) {
-        self.closed.store(true, Ordering::SeqCst);
-        self.all()
-            .iter()
-            .for_each(|journal| journal.fail(StoreError::Closed));
-    }
-}
-
-#[derive(Default)]
-pub(crate) struct Log {
-    pub(crate) entries: Vec<Arc<LogEntry>>,
-    pub(crate) committed: usize,
-    /// The state after all entries, committed or not.
-    pub(crate) state: TaskState,
-    /// The entry that began the turn which this process is running.
-    pub(crate) turn: Option<usize>,
-    pub(crate) fault: Option<StoreError>,
-    pub(crate) uncommitted_bytes: usize,
-    /// Whether a handler started before the first commit.
-    pub(crate) ran_ahead: bool,
-    /// Came with a message that is not yet submitted, and is committed with it.
-    pub(crate) webhook: Option<Arc<Webhook>>,
-    submitted: usize,
-    committing: bool,
-    stale: bool,
-}
-
-impl Log {
-    pub(crate) fn shown(&self) -> &[Arc<LogEntry>] {
-        &self.entries[..self.committed]
-    }
-
-    /// Returns the entry's number.
-    pub(crate) fn push(&mut self, record: Record) -> usize {
-        if let Record::Chunk {
-            text: more,
-            append: true,
-            ..
-        } = &record
-            && self.join(more)
-        {
-            return self.entries.len() - 1;
-        }
-        let entry = LogEntry::now(record);
-        self.state = entry.record.state().unwrap_or(self.state);
-        if self.state.is_settled() {
-            self.turn = None;
-        }
-        self.entries.push(entry);
-        self.entries.len() - 1
-    }
-
-    fn join(&mut self, more: &str) -> bool {
-        let last = self.entries[self.submitted..]
-            .last_mut()
-            .and_then(Arc::get_mut);
-        match last.map(|entry| &mut entry.record) {
-            Some(Record::Chunk { text, .. }) if text.len() + more.len() <= JOINED_BYTES => {
-                text.push_str(more)
-            }
-            _ => return false,
-        }
-        true
-    }
-}
 
 pub(crate) struct TaskHandle {
     pub(crate) info: Arc<TaskInfo>,
     pub(crate) tasks: Arc<OpenTasks>,
-    log: Mutex<Log>,
+    inner: Mutex<Inner>,
+    /// Rung for readers, when entries are committed or the handle breaks.
     progress: Notify,
-    turn_over: Notify,
+    /// Rung for the running turn's driver, when it may have something to do.
+    pub(super) turn_changed: Notify,
+}
+
+pub(super) struct Inner {
+    pub(super) state: State,
+    /// The actions that wait for their results.
+    pub(super) wakers: HashMap<ActionId, Waker, foldhash::fast::FixedState>,
+    /// Came with a message that is not yet submitted, and is committed with it.
+    webhook: Option<Arc<Webhook>>,
+    is_committing: bool,
+    /// The task may have moved on between the read of its entries and the opening of this handle.
+    may_be_stale: bool,
+    /// A handler started before the first commit.
+    ran_ahead: bool,
+}
+
+/// A task's log at one moment, committed or not. Verbs that take its length do nothing if the log
+/// has grown since.
+pub(crate) struct Snapshot {
+    pub(crate) entries: Vec<Arc<LogEntry>>,
+    pub(crate) state: TaskState,
+    /// Whether a turn of this process has the task.
+    pub(crate) is_held: bool,
+    pub(crate) is_committed: bool,
+}
+
+/// A caller's message, with the webhook that came with it.
+pub(crate) struct Incoming {
+    pub(crate) received: Box<Received>,
+    pub(crate) webhook: Option<Arc<Webhook>>,
 }
 
 impl TaskHandle {
-    pub(crate) fn log(&self) -> MutexGuard<'_, Log> {
-        lock(&self.log)
+    pub(super) fn new(
+        tasks: Arc<OpenTasks>,
+        info: Arc<TaskInfo>,
+        stored: Vec<Arc<LogEntry>>,
+    ) -> Self {
+        let is_new = stored.is_empty();
+        let state = State::new(stored);
+        let inner = Inner {
+            may_be_stale: !is_new && !state.log().state().is_finished(),
+            state,
+            wakers: HashMap::default(),
+            webhook: None,
+            is_committing: false,
+            ran_ahead: false,
+        };
+        Self {
+            info,
+            tasks,
+            inner: Mutex::new(inner),
+            progress: Notify::new(),
+            turn_changed: Notify::new(),
+        }
     }
 
-    /// Changes the log, and stops the handler if that ends its turn.
-    pub(crate) fn change<T>(&self, change: impl FnOnce(&mut Log) -> T) -> T {
-        let mut log = self.log();
-        let turn = log.turn;
-        let outcome = change(&mut log);
-        let ended = turn.is_some() && log.turn != turn;
-        drop(log);
-        if ended {
-            self.turn_over.notify_waiters();
+    pub(super) fn look<T>(&self, look: impl FnOnce(&State) -> T) -> T {
+        look(&lock(&self.inner).state)
+    }
+
+    /// Changes the state, and stops the handler if that ends its turn.
+    pub(super) fn change<T>(&self, change: impl FnOnce(&mut Inner) -> T) -> T {
+        let mut inner = lock(&self.inner);
+        let turn = inner.state.running_id();
+        inner.state.set_time(self.tasks.now());
+        let outcome = change(&mut inner);
+        if turn.is_some() && inner.state.running_id() != turn {
+            let wakers = std::mem::take(&mut inner.wakers);
+            drop(inner);
+            self.turn_changed.notify_waiters();
+            wakers.into_values().for_each(Waker::wake);
         }
         outcome
     }
 
-    /// Starts to commit what has been pushed. A store that needs no waiting is done on return.
-    pub(crate) fn commit(self: &Arc<Self>) {
+    /// Carries out a decision that was made on `length` entries, unless the task has moved on.
+    fn change_at<T>(
+        self: &Arc<Self>,
+        length: usize,
+        change: impl FnOnce(&mut Inner) -> T,
+    ) -> Option<T> {
+        let outcome = self.change(|inner| inner.state.is_free_at(length).then(|| change(inner)));
+        self.commit();
+        outcome
+    }
+
+    // Reading.
+
+    pub(crate) fn snapshot(&self) -> Snapshot {
+        self.look(|state| Snapshot {
+            entries: state.log().entries().to_vec(),
+            state: state.log().state(),
+            is_held: state.is_held(),
+            is_committed: state.log().is_committed(),
+        })
+    }
+
+    /// Looks at all entries, committed or not. `read` runs under the lock, so it has to be quick.
+    pub(crate) fn read<T>(&self, read: impl FnOnce(&[Arc<LogEntry>]) -> T) -> T {
+        self.look(|state| read(state.log().entries()))
+    }
+
+    pub(crate) fn committed_entries(&self) -> Vec<Arc<LogEntry>> {
+        self.look(|state| state.log().committed().to_vec())
+    }
+
+    pub(crate) fn state(&self) -> TaskState {
+        self.look(|state| state.log().state())
+    }
+
+    pub(crate) fn is_held(&self) -> bool {
+        self.look(State::is_held)
+    }
+
+    /// Waits until `find` finds something in the committed entries, or no more can be committed.
+    pub(crate) async fn until<T>(
+        &self,
+        mut find: impl FnMut(&[Arc<LogEntry>]) -> Option<T>,
+    ) -> Result<T, StoreError> {
+        loop {
+            let progress = pin!(self.progress.notified());
+            let outcome = self.look(|state| match find(state.log().committed()) {
+                Some(found) => Some(Ok(found)),
+                None => state.fault().cloned().map(Err),
+            });
+            if let Some(outcome) = outcome {
+                return outcome;
+            }
+            progress.await;
+        }
+    }
+
+    /// Commits up to the entry with this number, and waits for that.
+    pub(crate) async fn committed(self: &Arc<Self>, number: usize) -> Result<(), StoreError> {
+        self.commit();
+        self.until(|entries| (entries.len() > number).then_some(()))
+            .await
+    }
+
+    /// Commits all that has been pushed so far, and waits for that.
+    pub(crate) async fn flush(self: &Arc<Self>) -> Result<(), StoreError> {
+        self.committed(self.read(<[_]>::len).saturating_sub(1))
+            .await
+    }
+
+    // Writing.
+
+    /// Begins the first turn. The message is not committed until the turn asks for that, so that
+    /// with `runs_ahead` a quick handler's whole task is one commit.
+    pub(crate) fn start(
+        self: &Arc<Self>,
+        message: Incoming,
+        options: TurnOptions,
+        runs_ahead: bool,
+    ) -> Run {
+        let turn = self.change(|inner| {
+            inner.ran_ahead = runs_ahead;
+            inner.webhook = message.webhook;
+            inner
+                .state
+                .begin(Record::Message(message.received), options)
+        });
+        Run::new(self.clone(), turn)
+    }
+
+    /// Appends an answer and begins its turn. Without `options` it is left for another replica to
+    /// run. Gives the answer back if the task has moved on.
+    pub(crate) fn answer(
+        self: &Arc<Self>,
+        length: usize,
+        answer: Incoming,
+        options: Option<TurnOptions>,
+    ) -> Result<Option<Run>, Incoming> {
+        let turn = self.change(|inner| {
+            if !inner.state.is_free_at(length) {
+                return Err(answer);
+            }
+            inner.webhook = answer.webhook;
+            let Some(options) = options else {
+                inner.state.defer(answer.received);
+                return Ok(None);
+            };
+            Ok(Some(
+                inner.state.begin(Record::Message(answer.received), options),
+            ))
+        })?;
+        self.commit();
+        Ok(turn.map(|turn| Run::new(self.clone(), turn)))
+    }
+
+    /// Reads the store's clock, and with `reads_inbox` the task's inbox.
+    pub(crate) async fn news(&self, reads_inbox: bool) -> Result<News, StoreError> {
+        let now = self.tasks.now();
+        let mut inbox = Vec::new();
+        if reads_inbox {
+            inbox = self.tasks.inbox(&self.info).await?;
+        }
+        Ok(News { now, inbox })
+    }
+
+    /// Records the timers and signals that came before an answer.
+    pub(crate) fn catch_up_waits(self: &Arc<Self>, length: usize, news: News) {
+        self.change_at(length, |inner| inner.state.catch_up_waits(news));
+    }
+
+    /// Takes up a task that nobody runs, if it has anything to do.
+    pub(crate) fn resume(
+        self: &Arc<Self>,
+        length: usize,
+        news: News,
+        options: TurnOptions,
+    ) -> Option<Run> {
+        let turn = self.change_at(length, |inner| inner.state.resume(news, options))??;
+        Some(Run::new(self.clone(), turn))
+    }
+
+    /// Ends a task that nobody runs.
+    pub(crate) fn end(self: &Arc<Self>, length: usize, status: Status) {
+        self.change_at(length, |inner| {
+            inner.state.interrupt(Record::Status(status))
+        });
+    }
+
+    /// Leaves a task whose process has died to another replica.
+    pub(crate) fn pass_on(self: &Arc<Self>, length: usize) {
+        self.change_at(length, |inner| {
+            inner.state.interrupt(released(Release::Crashed))
+        });
+    }
+
+    /// Refuses a deferred answer with this repetition of its question.
+    pub(crate) fn ask_again(self: &Arc<Self>, length: usize, question: &LogEntry, status: Status) {
+        self.change_at(length, |inner| inner.state.ask_again(question, status));
+    }
+
+    /// Stops the handler for a shutdown. A task that cannot be resumed fails with `shown`.
+    pub(crate) fn stop(self: &Arc<Self>, shown: &str) {
+        self.change(|inner| inner.state.stop(shown));
+        self.commit();
+    }
+
+    /// Tells a running turn that a signal has come, or that the clock has jumped.
+    pub(crate) fn nudge(&self) {
+        self.change(|inner| {
+            if let Some(id) = inner.state.running_id() {
+                inner.state.in_turn(id, |turn, _| turn.mark_inbox_unread());
+            }
+        });
+        self.turn_changed.notify_waiters();
+    }
+
+    /// Ends the task as canceled. Returns its log, or `None` if it had ended already.
+    pub(crate) async fn cancel(self: &Arc<Self>) -> Result<Option<Vec<Arc<LogEntry>>>, StoreError> {
+        let (last, is_ours) = self.change(|inner| inner.state.cancel());
+        match self.committed(last).await {
+            Ok(()) => return Ok(is_ours.then(|| self.committed_entries())),
+            Err(StoreError::Conflict) => {}
+            Err(error) => return Err(error),
+        }
+        // Another replica is writing, and may do so faster than we can catch up. So this append
+        // names no number, and conflicts only with the task's end or with a write in its group.
+        let tasks = &self.tasks;
+        loop {
+            let canceled = Record::Status(Status::new(TaskState::Canceled, Vec::new()));
+            let entry = Arc::new(LogEntry::new(tasks.now(), Path::default(), canceled));
+            let outcome = tasks
+                .append(Append::new(self.info.clone(), None, vec![entry]))
+                .await;
+            let reopened = tasks.open(&self.info.scope, self.info.id).await?;
+            let handle = reopened.ok_or(StoreError::Conflict)?;
+            match outcome {
+                Ok(()) => {
+                    let stored = tasks.store.read(&self.info.scope, self.info.id, 0).await?;
+                    return Ok(Some(stored.ok_or(StoreError::Conflict)?.entries));
+                }
+                Err(StoreError::Conflict) if handle.state().is_finished() => return Ok(None),
+                Err(StoreError::Conflict) => {}
+                Err(error) => return Err(error),
+            }
+        }
+    }
+
+    // Committing.
+
+    /// Starts to commit what has been pushed. A store that needs no waiting is done on return,
+    /// which spares a send to the memory store a task of its own.
+    pub(super) fn commit(self: &Arc<Self>) {
         if self.begin_commit() {
             let mut work = Box::pin(self.clone().commit_all());
-            if work
-                .as_mut()
-                .poll(&mut Context::from_waker(Waker::noop()))
-                .is_pending()
-            {
+            let mut context = Context::from_waker(Waker::noop());
+            if work.as_mut().poll(&mut context).is_pending() {
                 self.tasks.runtime.spawn(work);
             }
         }
     }
 
     /// As `commit`, but once the writer pauses, so that a burst of chunks is joined.
-    pub(crate) fn commit_soon(self: &Arc<Self>) {
+    pub(super) fn commit_soon(self: &Arc<Self>) {
         if self.begin_commit() {
             self.tasks.runtime.spawn(self.clone().commit_all());
         }
     }
 
+    /// Whether it falls to the caller to run the commit loop.
     fn begin_commit(&self) -> bool {
-        let mut log = self.log();
-        log.submitted < log.entries.len() && !std::mem::replace(&mut log.committing, true)
+        let mut inner = lock(&self.inner);
+        if inner.is_committing || !inner.state.log().has_unsubmitted() {
+            return false;
+        }
+        inner.is_committing = true;
+        true
     }
 
-    fn next_batch(&self) -> Option<(Append, usize)> {
-        let mut log = self.log();
-        let first = log.submitted;
-        log.committing = first < log.entries.len() && log.fault.is_none();
-        if !log.committing {
+    fn next_append(&self) -> Option<Append> {
+        let mut inner = lock(&self.inner);
+        let Some(batch) = inner.state.next_batch() else {
+            inner.is_committing = false;
             return None;
-        }
-        log.submitted = log.entries.len();
-        let append = Append {
-            task: self.info.clone(),
-            first: Some(first as u64),
-            entries: log.entries[first..].to_vec(),
-            webhook: log.webhook.take(),
         };
-        Some((append, log.uncommitted_bytes))
+        let first = Some(batch.start as u64);
+        let entries = inner.state.log().entries()[batch].to_vec();
+        let mut append = Append::new(self.info.clone(), first, entries);
+        append.webhook = inner.webhook.take();
+        Some(append)
     }
 
     async fn commit_all(self: Arc<Self>) {
-        let tasks = &self.tasks;
-        while let Some((append, bytes)) = self.next_batch() {
-            let pushed = (append.first != Some(0) || append.webhook.is_some())
-                && append.entries.iter().any(|entry| entry.record.is_pushed());
-            if let Err(error) = tasks.store.append(append).await {
+        while let Some(append) = self.next_append() {
+            if let Err(error) = self.tasks.append(append).await {
                 return self.commit_failed(error);
             }
-            let mut log = self.log();
-            log.committed = log.submitted;
-            log.uncommitted_bytes -= bytes;
-            drop(log);
+            let mut inner = lock(&self.inner);
+            inner.state.commit_batch();
+            let turn = inner.state.running();
+            let has_result = turn.is_some_and(|turn| turn.waits_for_commit());
+            drop(inner);
             self.progress.notify_waiters();
-            if pushed {
-                tasks.pushed.notify_one();
-            }
-            if tasks.failing.load(Ordering::Relaxed) {
-                tasks.failing.store(false, Ordering::Relaxed);
+            if has_result {
+                self.turn_changed.notify_waiters();
             }
         }
     }
 
     fn commit_failed(&self, error: StoreError) {
-        let tasks = &self.tasks;
         if matches!(error, StoreError::Failed(_) | StoreError::Full) {
-            tasks.failing.store(true, Ordering::Relaxed);
-            tasks.report_fault(
-                &self.info.scope.agent,
-                "a commit failed",
-                &error.to_string(),
-            );
-            let log = self.log();
-            if log.committed == 0 && log.ran_ahead && error != StoreError::Full {
-                let first = Append::new(self.info.clone(), Some(0), log.entries[..1].to_vec());
-                lock(&tasks.unsaved).insert(self.info.id, first);
-            }
+            let agent = &self.info.scope.agent;
+            self.tasks
+                .report_fault(agent, "a commit failed", &error.to_string());
         }
-        let repair = !matches!(error, StoreError::Conflict | StoreError::Duplicate(_));
+        let inner = lock(&self.inner);
+        let log = inner.state.log();
+        let is_unsaved = inner.ran_ahead && log.committed().is_empty();
+        let message = log.entries().first().cloned();
+        drop(inner);
+        if let (true, Some(message), StoreError::Failed(_)) = (is_unsaved, message, &error) {
+            self.tasks.keep_unsaved(self.info.clone(), message);
+        }
         self.fail(error);
-        tasks.needs_repair.fetch_or(repair, Ordering::SeqCst);
     }
 
-    pub(crate) fn fail(&self, error: StoreError) {
-        self.tasks.open.remove(self.info.id, self);
-        self.change(|log| {
-            log.fault.get_or_insert(error);
-            log.turn = None;
-        });
+    /// Breaks the handle, which ends its turn and every wait on it.
+    pub(super) fn fail(&self, error: StoreError) {
+        let leaves_task_working = !matches!(error, StoreError::Conflict | StoreError::Duplicate(_));
+        self.tasks.forget(self);
+        self.change(|inner| inner.state.fail(error));
         self.progress.notify_waiters();
+        if leaves_task_working {
+            self.tasks.request_repair();
+        }
+    }
+
+    /// Whether the store may know more of the task, even with no other process writing. A waiting
+    /// task can be evicted or expire.
+    pub(super) fn may_be_behind(&self) -> bool {
+        let inner = lock(&self.inner);
+        inner.may_be_stale || inner.state.log().state().is_waiting()
     }
 
     /// Takes in what others have appended. False if the task has been deleted.
     pub(crate) async fn catch_up(&self) -> Result<bool, StoreError> {
-        let from = {
-            let log = self.log();
-            if log.committed < log.entries.len() || log.committed == 0 || log.state.is_finished() {
-                // Our own commit will find out whether anyone else wrote.
-                return Ok(true);
-            }
-            log.committed
-        };
-        let stored = self
-            .tasks
-            .store
+        // If we have entries on their way, their commit finds out whether anyone else wrote.
+        let from = self.look(|state| {
+            let log = state.log();
+            let can_grow = log.is_committed() && !log.state().is_finished();
+            if can_grow { log.entries().len() } else { 0 }
+        });
+        if from == 0 {
+            return Ok(true);
+        }
+        let store = &self.tasks.store;
+        let Some(stored) = store
             .read(&self.info.scope, self.info.id, from as u64)
-            .await?;
-        let Some(stored) = stored.map(|log| log.entries) else {
+            .await?
+        else {
             self.fail(StoreError::Conflict);
             return Ok(false);
         };
-        let grew = self.change(|log| {
-            log.stale = false;
-            let news = stored
-                .get(log.committed - from..)
-                .filter(|news| !news.is_empty())?;
-            (log.committed == log.entries.len()).then(|| {
-                log.entries.extend_from_slice(news);
-                (log.committed, log.submitted) = (log.entries.len(), log.entries.len());
-                log.state = state_of(&log.entries);
-                log.turn = None;
-            })
+        let has_grown = self.change(|inner| {
+            inner.may_be_stale = false;
+            inner.state.adopt(from, &stored.entries)
         });
-        if grew.is_some() {
+        if has_grown {
             self.progress.notify_waiters();
         }
         Ok(true)
-    }
-
-    /// Waits until `look` finds something, or nothing more can be committed.
-    pub(crate) async fn until<T>(
-        &self,
-        mut look: impl FnMut(&Log) -> Option<T>,
-    ) -> Result<T, StoreError> {
-        loop {
-            let progress = pin!(self.progress.notified());
-            {
-                let log = self.log();
-                if let Some(outcome) = look(&log).map(Ok).or_else(|| log.fault.clone().map(Err)) {
-                    return outcome;
-                }
-            }
-            progress.await;
-        }
-    }
-
-    /// Commits up to this entry, and waits for it.
-    pub(crate) async fn committed(self: &Arc<Self>, entry: usize) -> Result<(), StoreError> {
-        self.commit();
-        self.until(|log| (log.committed > entry).then_some(()))
-            .await
-    }
-
-    pub(crate) async fn turn_over(&self, turn: usize) {
-        loop {
-            let over = pin!(self.turn_over.notified());
-            if self.log().turn != Some(turn) {
-                return;
-            }
-            over.await;
-        }
     }
 }
 
 impl Drop for TaskHandle {
     fn drop(&mut self) {
-        self.tasks.open.remove(self.info.id, self);
+        self.tasks.forget(self);
     }
 }

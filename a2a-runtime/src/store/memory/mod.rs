@@ -28,7 +28,6 @@ pub(super) struct MemoryStore {
 
 /// A memory store, and its clock for a test to move forward.
 #[cfg(feature = "testing")]
-#[allow(dead_code)]
 pub(crate) fn memory_with_clock(limits: &Limits) -> (Arc<dyn Store>, Arc<Clock>) {
     let store = MemoryStore::new(limits);
     let clock = store.clock.clone();

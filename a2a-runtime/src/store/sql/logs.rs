@@ -4,7 +4,8 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use super::rows::{Row, readable};
-use crate::log::entry::{Status, last_status};
+use crate::log::entry::last_status;
+use crate::log::record::Status;
 use crate::protocol::part::Part;
 use crate::store::{LogEntry, Path, Record, StoreError, TaskInfo, TaskLog};
 

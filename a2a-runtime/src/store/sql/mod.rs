@@ -25,7 +25,7 @@ use super::{
     Append, Clock, LogEntry, Path, Pending, Record, Scope, SharedStore, Store, StoreError, TaskId,
     TaskInfo, TaskLog, TaskQueries, WakeupStore, WebhookStore,
 };
-use crate::log::entry::Status;
+use crate::log::record::Status;
 use crate::protocol::timestamp::{Timestamp, new_id};
 
 /// The text of a statement.

@@ -178,7 +178,7 @@ pub(super) fn resumed() -> String {
 }
 
 pub(super) fn released() -> String {
-    json!({ "released": {} }).to_string()
+    json!({ "released":{"reason":"stopped"} }).to_string()
 }
 
 pub(super) fn suspended(until: Option<Timestamp>) -> String {

@@ -1,0 +1,81 @@
+//! Starting an engine and its background work.
+
+use std::sync::{Arc, Mutex, Weak};
+
+use super::admission::Admission;
+use super::retries::{self, Retries};
+use super::{Config, Engine, STOPPED, recovery, retention, wakeups};
+use crate::agent::catalog::Catalog;
+use crate::error::{Error, FailureKind};
+use crate::handler::panic::note_locations;
+use crate::store::{SharedStore, Store, StoreError};
+use crate::task::open_tasks::OpenTasks;
+
+impl Engine {
+    pub(crate) async fn launch(
+        catalog: impl Into<Arc<Catalog>>,
+        store: Arc<dyn Store>,
+        config: Config,
+    ) -> Result<Arc<Self>, Error> {
+        note_locations();
+        let catalog = catalog.into();
+        let unreadable = |error| {
+            let message = format!("cannot recover from the store ({})", store.describe());
+            Error::caused(FailureKind::Store, message, error)
+        };
+        let retries = recent_messages(&*store, &catalog.id)
+            .await
+            .map_err(unreadable)?;
+        let engine = Arc::new(Self {
+            catalog,
+            tasks: OpenTasks::new(store.clone()),
+            config,
+            retries: Mutex::new(retries),
+            admission: Admission::default(),
+        });
+        match store.replicas() {
+            Some(replicas) => join_replicas(&engine, replicas).await,
+            // No other process can be running them, so all working tasks are ours to settle.
+            None => engine.recover_all(true, STOPPED).await,
+        }
+        .map_err(unreadable)?;
+
+        let weak = Arc::downgrade(&engine);
+        tokio::spawn(recovery::keep_recovering(weak.clone()));
+        tokio::spawn(wakeups::keep_waking(weak.clone()));
+        tokio::spawn(retention::keep_checking_waiting_tasks(weak.clone()));
+        if let Some(idle) = engine.config.retention {
+            tokio::spawn(retention::keep_expiring(weak, idle));
+        }
+        Ok(engine)
+    }
+}
+
+async fn recent_messages(store: &dyn Store, agent: &str) -> Result<Retries, StoreError> {
+    let since = store.now().minus(retries::WINDOW);
+    let latest_first = store
+        .queries()
+        .retry_keys(agent, since, retries::CAPACITY)
+        .await?;
+    let mut retries = Retries::default();
+    for (key, task) in latest_first.into_iter().rev() {
+        retries.insert(key, task);
+    }
+    Ok(retries)
+}
+
+#[cfg(feature = "replicas")]
+async fn join_replicas(engine: &Arc<Engine>, replicas: &dyn SharedStore) -> Result<(), StoreError> {
+    super::replicas::join(engine, replicas).await
+}
+
+#[cfg(not(feature = "replicas"))]
+async fn join_replicas(_: &Arc<Engine>, _: &dyn SharedStore) -> Result<(), StoreError> {
+    let fault = "a store that replicas share needs the `replicas` feature of a2a-runtime";
+    Err(StoreError::Failed(fault.into()))
+}
+
+/// Background work holds its engine weakly, and ends when that is dropped or begins to stop.
+pub(super) fn while_serving(engine: &Weak<Engine>) -> Option<Arc<Engine>> {
+    engine.upgrade().filter(|engine| !engine.is_stopping())
+}

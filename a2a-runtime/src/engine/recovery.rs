@@ -1,0 +1,123 @@
+//! Settling the tasks that a crash or a failed commit has left working.
+
+use std::sync::{Arc, Weak};
+use std::time::{Duration, Instant};
+
+use futures_util::{StreamExt, TryStreamExt, stream};
+use tokio::time::sleep;
+
+use super::launch::while_serving;
+use super::{Engine, STOPPED};
+use crate::log::entry::{Activity, activity_of};
+use crate::report::report;
+use crate::store::{Scope, StoreError, TaskId};
+use crate::task::open_tasks::AT_ONCE;
+
+const TICK: Duration = Duration::from_millis(500);
+/// A commit that we gave up on may still land in a shared store, for about this long.
+const LATE_COMMITS: Duration = Duration::from_secs(60);
+const NOT_STORED: &str = "The task was stopped because it could not be stored.";
+
+pub(super) async fn keep_recovering(engine: Weak<Engine>) {
+    let mut late_commits_end = Instant::now();
+    loop {
+        sleep(TICK).await;
+        let Some(engine) = while_serving(&engine) else {
+            return;
+        };
+        let tasks = &engine.tasks;
+        let is_requested = tasks.take_repair_request();
+        if is_requested && tasks.is_shared {
+            late_commits_end = Instant::now() + LATE_COMMITS;
+        }
+        let repairs_own = is_requested || Instant::now() < late_commits_end;
+        if let Err(error) = engine.repair(repairs_own).await {
+            if is_requested {
+                tasks.request_repair();
+            }
+            engine.report_store_fault(&error);
+        }
+    }
+}
+
+impl Engine {
+    /// Recovers the tasks of dead replicas, and with `own` those of our own failed commits.
+    async fn repair(self: &Arc<Self>, own: bool) -> Result<(), StoreError> {
+        // A message that can never be stored must not hold up the rest.
+        let saved = if own {
+            self.tasks.save_unsaved(NOT_STORED).await
+        } else {
+            Ok(())
+        };
+        if self.tasks.is_shared {
+            self.recover_all(own, STOPPED).await?;
+        } else if own {
+            self.recover_all(own, NOT_STORED).await?;
+        }
+        saved?;
+        self.tasks.check_recovered().await
+    }
+
+    /// Resumes each flow whose process is gone, and fails any other such task with `shown`.
+    pub(super) async fn recover_all(
+        self: &Arc<Self>,
+        own: bool,
+        shown: &'static str,
+    ) -> Result<(), StoreError> {
+        let abandoned = self
+            .tasks
+            .store
+            .queries()
+            .abandoned(&self.catalog.id, own)
+            .await?;
+        let recover = |(scope, id, length)| self.recover(scope, id, length, shown);
+        stream::iter(abandoned)
+            .map(Ok)
+            .try_for_each_concurrent(AT_ONCE, recover)
+            .await
+    }
+
+    async fn recover(
+        self: &Arc<Self>,
+        scope: Scope,
+        id: TaskId,
+        length: u64,
+        shown: &str,
+    ) -> Result<(), StoreError> {
+        if self.tasks.get(id).is_some_and(|handle| handle.is_held()) {
+            return Ok(());
+        }
+        let handle = match self.tasks.open(&scope, id).await {
+            Ok(Some(handle)) => handle,
+            Ok(None) => return Ok(()),
+            // One task that cannot be read must not keep the server from starting.
+            Err(StoreError::Damaged(cause)) => {
+                report(&scope.agent, Some(id), "cannot recover a task", &cause);
+                return self
+                    .tasks
+                    .fail_unread(&scope, id, Some(length), shown)
+                    .await;
+            }
+            Err(error) => return Err(error),
+        };
+        let found = handle.snapshot();
+        let is_as_listed = found.is_committed && found.entries.len() as u64 == length;
+        if !is_as_listed || found.is_held || activity_of(&found.entries) != Activity::Running {
+            return Ok(());
+        }
+        match self.take_up(&handle, &found.entries, shown).await {
+            Ok(true) => Ok(()),
+            Ok(false) => {
+                self.tasks.request_repair();
+                Ok(())
+            }
+            // There is no room to resume it. Ending a task always fits, and makes room again.
+            Err(StoreError::Full) => {
+                self.tasks
+                    .fail_unread(&scope, id, Some(length), NOT_STORED)
+                    .await
+            }
+            Err(error) => Err(error),
+        }
+    }
+}

@@ -1,0 +1,151 @@
+//! Running a handler, apart from the request that started it.
+
+use std::future::pending;
+use std::panic::AssertUnwindSafe;
+use std::pin::pin;
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use futures_util::FutureExt;
+use tracing::Instrument;
+
+use super::admission::Slot;
+use super::{CallContext, Engine, measure};
+use crate::agent::catalog::Handler;
+use crate::agent::skill::Call;
+use crate::error::Result;
+use crate::handler::ending::finish;
+use crate::handler::panic::panicked;
+use crate::handler::reply::Reply;
+use crate::handler::turn::{Turn, TurnData};
+use crate::log::entry::{Activity, LogEntry, permitted_messages};
+use crate::task::run::Run;
+use crate::task::state::TurnOptions;
+
+/// A handler with its arguments, which has been admitted.
+pub(super) struct ReadyHandler<'a> {
+    pub(super) skill: &'a Handler,
+    pub(super) call: Call,
+    pub(super) slot: Slot,
+}
+
+impl Engine {
+    pub(super) fn turn_options(&self, skill: &Handler) -> TurnOptions {
+        TurnOptions {
+            is_flow: skill.declared.is_flow,
+            output_limit: self.config.limits.output_bytes,
+        }
+    }
+
+    /// With `runs_ahead`, the handler starts before its message is committed.
+    pub(super) fn spawn_turn(
+        &self,
+        run: Run,
+        handler: ReadyHandler<'_>,
+        context: &CallContext,
+        runs_ahead: bool,
+    ) {
+        let ReadyHandler { skill, call, slot } = handler;
+        let info = run.info();
+        let span = tracing::info_span!(
+            target: "a2a_runtime::task",
+            "task",
+            agent = &*info.scope.agent,
+            skill = &*info.skill,
+            task_id = %info.id,
+            context_id = &*info.context_id,
+            traceparent = context.traceparent.as_deref(),
+        );
+        let turn = Turn::new(TurnData {
+            input: run.handle.read(|entries| input_of(skill, entries)),
+            run: run.clone(),
+            caller: context.caller.clone(),
+            traceparent: context.traceparent.clone(),
+            catalog: self.catalog.clone(),
+            addressed: OnceLock::new(),
+        });
+        let typed_output = skill.typed_output.clone();
+
+        let work = async move {
+            let engine = &slot.engine;
+            if !runs_ahead && (run.handle.committed(run.turn).await.is_err() || run.is_over()) {
+                return;
+            }
+            let _measured = measure::turn(&run);
+            if let Some(outcome) = engine.run_handler(&run, call, turn).await {
+                finish(&run, label_result(outcome, typed_output));
+            }
+            if let Some(mismatch) = run.found_mismatch() {
+                Box::pin(engine.give_up_turn(&run, mismatch)).await;
+            }
+        };
+        self.tasks.runtime.spawn(work.instrument(span));
+    }
+
+    /// `None` if the turn was over first. The handler has been dropped either way.
+    async fn run_handler(&self, run: &Run, call: Call, turn: Turn) -> Option<Result<Reply>> {
+        let mut handler = pin!(AssertUnwindSafe(call(turn)).catch_unwind());
+        let outcome = match run.poll_once(handler.as_mut()) {
+            Some(outcome) => outcome,
+            // Boxed, so that a handler which ends at once does not pay for the size of this.
+            None => {
+                Box::pin(async {
+                    tokio::select! {
+                        biased;
+                        () = self.fail_at_timeout(run) => None,
+                        outcome = run.drive(handler) => outcome.ok(),
+                    }
+                })
+                .await?
+            }
+        };
+        Some(outcome.unwrap_or_else(|panic| Err(panicked(panic))))
+    }
+
+    async fn fail_at_timeout(&self, run: &Run) {
+        let Some(limit) = self.config.timeout else {
+            return pending().await;
+        };
+        let spent = run.handle.read(running_time);
+        tokio::time::sleep(limit.saturating_sub(spent)).await;
+        let shown = format!("The task ran for longer than its limit of {limit:?} (`timeout`).");
+        run.fail(shown, None);
+    }
+}
+
+/// The entry with the message that a handler is given.
+fn input_of(skill: &Handler, entries: &[Arc<LogEntry>]) -> Arc<LogEntry> {
+    // A flow always sees its first message, or an answer could be taken for the request.
+    if !skill.declared.is_flow
+        && let Some((number, _)) = permitted_messages(entries).next_back()
+    {
+        return entries[number].clone();
+    }
+    entries[0].clone()
+}
+
+/// Gives a typed skill's result the media type that the card has for its schema.
+fn label_result(mut outcome: Result<Reply>, media_type: Option<String>) -> Result<Reply> {
+    if let Ok(reply) = &mut outcome
+        && let [data] = &mut reply.parts[..]
+        && media_type.is_some()
+    {
+        data.media_type = media_type;
+    }
+    outcome
+}
+
+/// Leaves out the time spent waiting, and the time between a crash and the restart.
+fn running_time(entries: &[Arc<LogEntry>]) -> Duration {
+    let mut total = Duration::ZERO;
+    let mut is_running = false;
+    for pair in entries.windows(2) {
+        if let Some(activity) = pair[0].activity() {
+            is_running = activity == Activity::Running;
+        }
+        if is_running && !pair[1].record.follows_crash() {
+            total += pair[1].at.since(pair[0].at);
+        }
+    }
+    total
+}

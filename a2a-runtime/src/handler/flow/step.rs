@@ -1,0 +1,159 @@
+//! Work whose result is recorded, once or with several tries.
+
+use std::time::Duration;
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use super::Flow;
+use super::wait::sleep;
+use crate::error::{Error, FailureKind, Result, describe};
+use crate::handler::reply::Rejected;
+use crate::log::path::ActionKind;
+use crate::log::record::{JsonText, Record, StepOutcome};
+use crate::protocol::json;
+use crate::task::action::Action;
+use crate::task::replay::Decision;
+
+const FIRST_PAUSE: Duration = Duration::from_secs(1);
+const LONGEST_PAUSE: Duration = Duration::from_secs(300);
+
+impl Flow {
+    /// Runs `work` and records its result or its failure, which is what every replay returns.
+    ///
+    /// A crash before the record is committed runs it again, so `work` gets a key that stays the
+    /// same, for the other side to recognize a repeat by.
+    ///
+    /// # Errors
+    ///
+    /// If `work` failed, in this run or in the one that recorded it. A [`Rejected`] stays one.
+    pub async fn step<T: Serialize + DeserializeOwned>(
+        &mut self,
+        name: &str,
+        work: impl AsyncFnOnce(String) -> Result<T>,
+    ) -> Result<T, Error> {
+        let error = match self.next_action(ActionKind::Step, name) {
+            Ok(action) => match run_step(&action, name, action.key(), work).await {
+                Ok(value) => return Ok(value),
+                Err(error) => error,
+            },
+            Err(error) => error,
+        };
+        self.unless_over(error).await
+    }
+
+    /// A [`step`](Self::step) that is tried up to `tries` times, all with one key.
+    ///
+    /// The pauses between tries start at a second and double up to five minutes. They are
+    /// [sleeps](Self::sleep), so they outlast a restart.
+    ///
+    /// # Errors
+    ///
+    /// The failure of the last try, or a [`Rejected`], which is not tried again.
+    pub async fn retry<T: Serialize + DeserializeOwned>(
+        &mut self,
+        name: &str,
+        tries: u32,
+        work: impl AsyncFnOnce(String) -> Result<T> + Clone,
+    ) -> Result<T, Error> {
+        let error = match self.try_repeatedly(name, tries, work).await {
+            Ok(value) => return Ok(value),
+            Err(error) => error,
+        };
+        self.unless_over(error).await
+    }
+
+    async fn try_repeatedly<T: Serialize + DeserializeOwned>(
+        &self,
+        name: &str,
+        tries: u32,
+        work: impl AsyncFnOnce(String) -> Result<T> + Clone,
+    ) -> Result<T, Error> {
+        if tries == 0 {
+            let setting = format!("the number of tries of `{name}`");
+            return Err(Error::setting(&setting, "0", "it must be at least 1"));
+        }
+        let run = self.turn.run();
+        let retry = self.next_action(ActionKind::Retry, name)?;
+        retry.reach()?;
+        let mut pause = FIRST_PAUSE;
+        loop {
+            let attempt = run.action(retry.id(), ActionKind::Step, "try")?;
+            let error = match run_step(&attempt, name, retry.key(), work.clone()).await {
+                Ok(value) => return Ok(value),
+                Err(error) => error,
+            };
+            // Code that allowed more tries may have made them, and their results stand.
+            let has_tries_left = attempt.occurrence() < tries || retry.has_records_ahead()?;
+            let is_final =
+                error.kind() != FailureKind::Step || Rejected::reason_in(&error).is_some();
+            if is_final || !has_tries_left {
+                return Err(error);
+            }
+            // Tasks that failed in one outage must not all come back at once.
+            let spread = pause.mul_f64(rand::random_range(0.75..=1.0));
+            sleep(run.action(retry.id(), ActionKind::Sleep, "pause")?, spread).await?;
+            pause = LONGEST_PAUSE.min(pause * 2);
+        }
+    }
+}
+
+async fn run_step<T: Serialize + DeserializeOwned>(
+    action: &Action,
+    name: &str,
+    key: String,
+    work: impl AsyncFnOnce(String) -> Result<T>,
+) -> Result<T, Error> {
+    let decision = action.reach()?;
+    if decision == Decision::Run {
+        let outcome = outcome_of(action.work(|| work(key)).await?);
+        action.record(Record::Step {
+            name: action.name().into(),
+            occurrence: action.occurrence(),
+            outcome,
+        })?;
+    }
+
+    // The first run also reads the record back, so that it sees what a replay will.
+    let entry = action.result().await?;
+    let failed = || format!("the step `{name}` failed");
+    let Record::Step { outcome, .. } = &entry.record else {
+        return Err(action.mismatch(format!("the log has no step `{name}`"), None));
+    };
+    let unreadable = match outcome {
+        StepOutcome::Ok(value) => match json::parse(value.as_str()) {
+            Ok(value) => return Ok(value),
+            Err(error) => error.to_string(),
+        },
+        StepOutcome::Failed(cause) => {
+            return Err(Error::new(
+                FailureKind::Step,
+                format!("{}: {cause}", failed()),
+            ));
+        }
+        StepOutcome::Rejected(reason) => {
+            return Err(Error::caused(
+                FailureKind::Step,
+                failed(),
+                Rejected::new(reason),
+            ));
+        }
+    };
+    let fault = match decision {
+        Decision::Run => "does not read back from JSON",
+        _ => "has changed its type",
+    };
+    let difference = format!("the result of the step `{name}` {fault}");
+    Err(action.mismatch(difference, Some(unreadable)))
+}
+
+fn outcome_of<T: Serialize>(result: Result<T>) -> StepOutcome {
+    let error = match result.and_then(|value| Ok(JsonText::encode(&value)?)) {
+        Ok(value) => return StepOutcome::Ok(value),
+        Err(error) => error,
+    };
+    match Rejected::reason_in(&*error) {
+        Some(reason) => StepOutcome::Rejected(reason.into()),
+        None => StepOutcome::Failed(describe(&*error)),
+    }
+}
