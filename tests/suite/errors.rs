@@ -52,3 +52,28 @@ async fn an_error_has_a_kind_and_prints_its_cause_once() {
     let rejected = format!("{:#}", anyhow::Error::new(Rejected::new("sold out")));
     assert_eq!(rejected.matches("sold out").count(), 1, "{rejected}");
 }
+
+struct Panics;
+
+#[a2a_agent]
+impl Panics {
+    async fn run(&self) {
+        panic!("in a future");
+    }
+
+    /// Panics on the blocking pool.
+    #[skill]
+    fn blocking(&self) {
+        panic!("on a thread");
+    }
+}
+
+#[tokio::test]
+async fn a_panic_is_logged_with_its_place() {
+    let mut agent = TestAgent::new(Panics).await.unwrap();
+    for (skill, message) in [("run", "in a future"), ("blocking", "on a thread")] {
+        agent.call(skill, "").await.unwrap();
+        let failure = agent.failure().await.unwrap().unwrap();
+        assert_has(failure, &format!("panicked: {message} (at {}:", file!()));
+    }
+}

@@ -1,5 +1,8 @@
 //! Streams and subscriptions.
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+
 use futures_util::future::join_all;
 
 use crate::support::*;
@@ -49,31 +52,44 @@ async fn a_streamed_answer_is_one_artifact_closed_with_its_whole_text(place: Pla
     assert_eq!(last_state(&events), "COMPLETED");
 }
 
-async fn a_subscriber_gets_a_snapshot_and_then_no_gap_and_no_repeat(place: Place) {
-    let agent = place.probe().await;
-    let task = agent.begin(says("count 1000 1")).await;
-    let subscriber = async |delay: u64| {
-        pause(delay).await;
-        let mut stream = agent.subscribe(&task).await;
-        if !stream.is_stream {
-            // It came just too late, and has to get the task instead.
-            assert_eq!(output(&agent.get(&task).await), counted(1000));
-            return false;
+/// Counts to 1,000, and gets further by twelfths as subscribers join.
+#[derive(Default)]
+struct Counter {
+    subscribers: AtomicUsize,
+}
+
+#[a2a_runtime::a2a_agent]
+impl Counter {
+    async fn run(&self, turn: &a2a_runtime::Turn) -> a2a_runtime::Result<()> {
+        for number in 0..1000 {
+            while self.subscribers.load(SeqCst) * 90 + 9 <= number {
+                pause(1).await;
+            }
+            turn.write(format!("{number},")).await?;
+            pause(1).await;
         }
-        let events = stream.rest().await;
+        Ok(())
+    }
+}
+
+async fn a_subscriber_gets_a_snapshot_and_then_no_gap_and_no_repeat(place: Place) {
+    let counter = Arc::new(Counter::default());
+    let agent = start(a2a_runtime::serve(counter.clone()).store(&place.name)).await;
+    let task = agent.begin(says("count")).await;
+    let mut streams = Vec::new();
+    for _ in 0..12 {
+        streams.push(agent.subscribe(&task).await);
+        counter.subscribers.fetch_add(1, SeqCst);
+        // So that the next one joins while chunks are being written.
+        pause(100).await;
+    }
+    for mut stream in streams {
+        let mut events = stream.rest().await;
         assert_eq!(state(&events[0]["task"]), "WORKING");
-        let before_close: Vec<_> = events
-            .iter()
-            .filter(|event| event["artifactUpdate"]["lastChunk"] != true)
-            .cloned()
-            .collect();
-        assert_eq!(
-            (assembled(&before_close), last_state(&events)),
-            (counted(1000), "COMPLETED")
-        );
-        true
-    };
-    assert!(join_all((0..12).map(|nth| subscriber(nth * 220))).await[0]);
+        assert_eq!(last_state(&events), "COMPLETED");
+        events.retain(|event| event["artifactUpdate"]["lastChunk"] != true);
+        assert_eq!(assembled(&events), counted(1000));
+    }
     assert_eq!(
         agent
             .code("SubscribeToTask", json!({ "id": task["id"] }))

@@ -22,6 +22,7 @@ on_every_store!(
     listing_pages_filters_and_counts,
     a_signed_in_caller_lists_all_its_own_tasks,
     a_timeout_counts_only_running_time,
+    a_timeout_adds_up_the_turns_of_a_task,
     retention_deletes_idle_conversations_whole,
     retention_trims_a_fixed_tape_task_by_task,
 );
@@ -178,7 +179,11 @@ async fn an_answer_is_taken_as_soon_as_its_question_is_visible(place: Place) {
     let agent = place.probe().await;
     for _ in 0..30 {
         let task = agent.begin(says("ask")).await;
-        while state(&agent.get(&task).await) != "INPUT_REQUIRED" {}
+        // With no pause, so that the answer follows the question as closely as it can.
+        let deadline = std::time::Instant::now() + Duration::from_secs(60);
+        while state(&agent.get(&task).await) != "INPUT_REQUIRED" {
+            assert!(std::time::Instant::now() < deadline, "it never asked");
+        }
         assert_eq!(
             output(&agent.send(answering(&task, "Oslo")).await),
             "Weather in Oslo"
@@ -337,6 +342,28 @@ async fn a_timeout_counts_only_running_time(place: Place) {
         state(&agent.send(answering(&waiting, "sleep 10")).await),
         "COMPLETED"
     );
+}
+
+struct Slow;
+
+#[a2a_runtime::a2a_agent]
+impl Slow {
+    async fn run(&self) -> a2a_runtime::Reply {
+        pause(600).await;
+        a2a_runtime::Reply::input_required("More?")
+    }
+}
+
+async fn a_timeout_adds_up_the_turns_of_a_task(place: Place) {
+    let server = a2a_runtime::serve(Slow).store(&place.name);
+    let agent = start(server.timeout(Duration::from_millis(1500))).await;
+    let mut task = agent.say("go").await;
+    for _ in 0..2 {
+        if state(&task) == "INPUT_REQUIRED" {
+            task = agent.send(answering(&task, "yes")).await;
+        }
+    }
+    assert_has(status_text(&task), "`timeout`");
 }
 
 async fn is_gone(agent: &Wire, task: &Value) -> Option<()> {
