@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use axum::body::{Body, BodyDataStream, HttpBody};
 use axum::http::HeaderMap;
-use axum::http::header::CONTENT_TYPE;
+use axum::http::header::{CONTENT_ENCODING, CONTENT_TYPE};
 use bytes::Bytes;
 use futures_util::{FutureExt, StreamExt};
 use tokio::time::error::Elapsed;
@@ -14,6 +14,7 @@ use tokio::time::timeout;
 
 use super::Endpoint;
 use super::budget::CountedBuffer;
+use super::headers::list_items;
 use crate::limits::Limits;
 use crate::protocol::error::{ErrorKind, ProtocolError, excerpt};
 use crate::protocol::json::{self, Excess};
@@ -101,6 +102,7 @@ pub(super) fn as_json<'a>(
     limits: &Limits,
 ) -> Result<&'a str, ProtocolError> {
     check_content_type(headers)?;
+    check_content_encoding(headers)?;
     if let Some(excess) = json::excess(body, limits.json_depth, limits.decoded_bytes) {
         let message = match excess {
             Excess::Depth => format!(
@@ -119,6 +121,21 @@ pub(super) fn as_json<'a>(
         ErrorKind::Parse.with_message(format!("the body is not UTF-8: {error}"))
     })?;
     Ok(text.trim_start_matches('\u{feff}'))
+}
+
+/// Only a compression is refused, because some clients put their character set in this header.
+fn check_content_encoding(headers: &HeaderMap) -> Result<(), ProtocolError> {
+    const COMPRESSIONS: [&str; 6] = ["gzip", "x-gzip", "deflate", "br", "zstd", "compress"];
+    for stated in list_items(headers, CONTENT_ENCODING) {
+        if COMPRESSIONS
+            .iter()
+            .any(|name| name.eq_ignore_ascii_case(stated))
+        {
+            let message = format!("the Content-Encoding is {stated:?}; send the body uncompressed");
+            return Err(ErrorKind::ContentTypeNotSupported.with_message(message));
+        }
+    }
+    Ok(())
 }
 
 /// A browser lets any page post a form or plain text here, but asks us first for JSON. Insisting

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use crate::protocol::error::ProtocolError;
 use crate::protocol::json;
 use crate::protocol::legacy::{self, Legacy, LegacyEvent};
-use crate::protocol::operation::{OperationResult, Version};
+use crate::protocol::operation::{Operation, OperationResult, Version};
 use crate::protocol::part::Part;
 use crate::protocol::task::{Event, Task};
 
@@ -23,8 +23,8 @@ pub(super) enum Binding {
 pub(super) struct ResponseEncoder {
     pub(super) binding: Binding,
     pub(super) version: Version,
-    /// Whether the request asked for a stream.
-    pub(super) streams: bool,
+    /// What a JSON-RPC request asks for, once its method has been read.
+    pub(super) operation: Option<Operation>,
 }
 
 impl ResponseEncoder {
@@ -32,7 +32,7 @@ impl ResponseEncoder {
         Self {
             binding,
             version: Version::Current,
-            streams: false,
+            operation: None,
         }
     }
 
@@ -87,7 +87,7 @@ impl ResponseEncoder {
                 "details": error_details(error),
             } })
         } else if self.version == Version::Legacy {
-            legacy::error_object(error)
+            legacy::error_object(error, self.operation)
         } else {
             json!({ "code": codes.json_rpc, "message": message, "data": error_details(error) })
         };

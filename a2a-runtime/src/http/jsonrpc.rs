@@ -66,7 +66,7 @@ async fn decode(
         return Err(ErrorKind::MethodNotFound.with_message(message));
     };
     encoder.version = version;
-    encoder.streams = operation.streams();
+    encoder.operation = Some(operation);
     stated_version(parts)?;
     let params = envelope.params.unwrap_or(Params::Text("{}"));
     let request = params.into_request(operation, version, endpoint, parts)?;

@@ -19,7 +19,7 @@ use crate::engine::follow::Follower;
 use crate::engine::{self, CallContext};
 use crate::protocol::error::{ErrorKind, ProtocolError};
 use crate::protocol::media;
-use crate::protocol::operation::{OperationResult, Request, Version};
+use crate::protocol::operation::{Operation, OperationResult, Request, Version};
 use crate::protocol::task::Event;
 
 /// Python's clients give up after 5 s of silence.
@@ -115,8 +115,9 @@ impl Responder {
                 error.kind,
                 ErrorKind::Unauthenticated | ErrorKind::Forbidden | ErrorKind::Unavailable
             );
+        let streams = self.encoder.operation.is_some_and(Operation::streams);
         // The clients of 0.3 read a stream's error only from an event.
-        if !has_status && self.encoder.streams && self.encoder.version == Version::Legacy {
+        if !has_status && streams && self.encoder.version == Version::Legacy {
             return unbuffered(self.encoder.error_event(error).into(), media::EVENT_STREAM);
         }
         let mut response = json_response(self.encoder.error(error));

@@ -7,10 +7,10 @@ use serde_json::{Value, json};
 use super::card::merged_card;
 use super::names::{role_name, state_name};
 use super::read::{FilePart, WRAPPED_DATA};
-use crate::protocol::error::ProtocolError;
+use crate::protocol::error::{ErrorKind, ProtocolError};
 use crate::protocol::json::LongText;
 use crate::protocol::message::{Artifact, Message};
-use crate::protocol::operation::OperationResult;
+use crate::protocol::operation::{Operation, OperationResult};
 use crate::protocol::part::{Content, Part, to_base64};
 use crate::protocol::request::PushConfig;
 use crate::protocol::task::{Event, Task, TaskStatus};
@@ -218,8 +218,15 @@ impl Serialize for Legacy<'_, OperationResult> {
 }
 
 /// The `error` of a JSON-RPC response, which has no details in 0.3.
-pub(crate) fn error_object(error: &ProtocolError) -> Value {
-    json!({ "code": error.kind.codes().json_rpc, "message": error.message })
+pub(crate) fn error_object(error: &ProtocolError, operation: Option<Operation>) -> Value {
+    let kind = match (operation, error.kind) {
+        // 1.0 keeps this error for a card that is declared but missing. 0.3 has it for any lack.
+        (Some(Operation::ExtendedCard), ErrorKind::UnsupportedOperation) => {
+            ErrorKind::ExtendedCardNotConfigured
+        }
+        (_, kind) => kind,
+    };
+    json!({ "code": kind.codes().json_rpc, "message": error.message })
 }
 
 #[cfg(all(test, feature = "client"))]
