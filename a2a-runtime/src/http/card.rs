@@ -13,7 +13,7 @@ use serde_json::json;
 use super::headers::{list_items, stated_version};
 use super::{Endpoint, json_response};
 use crate::protocol::card::{Interface, JSON_RPC, REST, WELL_KNOWN_AGENT_CARD_PATH};
-use crate::protocol::error::{ErrorKind, ProtocolError};
+use crate::protocol::error::{ErrorKind, ProtocolError, excerpt};
 use crate::protocol::operation::Version;
 use crate::protocol::{json, legacy};
 
@@ -52,18 +52,43 @@ pub(crate) fn directory(endpoints: &[Arc<Endpoint>], request: &Parts) -> Respons
     for endpoint in endpoints {
         let catalog = &endpoint.engine.catalog;
         let url = endpoint.url(request).unwrap_or_default();
-        let base = url.strip_suffix(&endpoint.mount_path).unwrap_or(&url);
         agents.push(json!({
             "id": &*catalog.id,
             "name": catalog.about.name,
             "description": catalog.about.description,
-            "cardUrl": format!("{base}{WELL_KNOWN_AGENT_CARD_PATH}"),
+            "cardUrl": endpoint.card_url(&url),
         }));
     }
     json_response(json::to_vec(&json!({ "agents": agents })))
 }
 
+/// Where the cards and the endpoints are, for a request that has missed them.
+pub(crate) fn directions(endpoints: &[Arc<Endpoint>], request: &Parts) -> String {
+    let mut text = format!(
+        "Nothing here takes a {} request.\n",
+        excerpt(request.method.as_str())
+    );
+    for endpoint in endpoints {
+        text += &endpoint.directions(request);
+        text.push('\n');
+    }
+    text
+}
+
 impl Endpoint {
+    pub(super) fn directions(&self, request: &Parts) -> String {
+        let url = self.url(request).unwrap_or_else(|| self.path());
+        let card_url = self.card_url(&url);
+        format!("The agent's card is at {card_url} and it takes JSON-RPC by POST at {url}")
+    }
+
+    /// The card is served both beside the endpoint at `url` and below it.
+    fn card_url(&self, url: &str) -> String {
+        let url = url.trim_end_matches('/');
+        let base = url.strip_suffix(&self.mount_path).unwrap_or(url);
+        format!("{base}{WELL_KNOWN_AGENT_CARD_PATH}")
+    }
+
     /// The ways to call the agent, for the sender of this request, best first.
     pub(super) fn interfaces(&self, request: &Parts) -> Result<Vec<Interface>, ProtocolError> {
         let Some(url) = self.url(request) else {

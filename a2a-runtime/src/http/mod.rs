@@ -24,7 +24,7 @@ use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 
 pub(crate) use self::budget::ByteBudget;
-pub(crate) use self::card::directory;
+pub(crate) use self::card::{directions, directory};
 pub(crate) use self::headers::{EXTENSIONS, LEGACY_EXTENSIONS};
 pub(crate) use self::jsonrpc::serve as serve_json_rpc;
 pub(crate) use self::respond::json_response;
@@ -58,31 +58,65 @@ impl Endpoint {
         format!("{}{}", self.prefix, self.mount_path)
     }
 
+    /// The path of the agent's base URL, with and without its last slash.
+    pub(crate) fn base_paths(&self) -> Vec<String> {
+        let mut paths = vec![format!("{}/", self.prefix)];
+        if !self.prefix.is_empty() {
+            paths.push(self.prefix.clone());
+        }
+        paths
+    }
+
     pub(crate) fn limits(&self) -> &Limits {
         &self.engine.config.limits
     }
 
     pub(crate) fn card_router<S: Clone + Send + Sync + 'static>(self: &Arc<Self>) -> Router<S> {
-        let mut router = Router::new();
-        for path in [WELL_KNOWN_AGENT_CARD_PATH, legacy::CARD_PATH] {
-            let endpoint = self.clone();
-            let handler = move |request: Parts| async move { card::serve(&endpoint, &request) };
-            router = router.route(&format!("{}{path}", self.prefix), get(handler));
+        let mut bases = vec![self.prefix.clone()];
+        // Some gateways are given the endpoint's URL, and look for the card below it.
+        if !self.mount_path.is_empty() {
+            bases.push(self.path());
         }
-        router
+        let endpoint = self.clone();
+        let serve_card = get(move |request: Parts| async move { card::serve(&endpoint, &request) });
+        let mut router = Router::new();
+        for base in bases {
+            for path in [WELL_KNOWN_AGENT_CARD_PATH, legacy::CARD_PATH] {
+                router = router.route(&format!("{base}{path}"), serve_card.clone());
+            }
+        }
+        self.with_directions(router)
     }
 
     pub(crate) fn invoke_router<S: Clone + Send + Sync + 'static>(self: &Arc<Self>) -> Router<S> {
         let path = self.path();
         let endpoint = self.clone();
         let json_rpc = post(move |request: Request| jsonrpc::serve(endpoint, request));
-        let mut router = rest::router(self).route(&format!("{path}/"), json_rpc.clone());
-        if !path.is_empty() {
-            router = router.route(&path, json_rpc);
-        }
         let endpoints = [self.clone()];
         let check_health = move || async move { health(&endpoints).await };
-        router.route(&format!("{path}/health"), get(check_health))
+        let router = rest::router(self).route(&format!("{path}/health"), get(check_health));
+        if path.is_empty() {
+            // The other methods of `/` are left to the app that mounts us.
+            return self.with_directions(router).route("/", json_rpc);
+        }
+        let router = router
+            .route(&format!("{path}/"), json_rpc.clone())
+            .route(&path, json_rpc);
+        self.with_directions(router)
+    }
+
+    /// Answers a wrong method on one of these routes. An unknown path is the app's to answer.
+    fn with_directions<S: Clone + Send + Sync + 'static>(
+        self: &Arc<Self>,
+        router: Router<S>,
+    ) -> Router<S> {
+        let endpoints = [self.clone()];
+        router.method_not_allowed_fallback(move |request: Parts| async move {
+            (
+                StatusCode::METHOD_NOT_ALLOWED,
+                directions(&endpoints, &request),
+            )
+        })
     }
 
     /// Finds out who calls, and what the request's headers ask for.

@@ -96,7 +96,11 @@ async fn decode(
         "{}"
     };
     let path = PathParams::read(parts).await?;
-    let operation = operation(resource, &parts.method, &path.verb)?;
+    let Some(operation) = operation(resource, &parts.method, &path.verb) else {
+        let directions = endpoint.directions(parts);
+        let message = format!("this path has no {} operation. {directions}", parts.method);
+        return Err(ErrorKind::MethodNotFound.with_message(message));
+    };
     let params = if matches!(operation, Operation::Send | Operation::Stream) {
         Params::Text(body)
     } else {
@@ -109,8 +113,8 @@ async fn decode(
     Ok((context, request))
 }
 
-fn operation(resource: Resource, method: &Method, verb: &str) -> Result<Operation, ProtocolError> {
-    Ok(match (resource, method, verb) {
+fn operation(resource: Resource, method: &Method, verb: &str) -> Option<Operation> {
+    Some(match (resource, method, verb) {
         (Resource::Send, &Method::POST, _) => Operation::Send,
         (Resource::Stream, &Method::POST, _) => Operation::Stream,
         (Resource::Tasks, &Method::GET, _) => Operation::List,
@@ -123,10 +127,7 @@ fn operation(resource: Resource, method: &Method, verb: &str) -> Result<Operatio
         (Resource::Webhooks, &Method::GET, "") => Operation::ListPush,
         (Resource::Webhook, &Method::GET, "") => Operation::GetPush,
         (Resource::Webhook, &Method::DELETE, "") => Operation::DeletePush,
-        _ => {
-            let message = format!("this path has no {method} operation");
-            return Err(ErrorKind::MethodNotFound.with_message(message));
-        }
+        _ => return None,
     })
 }
 
