@@ -23,6 +23,7 @@ mod errors;
 mod flows;
 mod formats;
 mod handlers;
+mod hosts;
 mod interop;
 #[cfg(feature = "jwt")]
 mod jwt;

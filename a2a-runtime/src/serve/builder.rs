@@ -162,7 +162,7 @@ impl Serve {
         self
     }
 
-    /// The path of the endpoint: `/invoke`.
+    /// The path of the endpoint (`A2A_MOUNT_PATH`): `/invoke`.
     pub fn mount_path(mut self, path: impl Into<String>) -> Self {
         self.settings.mount_path = Some(path.into());
         self
@@ -194,7 +194,7 @@ impl Serve {
     }
 
     /// Where to listen (`A2A_ADDR`): `127.0.0.1:8080`. `:8080` means all interfaces, and port 0
-    /// any free one.
+    /// any free one. An address with no port, such as `0.0.0.0`, takes `PORT`, or else 8080.
     pub fn addr(mut self, addr: impl ToString) -> Self {
         self.addr = Some(addr.to_string());
         self

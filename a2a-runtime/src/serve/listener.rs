@@ -18,18 +18,19 @@ use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use hyper::server::conn::http1;
 use hyper_util::rt::{TokioIo, TokioTimer};
-use tokio::net::{TcpListener, TcpSocket, TcpStream, lookup_host};
+use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
 use tokio_io_timeout::TimeoutWriter;
 use tower_service::Service;
 
+use super::address::ADDR_SETTING;
+use super::fallback;
 use super::mounted::Mounted;
 use crate::error::{Error, FailureKind};
 use crate::http::{Endpoint, health, serve_json_rpc};
 use crate::limits::Limits;
 
-const ADDR_SETTING: &str = "the address (`addr`, A2A_ADDR)";
 const BACKLOG: u32 = 4096;
 /// For the last answers to be written, once the engines have stopped.
 const LAST_WRITES: Duration = Duration::from_secs(2);
@@ -46,8 +47,7 @@ pub(super) struct Listener {
 }
 
 impl Listener {
-    pub(super) async fn bind(given: &str) -> Result<Self, Error> {
-        let addr = resolve(given.trim()).await?;
+    pub(super) fn bind(addr: SocketAddr) -> Result<Self, Error> {
         Self::open(addr).map_err(|error| {
             let message = format!("cannot listen on {addr}, which is {ADDR_SETTING}");
             Error::caused(FailureKind::Io, message, error)
@@ -104,21 +104,6 @@ impl Listener {
             }
         }
     }
-}
-
-async fn resolve(given: &str) -> Result<SocketAddr, Error> {
-    let host_and_port = if given.starts_with(':') {
-        format!("0.0.0.0{given}")
-    } else {
-        given.into()
-    };
-    if let Ok(found) = lookup_host(host_and_port).await
-        && let Some(preferring_ipv4) = found.min_by_key(SocketAddr::is_ipv6)
-    {
-        return Ok(preferring_ipv4);
-    }
-    let allowed = "an address is like \"127.0.0.1:8080\", or \":8080\" for all interfaces";
-    Err(Error::setting(ADDR_SETTING, given, allowed))
 }
 
 /// The URL under which this machine reaches an address that it listens on.
@@ -183,7 +168,7 @@ impl App {
             }
         }
         Some(Self {
-            router,
+            router: fallback::add_to(router, mounted),
             shortcuts,
             local: config.local,
             limits: config.limits.clone(),

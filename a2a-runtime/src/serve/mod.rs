@@ -3,8 +3,10 @@
 //! [`builder`] collects the settings, [`plan`] checks them, [`start`] opens the stores and starts
 //! the engines, and [`run`] puts those behind a [`listener`] or hands them out as [`mounted`].
 
+mod address;
 pub(crate) mod builder;
 mod cors;
+mod fallback;
 mod listener;
 pub(crate) mod mounted;
 mod plan;

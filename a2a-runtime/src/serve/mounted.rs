@@ -70,7 +70,10 @@ impl Mounted {
         admin_of(self.endpoints())
     }
 
-    fn with_cors<S: Clone + Send + Sync + 'static>(&self, router: Router<S>) -> Router<S> {
+    pub(super) fn with_cors<S: Clone + Send + Sync + 'static>(
+        &self,
+        router: Router<S>,
+    ) -> Router<S> {
         match &self.0.cors {
             Some(cors) => router.route_layer(cors.clone()),
             None => router,

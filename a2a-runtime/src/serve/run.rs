@@ -13,14 +13,11 @@ use super::builder::{Serve, serve};
 use super::listener::{Listener, base_url};
 use super::mounted::Mounted;
 use super::signals::Signals;
-use super::terminal;
+use super::{address, terminal};
 use crate::admin::Admin;
 use crate::agent::definition::IntoAgent;
 use crate::blocking_pool::exit_if_handlers_outlive_runtime;
-use crate::environment::variable;
 use crate::error::{Error, FailureKind};
-
-const DEFAULT_ADDR: &str = "127.0.0.1:8080";
 
 /// A server that runs in the background, until [`shutdown`](Self::shutdown) or the end of the
 /// tokio runtime.
@@ -93,10 +90,7 @@ impl Serve {
     }
 
     async fn listen(mut self) -> Result<(Listener, Mounted), Error> {
-        if self.addr.is_none() {
-            self.addr = variable("A2A_ADDR")?;
-        }
-        let listener = Listener::bind(self.addr.as_deref().unwrap_or(DEFAULT_ADDR)).await?;
+        let listener = Listener::bind(address::resolve(self.addr.take()).await?)?;
         let on_loopback = listener.addr.ip().to_canonical().is_loopback();
         Ok((listener, self.start(on_loopback).await?))
     }

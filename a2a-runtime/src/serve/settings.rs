@@ -28,6 +28,7 @@ impl Candidate {
 
 pub(super) fn from_environment() -> Result<Settings, Error> {
     Ok(Settings {
+        mount_path: variable("A2A_MOUNT_PATH")?,
         public_url: variable("A2A_PUBLIC_INVOKE_URL")?,
         tape_mode: variable("A2A_TAPE_MODE")?,
         tape_prefix: variable("A2A_TAPE_PREFIX")?,
@@ -72,7 +73,7 @@ pub(super) fn check_syntax(
 /// With a leading slash and no trailing one, so the root is empty.
 pub(super) fn mount_path(settings: &Settings) -> Result<String, Error> {
     let given = settings.mount_path.as_deref().unwrap_or("/invoke");
-    check_syntax("`mount_path`", given, syntax::mount_path)?;
+    check_syntax("A2A_MOUNT_PATH or `mount_path`", given, syntax::mount_path)?;
     Ok(match given.trim_matches('/') {
         "" => String::new(),
         path => format!("/{path}"),

@@ -35,7 +35,10 @@ pub(super) fn print_banner(mounted: &Mounted, addr: SocketAddr, console_path: Op
         banner += &format!("  store    {store}\n");
     }
     if addr.ip().is_loopback() {
-        let advice = format!("set A2A_ADDR=:{} to listen on all interfaces", addr.port());
+        let advice = match variable("PORT") {
+            Ok(Some(_)) => "set A2A_ADDR=0.0.0.0 to listen on all interfaces, at PORT".into(),
+            _ => format!("set A2A_ADDR=:{} to listen on all interfaces", addr.port()),
+        };
         banner += &format!("  reach    this machine only; {advice}\n");
     }
     if let Some(path) = console_path {

@@ -1,0 +1,202 @@
+//! What frameworks and hosting platforms expect of a server, beyond the protocol.
+
+use a2a_runtime::WELL_KNOWN_AGENT_CARD_PATH;
+use a2a_runtime::prelude::*;
+use axum::Router;
+use reqwest::Method;
+
+use crate::support::*;
+
+struct Other;
+
+#[a2a_agent]
+impl Other {
+    async fn run(&self, _input: String) -> &'static str {
+        "other"
+    }
+}
+
+/// The same agent, with JSON-RPC sent to another path.
+fn at(wire: &Wire, path: &str) -> Wire {
+    let mut moved = wire.clone();
+    moved.invoke = format!("{}{path}", wire.base);
+    moved
+}
+
+async fn status_and_text(wire: &Wire, method: Method, path: &str) -> (u16, String) {
+    let response = wire.request(method, path).send().await.unwrap();
+    (response.status().as_u16(), response.text().await.unwrap())
+}
+
+#[tokio::test]
+async fn a_post_to_the_base_url_is_answered_as_one_to_the_endpoint() {
+    let agent = probe_with(|server| server.auth(a2a_runtime::Auth::bearer("t0ken"))).await;
+    let base = at(&agent, "/");
+    assert_eq!(output(&base.bearer("t0ken").say("hi").await), "hi");
+    let stranger = base.try_call("GetTask", json!({})).await.unwrap();
+    assert_eq!(stranger.status(), 401);
+
+    let several = start(in_memory(Probe::default()).and(Other)).await;
+    assert_eq!(output(&at(&several, "/probe").say("hi").await), "hi");
+    assert_eq!(output(&at(&several, "/other/").say("hi").await), "other");
+    let (status, text) = status_and_text(&several, Method::POST, "/").await;
+    assert_eq!(status, 405);
+    assert_has(&text, &format!("{}/probe/invoke", several.base));
+    assert_has(&text, &format!("{}/other/invoke", several.base));
+}
+
+#[tokio::test]
+async fn a_page_of_an_allowed_origin_may_post_to_the_base_url() {
+    let origin = "https://app.example";
+    let agent = probe_with(|server| server.cors([origin])).await;
+    let page = agent.header("origin", origin);
+    for method in [Method::OPTIONS, Method::POST] {
+        let response = page.request(method, "/").send().await.unwrap();
+        assert_eq!(response.status(), 200);
+        assert_eq!(response.headers()["access-control-allow-origin"], origin);
+    }
+}
+
+#[tokio::test]
+async fn the_card_is_also_below_the_endpoint() {
+    let own = probe().await;
+    let mounted = in_memory(Other).mount().await.unwrap();
+    let app = host(Router::new().nest("/team", mounted.router())).await;
+    for wire in [own.wire.clone(), Wire::new(&format!("{app}/team"))] {
+        for path in [WELL_KNOWN_AGENT_CARD_PATH, "/.well-known/agent.json"] {
+            let response = wire.fetch(&format!("/invoke{path}")).await;
+            assert_eq!(response.json::<Value>().await.unwrap()["url"], wire.invoke);
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_wrong_path_or_method_is_told_where_the_card_and_the_endpoint_are() {
+    let agent = probe().await;
+    let card = format!("{}{WELL_KNOWN_AGENT_CARD_PATH}", agent.base);
+    for (method, path, expected) in [
+        (Method::GET, "/", 404),
+        (Method::POST, "/a2a", 404),
+        (Method::POST, "/invoke/v1/message:send", 404),
+        (Method::GET, "/invoke/message:send", 404),
+        (Method::GET, "/invoke", 405),
+        (Method::POST, "/health", 405),
+        (Method::POST, WELL_KNOWN_AGENT_CARD_PATH, 405),
+    ] {
+        let (status, text) = status_and_text(&agent, method, path).await;
+        assert_eq!(status, expected, "{path}");
+        assert_has(&text, &card);
+        assert_has(&text, &agent.invoke);
+    }
+    assert_eq!(agent.fetch("/invoke").await.headers()["allow"], "POST");
+}
+
+#[tokio::test]
+async fn a_mounted_agent_leaves_the_app_its_root_and_its_fallback() {
+    let mounted = in_memory(Other).mount().await.unwrap();
+    let app = Router::new().fallback(async || "app");
+    let wire = Wire::new(&host(app.merge(mounted.router())).await);
+    for path in ["/", "/elsewhere", "/invoke/elsewhere"] {
+        let answer = status_and_text(&wire, Method::POST, path).await;
+        assert_eq!(answer, (200, "app".into()));
+    }
+    let (status, text) = status_and_text(&wire, Method::GET, "/invoke").await;
+    assert_eq!(status, 405);
+    assert_has(text, WELL_KNOWN_AGENT_CARD_PATH);
+
+    let at_root = in_memory(Other).mount_path("/").mount().await.unwrap();
+    let app = Router::new().route("/", axum::routing::any(async || "app"));
+    let wire = Wire::new(&host(app.merge(at_root.router())).await);
+    assert_eq!(status_and_text(&wire, Method::GET, "/").await.1, "app");
+    assert_eq!(output(&at(&wire, "/").say("hi").await), "other");
+}
+
+#[tokio::test]
+async fn a_compressed_body_is_refused_by_the_name_of_its_encoding() {
+    let agent = probe().await;
+    let gzip_header = &b"\x1f\x8b\x08\x00\x00\x00\x00\x00\x00\x03"[..];
+    for encoding in ["gzip", "GZIP", "br", "identity, zstd"] {
+        let compressing = agent.header("content-encoding", encoding);
+        for path in ["/invoke", "/invoke/message:send"] {
+            let reply = at(&compressing, path).post(gzip_header).await;
+            let message = reply["error"]["message"].as_str().unwrap();
+            assert_has(message, "Content-Encoding");
+            assert_has(message, encoding.trim_start_matches("identity, "));
+        }
+    }
+    // Some clients put the character set there.
+    for harmless in ["identity", "UTF-8"] {
+        let plain = agent.header("content-encoding", harmless);
+        assert_eq!(output(&plain.say("hi").await), "hi");
+    }
+}
+
+#[tokio::test]
+async fn each_generation_has_its_own_error_for_a_missing_extended_card() {
+    let agent = probe().await;
+    let old_method = "agent/getAuthenticatedExtendedCard";
+    assert_eq!(agent.code(old_method, json!({})).await, -32007);
+    assert_eq!(agent.code("GetExtendedAgentCard", json!({})).await, -32004);
+}
+
+#[tokio::test]
+async fn an_address_with_no_port_takes_the_platforms() {
+    let token = uuid();
+    for (addr, host) in [
+        ("127.0.0.1", "127.0.0.1"),
+        (" localhost\n", "127.0.0.1"),
+        ("127.0.0.1:", "127.0.0.1"),
+        ("0.0.0.0", "0.0.0.0"),
+        (":", "0.0.0.0"),
+    ] {
+        let port = free_port();
+        let variables = [
+            ("A2A_ADDR", addr),
+            ("PORT", &format!(" {port}\r")),
+            ("A2A_BEARER_TOKEN", &token),
+        ];
+        let agent = Process::probe("memory", &variables);
+        assert_has(agent.log(), &format!("listening on {host}:{port}\n"));
+        assert_eq!(output(&agent.bearer(&token).say("hi").await), "hi");
+    }
+}
+
+#[test]
+fn port_counts_only_for_an_address_that_has_none() {
+    Process::probe("memory", &[("PORT", "not ours")]);
+
+    // Whether or not another program has the default address, the output names it.
+    let port = free_port().to_string();
+    let printed = match Process::try_probe("memory", &[("A2A_ADDR", ""), ("PORT", &port)]) {
+        Ok(agent) => agent.log(),
+        Err(printed) => printed,
+    };
+    assert_has(printed, " on 127.0.0.1:8080");
+}
+
+#[test]
+fn a_bad_port_or_mount_path_stops_start_up() {
+    let cases = [
+        (("PORT", "80800"), "PORT is \"80800\", but a port is"),
+        (("A2A_ADDR", "127.0.0.1:$PORT"), "takes PORT"),
+        (("A2A_ADDR", "http://127.0.0.1"), "an address is like"),
+        (("A2A_MOUNT_PATH", "https://a.example/b"), "A2A_MOUNT_PATH"),
+    ];
+    for (variable, expected) in cases {
+        let variables = [("A2A_ADDR", "127.0.0.1"), ("PORT", "0"), variable];
+        let printed = Process::try_probe("memory", &variables).err().unwrap();
+        assert_has(printed, expected);
+    }
+}
+
+#[tokio::test]
+async fn the_mount_path_comes_from_the_environment() {
+    for (given, path) in [("/", ""), ("a2a", "/a2a"), (" /v1/a2a/\r", "/v1/a2a")] {
+        let agent = Process::probe("memory", &[("A2A_MOUNT_PATH", given)]);
+        let moved = at(&agent, path);
+        let card = agent.card().await;
+        assert_eq!(card["supportedInterfaces"][0]["url"], moved.invoke);
+        assert_eq!(output(&moved.say("hi").await), "hi");
+        assert_eq!(agent.fetch("/health").await.status(), 200);
+    }
+}
