@@ -54,6 +54,13 @@ async fn waking_costs_what_it_returns_however_many_tasks_are_due(place: Place) {
         among_many < among_few * 5 + Duration::from_millis(2),
         "{among_few:?}, {among_many:?}"
     );
+    // With statistics, the database may choose other plans.
+    place.execute("ANALYZE");
+    let analyzed = time_a_round(&*store).await;
+    assert!(
+        analyzed < among_few * 5 + Duration::from_millis(2),
+        "{among_few:?}, {analyzed:?}"
+    );
     store.close().await;
 
     let started = Instant::now();
