@@ -202,17 +202,18 @@ impl<D: Database> TaskQueries for SqlStore<D> {
         const BATCH: &str =
             "SELECT id FROM a2a_tasks WHERE id > $1 AND id < $2 ORDER BY id LIMIT $3";
         // IS TRUE and `|| ''` each hide a condition from the planner, to keep it on the right index.
+        // With NOT EXISTS, PostgreSQL may hash all of the agent's tasks for each batch.
         const DELETE: &str = "
             DELETE FROM a2a_tasks AS t WHERE id > $1 AND id <= $2 AND (
                 agent = $3 AND updated < $4 AND state <> 'working' AND running = 0
                 AND due_at IS NULL AND (fixed_tape = 1 OR (
-                    NOT EXISTS (
-                        SELECT 1 FROM a2a_tasks o WHERE o.context_id = t.context_id
-                        AND o.owner = t.owner AND o.agent = $3 AND o.updated >= $4)
-                    AND NOT EXISTS (
-                        SELECT 1 FROM a2a_tasks o WHERE o.context_id = t.context_id
+                    (SELECT 1 FROM a2a_tasks o WHERE o.context_id = t.context_id
+                        AND o.owner = t.owner AND o.agent = $3 AND o.updated >= $4
+                        LIMIT 1) IS NULL
+                    AND (SELECT 1 FROM a2a_tasks o WHERE o.context_id = t.context_id
                         AND o.owner || '' = t.owner AND o.agent = $3
-                        AND (o.state = 'working' OR o.running = 1 OR o.due_at IS NOT NULL) IS TRUE)))
+                        AND (o.state = 'working' OR o.running = 1 OR o.due_at IS NOT NULL) IS TRUE
+                        LIMIT 1) IS NULL))
             ) IS TRUE";
         Box::pin(async move {
             let values = values![from, first_id_at(cutoff), EXPIRY_BATCH];
