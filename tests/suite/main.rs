@@ -18,6 +18,7 @@ mod client_cards;
 mod client_rest;
 #[cfg(all(feature = "client", feature = "llm"))]
 mod client_start;
+mod clocks;
 mod crashes;
 mod errors;
 mod flows;
