@@ -1,7 +1,6 @@
 //! Times and ids.
 
 use std::fmt;
-use std::sync::atomic::{AtomicI64, Ordering};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use jiff::fmt::temporal::DateTimePrinter;
@@ -28,18 +27,6 @@ use uuid::Uuid;
 pub struct Timestamp(pub i64);
 
 impl Timestamp {
-    /// Strictly increasing within the process, so that time orders turns however close they are.
-    pub(crate) fn now() -> Self {
-        static LAST: AtomicI64 = AtomicI64::new(0);
-        let Self(wall) = SystemTime::now().into();
-        let next = |last: i64| wall.max(last + 1);
-        let (Ok(last) | Err(last)) =
-            LAST.fetch_update(Ordering::Relaxed, Ordering::Relaxed, |last| {
-                Some(next(last))
-            });
-        Self(next(last))
-    }
-
     pub(crate) fn minus(self, span: Duration) -> Self {
         Self(self.0.saturating_sub(micros(span)))
     }
@@ -125,5 +112,5 @@ pub(crate) fn id_text(id: Uuid) -> String {
 }
 
 pub(crate) fn fresh_id() -> String {
-    id_text(new_id(Timestamp::now()))
+    id_text(new_id(SystemTime::now().into()))
 }
