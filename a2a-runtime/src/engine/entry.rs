@@ -91,7 +91,10 @@ impl Engine {
             | Request::GetWebhook(_)
             | Request::ListWebhooks(_)
             | Request::DeleteWebhook(_) => {
-                Box::pin(self.handle_webhook_request(caller, request)).await?
+                cfg_select! {
+                    feature = "push" => Box::pin(self.handle_webhook_request(caller, request)).await?,
+                    _ => return Err(super::webhook_policy::not_offered()),
+                }
             }
         };
         Ok(result.into())
@@ -104,6 +107,9 @@ impl Engine {
         waits: bool,
     ) -> Result<Accepted, ProtocolError> {
         match send.configuration.webhook.take() {
+            #[cfg(not(feature = "push"))]
+            Some(_) => Err(super::webhook_policy::not_offered()),
+            #[cfg(feature = "push")]
             Some(webhook) => Box::pin(self.send_with_webhook(context, send, webhook)).await,
             None => self.send(context, send, waits, None).await,
         }

@@ -35,6 +35,7 @@ pub(crate) struct Accepted {
     pub(crate) handle: Arc<TaskHandle>,
     pub(super) entry: usize,
     /// Whether the log already had the message.
+    #[cfg_attr(not(feature = "push"), expect(dead_code))]
     pub(super) is_resend: bool,
     history: usize,
 }

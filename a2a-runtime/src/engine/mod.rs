@@ -25,6 +25,7 @@ mod testing;
 mod turn;
 mod wakeups;
 pub(crate) mod webhook_policy;
+#[cfg(feature = "push")]
 mod webhooks;
 
 use std::sync::{Arc, Mutex};
@@ -67,6 +68,7 @@ pub(crate) struct Config {
     pub(crate) tenant: Option<String>,
     pub(crate) cards: Cards,
     /// `None` if the agent offers no webhooks.
+    #[cfg_attr(not(feature = "push"), expect(dead_code))]
     pub(crate) webhook_policy: Option<Arc<dyn WebhookPolicy>>,
 }
 

@@ -1,26 +1,67 @@
-//! Registering a task's webhooks. Their addresses have been checked, and others deliver to them.
+//! Registering a task's webhooks. Every request that concerns one passes through here, and the
+//! module `push` delivers to them.
 
 use std::sync::Arc;
 
 use super::follow::Accepted;
+use super::webhook_policy::{WebhookPolicy, not_offered};
 use super::{CallContext, Engine, Outcome, page_size};
 use crate::handler::caller::Caller;
 use crate::protocol::error::{ErrorKind, ProtocolError, excerpt};
+use crate::protocol::operation::{OperationResult, Request};
 use crate::protocol::request::{PayloadFormat, PushConfig, PushPage, SendRequest};
 use crate::protocol::timestamp::id_text;
 use crate::store::{TaskId, Webhook, WebhookStore};
 
 impl Engine {
+    pub(super) async fn handle_webhook_request(
+        &self,
+        caller: &Caller,
+        request: Request,
+    ) -> Outcome<OperationResult> {
+        let policy = self.webhook_policy()?;
+        match request {
+            Request::SetWebhook(config, format) => {
+                policy.check(&config).await?;
+                let stored = self.set_webhook(caller, *config, format).await?;
+                Ok(OperationResult::Webhook(stored))
+            }
+            Request::GetWebhook(request) => {
+                let task = request.task_id()?;
+                let id = if request.defaults_to_first {
+                    request.id.as_deref()
+                } else {
+                    Some(request.id()?)
+                };
+                let config = self.webhook(caller, task, id).await?;
+                Ok(OperationResult::Webhook(config))
+            }
+            Request::ListWebhooks(request) => {
+                let task = request.task_id()?;
+                let after = request.page_token.clone();
+                let page = self.webhooks(caller, task, request.page_size, after);
+                Ok(OperationResult::WebhookPage(page.await?))
+            }
+            Request::DeleteWebhook(request) => {
+                self.delete_webhook(caller, request.task_id()?, request.id()?)
+                    .await?;
+                Ok(OperationResult::Empty {})
+            }
+            _ => Err(ErrorKind::Internal.with_message("the request concerns no webhook")),
+        }
+    }
+
     /// Sends a message with a webhook that is told of all that follows it.
-    pub(crate) async fn send_watched(
+    pub(super) async fn send_with_webhook(
         self: &Arc<Self>,
-        origin: CallContext,
+        context: &CallContext,
         request: Box<SendRequest>,
-        config: PushConfig,
-        format: PayloadFormat,
+        config: Box<PushConfig>,
     ) -> Outcome<Accepted> {
-        let caller = &origin.caller;
-        let webhook = Arc::new(new_webhook(config, format));
+        self.webhook_policy()?.check(&config).await?;
+        let caller = &context.caller;
+        let format = request.configuration.webhook_format;
+        let webhook = Arc::new(new_webhook(*config, format));
         if let Some(message) = &request.message
             && let Some(task) = &message.task_id
         {
@@ -31,7 +72,7 @@ impl Engine {
             }
         }
         let accepted = self
-            .send(&origin, request, false, Some(webhook.clone()))
+            .send(context, request, false, Some(webhook.clone()))
             .await?;
         // A resend commits nothing, and its first copy may have come with another webhook.
         if accepted.is_resend {
@@ -42,7 +83,7 @@ impl Engine {
         Ok(accepted)
     }
 
-    pub(crate) async fn set_webhook(
+    async fn set_webhook(
         &self,
         caller: &Caller,
         config: PushConfig,
@@ -77,10 +118,15 @@ impl Engine {
         Ok(())
     }
 
+    fn webhook_policy(&self) -> Outcome<&dyn WebhookPolicy> {
+        self.config
+            .webhook_policy
+            .as_deref()
+            .ok_or_else(not_offered)
+    }
+
     fn webhook_store(&self) -> Outcome<&dyn WebhookStore> {
-        self.tasks.store.webhooks().ok_or_else(|| {
-            ErrorKind::PushNotSupported.with_message("the agent's store keeps no webhooks")
-        })
+        self.tasks.store.webhooks().ok_or_else(not_offered)
     }
 
     fn too_many_webhooks(&self) -> ProtocolError {
@@ -107,12 +153,7 @@ impl Engine {
     }
 
     /// Without an id, which 0.3 allows, the first.
-    pub(crate) async fn webhook(
-        &self,
-        caller: &Caller,
-        task: &str,
-        id: Option<&str>,
-    ) -> Outcome<PushConfig> {
+    async fn webhook(&self, caller: &Caller, task: &str, id: Option<&str>) -> Outcome<PushConfig> {
         let mut configs = self.configs(caller, task).await?.into_iter();
         let found = configs.find(|config| id.is_none() || config.id.as_deref() == id);
         found.ok_or_else(|| {
@@ -121,7 +162,7 @@ impl Engine {
         })
     }
 
-    pub(crate) async fn webhooks(
+    async fn webhooks(
         &self,
         caller: &Caller,
         task: &str,
@@ -145,12 +186,7 @@ impl Engine {
         })
     }
 
-    pub(crate) async fn delete_webhook(
-        &self,
-        caller: &Caller,
-        task: &str,
-        id: &str,
-    ) -> Outcome<()> {
+    async fn delete_webhook(&self, caller: &Caller, task: &str, id: &str) -> Outcome<()> {
         let task = self.own_task(caller, task).await?;
         let deleted = self
             .webhook_store()?

@@ -118,6 +118,7 @@ pub(crate) enum Request {
     ListTasks(Box<ListTasks>),
     CancelTask(TaskRequest),
     Subscribe(TaskRequest),
+    #[cfg_attr(not(feature = "push"), expect(dead_code))]
     SetWebhook(Box<PushConfig>, PayloadFormat),
     GetWebhook(Box<WebhookRequest>),
     ListWebhooks(Box<WebhookRequest>),
@@ -148,6 +149,7 @@ impl Request {
 /// What an operation returns, or one item of its stream. It serializes in the form of 1.0.
 #[derive(Serialize)]
 #[serde(untagged)]
+#[cfg_attr(not(feature = "push"), expect(dead_code))]
 pub(crate) enum OperationResult {
     Event(Event),
     Task(Task),

@@ -88,6 +88,7 @@ pub(crate) struct WebhookRequest {
     pub(crate) defaults_to_first: bool,
 }
 
+#[cfg(feature = "push")]
 impl WebhookRequest {
     pub(crate) fn task_id(&self) -> Result<&str, ProtocolError> {
         required("taskId", self.task_id.as_deref())
@@ -206,6 +207,7 @@ impl PushConfig {
         }
     }
 
+    #[cfg(feature = "push")]
     pub(crate) fn without_credentials(mut self) -> Self {
         if let Some(authentication) = &mut self.authentication {
             authentication.credentials = None;
