@@ -321,6 +321,7 @@ impl Record {
         )
     }
 
+    #[cfg(feature = "testing")]
     pub(crate) fn suspends(&self) -> bool {
         matches!(self, Self::Suspended { .. })
     }
