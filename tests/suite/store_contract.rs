@@ -29,6 +29,7 @@ enum Mistake {
     IgnoresLength,
     HidesConflicts,
     IgnoresOwner,
+    #[cfg_attr(not(feature = "push"), expect(dead_code))]
     DropsTheWebhook,
     WakesEarly,
     LosesSignalIds,
