@@ -52,6 +52,7 @@
 //! | `llm` | `Llm`, the model loop |
 //! | `push` | webhooks |
 //! | `jwt` | `Auth::jwt` |
+//! | `http2` | cleartext HTTP/2 on our own listener |
 //! | `postgres` | a store for several replicas |
 //! | `replicas` | following other processes on a store of your own; `postgres` turns it on |
 //! | `metrics` | counters and histograms through the `metrics` crate |

@@ -32,6 +32,11 @@ pub struct Limits {
     pub read_timeout: Duration,
     /// How long our own listener waits for a caller that reads nothing: 2 minutes.
     pub write_timeout: Duration,
+    /// How long our own listener keeps a connection that has no request: 620 s, which outlasts
+    /// the load balancers of AWS and Google.
+    pub idle_timeout: Duration,
+    /// The requests that one HTTP/2 connection to our own listener may have open: 256.
+    pub connection_streams: u32,
     /// The time that running tasks get to end at shutdown: 25 s.
     pub shutdown_grace: Duration,
     /// How long a task that no live replica's code can run waits for one that can: 5 minutes.
@@ -58,6 +63,8 @@ impl Default for Limits {
             running_tasks: 20_000,
             read_timeout: Duration::from_secs(30),
             write_timeout: Duration::from_secs(120),
+            idle_timeout: Duration::from_secs(620),
+            connection_streams: 256,
             shutdown_grace: Duration::from_secs(25),
             deploy_grace: Duration::from_secs(300),
             memory_bytes: 256 * MIB,
@@ -81,6 +88,8 @@ impl Limits {
             ("memory_bytes", self.memory_bytes == 0),
             ("read_timeout", self.read_timeout.is_zero()),
             ("write_timeout", self.write_timeout.is_zero()),
+            ("idle_timeout", self.idle_timeout.is_zero()),
+            ("connection_streams", self.connection_streams == 0),
         ];
         for (name, is_zero) in must_not_be_zero {
             if is_zero {

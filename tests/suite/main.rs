@@ -19,12 +19,15 @@ mod client_rest;
 #[cfg(all(feature = "client", feature = "llm"))]
 mod client_start;
 mod clocks;
+mod connections;
 mod crashes;
 mod errors;
 mod flows;
 mod formats;
 mod handlers;
 mod hosts;
+#[cfg(feature = "http2")]
+mod http2;
 mod interop;
 #[cfg(feature = "jwt")]
 mod jwt;

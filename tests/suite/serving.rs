@@ -66,12 +66,8 @@ async fn sigterm_lets_short_tasks_end_fails_the_rest_and_closes_streams() {
     let mut idle = agent.subscribe(&waiting).await;
     agent.signal("TERM");
     assert_eq!(last_state(&short.rest().await), "COMPLETED");
-    assert!(
-        Wire::new(&agent.base)
-            .try_call("GetTask", json!({}))
-            .await
-            .is_err()
-    );
+    let refusal = Wire::new(&agent.base).refused(says("late")).await;
+    assert_has(&refusal["message"], "shutting down");
     let ended = long.rest().await;
     assert_eq!(last_state(&ended), "FAILED");
     assert_has(&idle.rest().await[1]["error"]["message"], "shutting down");

@@ -1,14 +1,11 @@
 //! Our own listener. `axum::serve` has no header timeout, no `TCP_NODELAY` and no deadline.
 
-use std::convert::Infallible;
 use std::io;
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
-use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
 use axum::Router;
-use axum::body::Body;
 use axum::extract::Request;
 use axum::http::header::HOST;
 use axum::http::{Method, StatusCode};
@@ -16,15 +13,13 @@ use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
-use hyper::server::conn::http1;
-use hyper_util::rt::{TokioIo, TokioTimer};
-use tokio::net::{TcpListener, TcpSocket, TcpStream};
+use tokio::net::{TcpListener, TcpSocket};
 use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
-use tokio_io_timeout::TimeoutWriter;
 use tower_service::Service;
 
 use super::address::ADDR_SETTING;
+use super::connection::{self, LAST_WRITES};
 use super::fallback;
 use super::mounted::Mounted;
 use crate::error::{Error, FailureKind};
@@ -32,12 +27,6 @@ use crate::http::{Endpoint, health, serve_json_rpc};
 use crate::limits::Limits;
 
 const BACKLOG: u32 = 4096;
-/// For the last answers to be written, once the engines have stopped.
-const LAST_WRITES: Duration = Duration::from_secs(2);
-/// A timeout may be set to `Duration::MAX`, which would overflow the clock that it is added to.
-const MAX_TIMEOUT: Duration = Duration::from_secs(365 * 86_400);
-/// Bounds the headers of a request, and what a stalled reader keeps buffered.
-const BUFFER_BYTES: usize = 128 << 10;
 const FOREIGN_HOST: &str = "This server is local, and the request's Host is not. To serve it \
     under another name, such as behind a proxy, set A2A_PUBLIC_INVOKE_URL.\n";
 
@@ -80,11 +69,15 @@ impl Listener {
         };
         // Each connection holds a receiver, so the channel closes when the last one has ended.
         let closing = watch::Sender::new(());
+        // Connections are still accepted during the grace, so that a health check sees the 503.
+        let run_and_stop = async {
+            stop.await;
+            mounted.shutdown().await;
+        };
         tokio::select! {
-            () = stop => {}
+            () = run_and_stop => {}
             () = self.accept_all(Arc::new(app), &closing) => {}
         }
-        mounted.shutdown().await;
         closing.send_replace(());
         let _ = timeout(LAST_WRITES, closing.closed()).await;
     }
@@ -93,7 +86,7 @@ impl Listener {
         loop {
             match self.socket.accept().await {
                 Ok((stream, _)) => {
-                    tokio::spawn(serve_connection(app.clone(), stream, closing.subscribe()));
+                    tokio::spawn(connection::serve(app.clone(), stream, closing.subscribe()));
                 }
                 Err(error) if error.kind() == io::ErrorKind::ConnectionAborted => {}
                 // The process is most likely out of file descriptors, so trying at once would spin.
@@ -114,35 +107,14 @@ pub(super) fn base_url(mut addr: SocketAddr) -> String {
     format!("http://{addr}")
 }
 
-async fn serve_connection(app: Arc<App>, stream: TcpStream, mut closing: watch::Receiver<()>) {
-    let _ = stream.set_nodelay(true);
-    let mut stream = TimeoutWriter::new(stream);
-    stream.set_timeout(Some(app.limits.write_timeout.min(MAX_TIMEOUT)));
-    let mut builder = http1::Builder::new();
-    builder
-        .timer(TokioTimer::new())
-        .header_read_timeout(app.limits.read_timeout.min(MAX_TIMEOUT))
-        .max_buf_size(BUFFER_BYTES);
-    let service = hyper::service::service_fn(|request: Request<_>| {
-        app.respond(request.map(Body::new)).map(Ok::<_, Infallible>)
-    });
-    let mut connection = pin!(builder.serve_connection(TokioIo::new(Box::pin(stream)), service));
-    tokio::select! {
-        biased;
-        _ = &mut connection => return,
-        _ = closing.changed() => connection.as_mut().graceful_shutdown(),
-    }
-    let _ = timeout(LAST_WRITES, connection).await;
-}
-
 /// What every connection serves.
-struct App {
+pub(super) struct App {
     router: Router,
     /// Each endpoint with its JSON-RPC path. Going round the router saves a tenth of what a small
     /// send costs.
     shortcuts: Vec<(String, Arc<Endpoint>)>,
     local: bool,
-    limits: Limits,
+    pub(super) limits: Limits,
 }
 
 impl App {
@@ -175,7 +147,7 @@ impl App {
         })
     }
 
-    fn respond(&self, request: Request) -> BoxFuture<'static, Response> {
+    pub(super) fn respond(&self, request: Request) -> BoxFuture<'static, Response> {
         if self.local && !is_addressed_to_this_machine(&request) {
             return Box::pin(async { (StatusCode::FORBIDDEN, FOREIGN_HOST).into_response() });
         }
@@ -190,8 +162,13 @@ impl App {
 }
 
 /// A web page can point its own DNS name at our loopback address, but its requests still carry
-/// that name.
+/// that name. HTTP/2 has it in the URI.
 fn is_addressed_to_this_machine(request: &Request) -> bool {
+    if let Some(authority) = request.uri().authority()
+        && !is_loopback_host(authority.as_str())
+    {
+        return false;
+    }
     let mut hosts = request.headers().get_all(HOST).into_iter();
     hosts.all(|host| host.to_str().is_ok_and(is_loopback_host))
 }

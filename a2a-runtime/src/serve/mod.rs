@@ -5,6 +5,7 @@
 
 mod address;
 pub(crate) mod builder;
+mod connection;
 mod cors;
 mod fallback;
 mod listener;

@@ -45,7 +45,8 @@ impl Server {
         self.admin.clone()
     }
 
-    /// Stops accepting, gives running tasks their grace, settles the rest and closes the streams.
+    /// Takes no more messages, gives running tasks their grace, settles the rest and closes the
+    /// streams.
     pub async fn shutdown(self) {
         self.stop.notify_one();
         let _ = self.serving.await;

@@ -2,6 +2,7 @@
 
 #[macro_use]
 mod database;
+pub mod http2;
 mod postgres;
 mod process;
 #[cfg(feature = "llm")]

@@ -1,0 +1,86 @@
+//! A connection's socket.
+
+use std::io::{self, IoSlice};
+use std::pin::Pin;
+use std::task::{Context, Poll};
+use std::time::Duration;
+
+use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
+use tokio::net::TcpStream;
+use tokio_io_timeout::TimeoutWriter;
+
+use super::bounded;
+
+/// Sees what a socket reads, to tell a caller that is idle from one that is slow.
+pub(super) trait ReadWatcher: Unpin {
+    fn on_read(&mut self, bytes: &[u8]);
+
+    /// Asked when there is nothing to read. `true` makes the read fail.
+    fn is_overdue(&mut self, _context: &mut Context<'_>) -> bool {
+        false
+    }
+}
+
+/// A TCP stream whose writes time out, and whose reads are watched.
+pub(super) struct Socket<W> {
+    stream: Pin<Box<TimeoutWriter<TcpStream>>>,
+    watcher: W,
+}
+
+impl<W> Socket<W> {
+    pub(super) fn new(stream: TcpStream, write_timeout: Duration, watcher: W) -> Self {
+        let mut stream = TimeoutWriter::new(stream);
+        stream.set_timeout(Some(bounded(write_timeout)));
+        Self {
+            stream: Box::pin(stream),
+            watcher,
+        }
+    }
+}
+
+impl<W: ReadWatcher> AsyncRead for Socket<W> {
+    fn poll_read(
+        mut self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+        buffer: &mut ReadBuf<'_>,
+    ) -> Poll<io::Result<()>> {
+        let start = buffer.filled().len();
+        let outcome = self.stream.as_mut().poll_read(context, buffer);
+        if outcome.is_ready() {
+            self.watcher.on_read(&buffer.filled()[start..]);
+        } else if self.watcher.is_overdue(context) {
+            return Poll::Ready(Err(io::ErrorKind::TimedOut.into()));
+        }
+        outcome
+    }
+}
+
+impl<W: Unpin> AsyncWrite for Socket<W> {
+    fn poll_write(
+        mut self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+        bytes: &[u8],
+    ) -> Poll<io::Result<usize>> {
+        self.stream.as_mut().poll_write(context, bytes)
+    }
+
+    fn poll_write_vectored(
+        mut self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+        slices: &[IoSlice<'_>],
+    ) -> Poll<io::Result<usize>> {
+        self.stream.as_mut().poll_write_vectored(context, slices)
+    }
+
+    fn is_write_vectored(&self) -> bool {
+        self.stream.is_write_vectored()
+    }
+
+    fn poll_flush(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
+        self.stream.as_mut().poll_flush(context)
+    }
+
+    fn poll_shutdown(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
+        self.stream.as_mut().poll_shutdown(context)
+    }
+}
