@@ -13,21 +13,34 @@ fn fixture(name: &str) -> PathBuf {
         .join(name)
 }
 
-/// Fills an empty place with the fixture of format 1.
-pub fn format_1(place: &Place) {
-    match &place.database {
-        Some(postgres) => drop(postgres.psql(&["-f", fixture("format-1.sql").to_str().unwrap()])),
-        None => drop(std::fs::copy(fixture("format-1.db"), &place.name).unwrap()),
+/// The name of a fixture's file for this kind of database.
+fn file_for(place: &Place, name: &str) -> String {
+    match place.database {
+        Some(_) => format!("{name}.sql"),
+        None => format!("{name}.db"),
     }
 }
 
+fn fill(place: &Place, name: &str) {
+    let file = fixture(&file_for(place, name));
+    match &place.database {
+        Some(postgres) => drop(postgres.psql(&["-f", file.to_str().unwrap()])),
+        None => drop(std::fs::copy(file, &place.name).unwrap()),
+    }
+}
+
+fn expected_of(place: &Place, name: &str) -> Value {
+    let file = fixture(&format!("{}.json", file_for(place, name)));
+    serde_json::from_slice(&std::fs::read(file).unwrap()).unwrap()
+}
+
+/// Fills an empty place with the fixture of format 1.
+pub fn format_1(place: &Place) {
+    fill(place, "format-1");
+}
+
 pub async fn opens_whole(place: &Place) {
-    let expected = match place.database {
-        Some(_) => "format-1.sql.json",
-        None => "format-1.db.json",
-    };
-    let expected: Value =
-        serde_json::from_slice(&std::fs::read(fixture(expected)).unwrap()).unwrap();
+    let expected = expected_of(place, "format-1");
     let server = Process::probe(&place.name, &TOKEN);
     let agent = server.bearer("fixture");
     let [settled @ .., running] = items(&expected) else {
@@ -71,11 +84,40 @@ pub async fn opens_whole(place: &Place) {
     );
 }
 
-on_every_database!(format_1_opens_whole);
+on_every_database!(
+    format_1_opens_whole,
+    flows_of_format_1_go_on_with_the_same_keys
+);
 
 async fn format_1_opens_whole(place: Place) {
     format_1(&place);
     opens_whole(&place).await;
+}
+
+async fn flows_of_format_1_go_on_with_the_same_keys(place: Place) {
+    fill(&place, "format-1-flows");
+    let expected = expected_of(&place, "format-1-flows");
+    let folder = tempfile::tempdir().unwrap();
+    let steps = folder.path().join("steps");
+    let agent = Process::probe(&place.name, &[("PROBE_STEPS", steps.to_str().unwrap())]);
+
+    agent.begin(answering(&expected["waiting"], "1")).await;
+    for (name, result) in [("waiting", "42 for anyone"), ("running", "12 for anyone")] {
+        let flow = &expected[name];
+        let done = agent.settled(flow).await;
+        let artifacts: Vec<_> = items(&done["artifacts"]).iter().map(text_of).collect();
+        assert_eq!(artifacts, ["double,", "add,inc,", result]);
+
+        let mut ran = Vec::new();
+        for line in std::fs::read_to_string(&steps).unwrap().lines() {
+            let words: Vec<_> = line.split(' ').collect();
+            if flow["id"] == words[0] {
+                assert_eq!(flow["keys"][words[1]], words[2]);
+                ran.push(words[1].to_owned());
+            }
+        }
+        assert_eq!(ran, ["add", "inc"]);
+    }
 }
 
 /// The kinds of entry that the probe never writes.
