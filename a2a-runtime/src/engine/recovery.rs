@@ -84,40 +84,39 @@ impl Engine {
         length: u64,
         shown: &str,
     ) -> Result<(), StoreError> {
-        if self.tasks.get(id).is_some_and(|handle| handle.is_held()) {
-            return Ok(());
-        }
-        let handle = match self.tasks.open(&scope, id).await {
-            Ok(Some(handle)) => handle,
-            Ok(None) => return Ok(()),
+        let shown = match self.try_recover(&scope, id, length, shown).await {
             // One task that cannot be read must not keep the server from starting.
             Err(StoreError::Damaged(cause)) => {
                 report(&scope.agent, Some(id), "cannot recover a task", &cause);
-                return self
-                    .tasks
-                    .fail_unread(&scope, id, Some(length), shown)
-                    .await;
+                shown
             }
-            Err(error) => return Err(error),
+            // There is no room to resume it. Ending a task always fits, and makes room again.
+            Err(StoreError::Full) => NOT_STORED,
+            outcome => return outcome,
+        };
+        self.tasks
+            .fail_unread(&scope, id, Some(length), shown)
+            .await
+    }
+
+    async fn try_recover(
+        self: &Arc<Self>,
+        scope: &Scope,
+        id: TaskId,
+        length: u64,
+        shown: &str,
+    ) -> Result<(), StoreError> {
+        if self.tasks.get(id).is_some_and(|handle| handle.is_held()) {
+            return Ok(());
+        }
+        let Some(handle) = self.tasks.open(scope, id).await? else {
+            return Ok(());
         };
         let found = handle.snapshot();
         let is_as_listed = found.is_committed && found.entries.len() as u64 == length;
-        if !is_as_listed || found.is_held || activity_of(&found.entries) != Activity::Running {
-            return Ok(());
+        if is_as_listed && !found.is_held && activity_of(&found.entries) == Activity::Running {
+            self.take_up(&handle, &found.entries, shown).await?;
         }
-        match self.take_up(&handle, &found.entries, shown).await {
-            Ok(true) => Ok(()),
-            Ok(false) => {
-                self.tasks.request_repair();
-                Ok(())
-            }
-            // There is no room to resume it. Ending a task always fits, and makes room again.
-            Err(StoreError::Full) => {
-                self.tasks
-                    .fail_unread(&scope, id, Some(length), NOT_STORED)
-                    .await
-            }
-            Err(error) => Err(error),
-        }
+        Ok(())
     }
 }

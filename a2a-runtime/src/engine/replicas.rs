@@ -10,7 +10,9 @@ use tokio::time::sleep;
 use super::Engine;
 use super::launch::while_serving;
 use crate::log::entry::{Activity, activity_of};
-use crate::store::{SharedStore, StoreError, TaskId};
+use crate::protocol::timestamp::Timestamp;
+use crate::report::report;
+use crate::store::{Scope, SharedStore, StoreError, TaskId};
 
 const POLL_EVERY: Duration = Duration::from_secs(1);
 const IDS_IN_A_QUERY: usize = 2000;
@@ -76,7 +78,11 @@ impl Engine {
                 if let Some(handle) = self.tasks.get(id)
                     && (handle.read(<[_]>::len) as u64) < length
                 {
-                    handle.catch_up().await?;
+                    match handle.catch_up().await {
+                        // One task that cannot be read must not hold up the others.
+                        Err(error @ StoreError::Damaged(_)) => self.report_store_fault(&error),
+                        outcome => drop(outcome?),
+                    }
                 }
             }
         }
@@ -89,20 +95,40 @@ impl Engine {
         replicas: &dyn SharedStore,
         declined_since: &mut HashMap<TaskId, Instant>,
     ) -> Result<(), StoreError> {
+        let listed = self.tasks.now();
         let declined = replicas.declined_by_all(&self.catalog.id).await?;
         let earlier = std::mem::take(declined_since);
         for (scope, id, reason) in declined {
             let since = earlier.get(&id).copied().unwrap_or_else(Instant::now);
             declined_since.insert(id, since);
-            if since.elapsed() < self.config.limits.deploy_grace {
-                continue;
+            if since.elapsed() >= self.config.limits.deploy_grace {
+                self.fail_if_untouched(&scope, id, listed, &reason).await?;
             }
-            if let Some(handle) = self.tasks.open(&scope, id).await? {
-                let found = handle.snapshot();
-                if activity_of(&found.entries) != Activity::Running {
-                    self.fail_declined(&handle, found.entries.len(), &reason);
-                }
+        }
+        Ok(())
+    }
+
+    /// A replica that has started since the task was `listed` may have taken it.
+    async fn fail_if_untouched(
+        &self,
+        scope: &Scope,
+        id: TaskId,
+        listed: Timestamp,
+        reason: &str,
+    ) -> Result<(), StoreError> {
+        let handle = match self.tasks.open(scope, id).await {
+            Ok(Some(handle)) => handle,
+            Ok(None) => return Ok(()),
+            Err(StoreError::Damaged(cause)) => {
+                report(&scope.agent, Some(id), "cannot read a task", &cause);
+                return self.tasks.fail_unread(scope, id, None, reason).await;
             }
+            Err(error) => return Err(error),
+        };
+        let entries = handle.snapshot().entries;
+        let is_untouched = entries.last().is_some_and(|last| last.at < listed);
+        if is_untouched && activity_of(&entries) != Activity::Running {
+            self.fail_declined(&handle, entries.len(), reason);
         }
         Ok(())
     }
