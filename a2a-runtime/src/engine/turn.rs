@@ -19,6 +19,7 @@ use crate::handler::panic::panicked;
 use crate::handler::reply::Reply;
 use crate::handler::turn::{Turn, TurnData};
 use crate::log::entry::{Activity, LogEntry, permitted_messages};
+use crate::log::record::Record;
 use crate::task::run::Run;
 use crate::task::state::TurnOptions;
 
@@ -139,12 +140,20 @@ fn label_result(mut outcome: Result<Reply>, media_type: Option<String>) -> Resul
 fn running_time(entries: &[Arc<LogEntry>]) -> Duration {
     let mut total = Duration::ZERO;
     let mut is_running = false;
+    // Whoever resumes a task first records the waits that have ended, so the time before such an
+    // entry may be that of a crash.
+    let mut doubtful = Duration::ZERO;
     for pair in entries.windows(2) {
         if let Some(activity) = pair[0].activity() {
             is_running = activity == Activity::Running;
         }
-        if is_running && !pair[1].record.follows_crash() {
-            total += pair[1].at.since(pair[0].at);
+        if is_running {
+            doubtful += pair[1].at.since(pair[0].at);
+        }
+        match &pair[1].record {
+            Record::Signal(_) | Record::Woke { .. } => {}
+            record if record.follows_crash() => doubtful = Duration::ZERO,
+            _ => total += std::mem::take(&mut doubtful),
         }
     }
     total
