@@ -95,9 +95,7 @@ impl Engine {
             engine: self.clone(),
             purpose,
         };
-        if self.is_stopping() {
-            return Err(ErrorKind::Unavailable.with_message("the server is shutting down"));
-        }
+        self.check_serving()?;
         let limit = self.config.limits.running_tasks;
         if others >= limit {
             return Err(ErrorKind::Unavailable.with_message(format!(
@@ -106,6 +104,13 @@ impl Engine {
             )));
         }
         Ok(slot)
+    }
+
+    pub(super) fn check_serving(&self) -> Result<(), ProtocolError> {
+        if self.is_stopping() {
+            return Err(ErrorKind::Unavailable.with_message("the server is shutting down"));
+        }
+        Ok(())
     }
 
     /// How many more tasks may wake now.

@@ -42,6 +42,8 @@ impl Engine {
                 return Ok(Placed { handle, entry, how });
             }
             check_waiting(id, snapshot.state)?;
+            // An answer that is left to another replica needs no admission, which would check this.
+            self.check_serving()?;
 
             let handler = self.handler_for_answer(context, &handle, entries, &answer)?;
             let options = handler.as_ref().map(|it| self.turn_options(it.skill));
