@@ -11,6 +11,13 @@ use crate::task::handle::TaskHandle;
 use crate::task::run::Run;
 use crate::task::state::Mismatch;
 
+/// Makes a task whose process has died due, so that it is woken and no longer recovered.
+pub(super) fn pass_on_if_abandoned(handle: &Arc<TaskHandle>, entries: &[Arc<LogEntry>]) {
+    if activity_of(entries) == Activity::Running {
+        handle.pass_on(entries.len());
+    }
+}
+
 impl Engine {
     /// Ends a turn whose handler did not match the log.
     pub(super) async fn give_up_turn(&self, run: &Run, mismatch: Mismatch) {
@@ -38,9 +45,7 @@ impl Engine {
             return Ok(());
         }
         self.leave_to_others(handle, reason, None).await?;
-        if activity_of(entries) == Activity::Running {
-            handle.pass_on(entries.len());
-        }
+        pass_on_if_abandoned(handle, entries);
         Ok(())
     }
 

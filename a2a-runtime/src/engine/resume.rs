@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::admission::Purpose;
 use super::answer::{has_unknown_entry, prepare_later_call};
+use super::decline::pass_on_if_abandoned;
 use super::turn::ReadyHandler;
 use super::{CallContext, Engine, route};
 use crate::agent::catalog::Handler;
@@ -26,7 +27,7 @@ const RESUMPTIONS: usize = 5;
 /// What this replica does with the task.
 enum Plan<'a> {
     Run(&'a Handler, Call, CallContext),
-    /// Another replica took in an answer that it could not check, and it is not permitted.
+    /// Another replica took in an answer, which this one's code does not permit.
     RefuseAnswer(ProtocolError),
     /// Other code might run it.
     Decline(String),
@@ -48,7 +49,7 @@ impl Engine {
     }
 
     /// `entries` is the log as it was found. A task that cannot be resumed fails with `shown`.
-    /// Returns false if there was no room to run it, and it has to be taken up later.
+    /// Returns false if there was no room to run it, and it is left due.
     pub(super) async fn take_up(
         self: &Arc<Self>,
         handle: &Arc<TaskHandle>,
@@ -56,14 +57,17 @@ impl Engine {
         shown: &str,
     ) -> Result<bool, StoreError> {
         let length = entries.len();
+        let mut had_room = true;
         match self.plan(&handle.info, entries, shown) {
             Plan::Run(skill, call, context) => {
                 let news = handle.news(true).await?;
-                let Ok(slot) = self.admit(Purpose::Resumption) else {
-                    return Ok(false);
-                };
-                if let Some(run) = handle.resume(length, news, self.turn_options(skill)) {
-                    self.spawn_turn(run, ReadyHandler { skill, call, slot }, &context, false);
+                if let Ok(slot) = self.admit(Purpose::Resumption) {
+                    if let Some(run) = handle.resume(length, news, self.turn_options(skill)) {
+                        self.spawn_turn(run, ReadyHandler { skill, call, slot }, &context, false);
+                    }
+                } else {
+                    had_room = false;
+                    pass_on_if_abandoned(handle, entries);
                 }
             }
             Plan::RefuseAnswer(error) => {
@@ -76,7 +80,7 @@ impl Engine {
         }
         match handle.flush().await {
             // Another replica was quicker.
-            Ok(()) | Err(StoreError::Conflict) => Ok(true),
+            Ok(()) | Err(StoreError::Conflict) => Ok(had_room),
             Err(error) => Err(error),
         }
     }
@@ -89,7 +93,8 @@ impl Engine {
         let release = last_release(entries);
         let has_crashed =
             activity_of(entries) == Activity::Running || release == Some(Release::Crashed);
-        let was_interrupted = has_crashed || release == Some(Release::Stopped);
+        let was_interrupted =
+            has_crashed || matches!(release, Some(Release::Stopped | Release::Declined));
         if was_interrupted && !skill.declared.is_flow {
             return Plan::Fail(shown.into());
         }
@@ -107,7 +112,7 @@ impl Engine {
             traceparent: latest.traceparent.clone(),
             ..CallContext::default()
         };
-        let is_unchecked = release == Some(Release::Unstarted) && number + 2 == entries.len();
+        let is_unchecked = number > 0 && is_unused(&entries[number..]);
         if is_unchecked
             && let Err(error) = route::permit(skill, &context.caller, &latest.message, true)
         {
@@ -122,6 +127,23 @@ impl Engine {
             )),
         }
     }
+}
+
+/// Whether nothing has acted on the answer that these entries begin with, because each replica
+/// that had it has passed it on. Its permission is then for the code that runs it to judge.
+fn is_unused(from_answer: &[Arc<LogEntry>]) -> bool {
+    let mut is_running = true;
+    for entry in &from_answer[1..] {
+        match entry.record {
+            Record::Released {
+                reason: Release::Unstarted | Release::Declined,
+            } => is_running = false,
+            Record::Resumed {} if !is_running => is_running = true,
+            Record::Signal(_) | Record::Woke { .. } => {}
+            _ => return false,
+        }
+    }
+    !is_running
 }
 
 /// How often the task has been resumed after a crash since it last got further. A wake-up, a

@@ -170,6 +170,8 @@ pub enum Release {
     Unstarted,
     /// Its handler was stopped in good order.
     Stopped,
+    /// Its handler did not match the log.
+    Declined,
     /// The process that ran it had died.
     Crashed,
 }

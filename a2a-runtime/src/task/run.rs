@@ -140,7 +140,7 @@ impl Run {
 
     /// Leaves the turn to another replica.
     pub(crate) fn release(&self) {
-        self.interrupt(released(Release::Stopped));
+        self.interrupt(released(Release::Declined));
     }
 
     /// Returns whether the turn still had the task.

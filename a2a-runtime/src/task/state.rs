@@ -151,16 +151,13 @@ impl State {
 
     /// Stops the handler for a shutdown. A flow is left to whoever runs next.
     pub(super) fn stop(&mut self, shown: &str) {
-        let is_flow = match &self.phase {
-            Phase::Running(turn) => turn.is_flow,
-            Phase::Mismatched(_) => true,
+        let record = match &self.phase {
+            Phase::Running(turn) if turn.is_flow => released(Release::Stopped),
+            Phase::Running(_) => Record::Status(Status::failed(shown)),
+            Phase::Mismatched(_) => released(Release::Declined),
             Phase::Idle | Phase::Broken(_) => return,
         };
-        self.interrupt(if is_flow {
-            released(Release::Stopped)
-        } else {
-            Record::Status(Status::failed(shown))
-        });
+        self.interrupt(record);
     }
 
     /// Takes in an answer that another replica will have to run.
