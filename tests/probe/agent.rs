@@ -43,7 +43,7 @@ pub struct Total {
 }
 
 /// Appends a line to the file that `PROBE_STEPS` names, for a test to see which steps ran.
-fn trace(line: String) {
+pub fn trace(line: String) {
     if let Some(path) = std::env::var_os("PROBE_STEPS") {
         let mut file = std::fs::OpenOptions::new()
             .create(true)

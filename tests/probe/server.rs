@@ -1,28 +1,40 @@
 //! The probe agent as a process of its own, for tests to signal and to kill.
 
 mod agent;
+mod shop;
 mod sleeper;
 
 use std::time::Duration;
 
+fn number(name: &str) -> Option<usize> {
+    std::env::var(name).ok()?.parse().ok()
+}
+
+fn millis(name: &str) -> Option<Duration> {
+    Some(Duration::from_millis(number(name)? as u64))
+}
+
 #[tokio::main]
 async fn main() -> Result<(), a2a_runtime::Error> {
-    let setting = |name: &str| {
-        std::env::var(name)
-            .ok()
-            .and_then(|value| value.parse::<u64>().ok())
-    };
-    let server = if setting("PROBE_SLEEPER").is_some() {
+    let server = if let Ok(release) = std::env::var("PROBE_SHOP") {
+        shop::serve(&release)
+    } else if number("PROBE_SLEEPER").is_some() {
         a2a_runtime::serve(sleeper::Sleeper)
     } else {
         a2a_runtime::serve(agent::Probe::default())
     };
-    let server = server.limits(|limits| {
-        limits.shutdown_grace =
-            setting("PROBE_GRACE_MS").map_or(limits.shutdown_grace, Duration::from_millis);
-        limits.memory_bytes =
-            setting("PROBE_MEMORY_BYTES").map_or(limits.memory_bytes, |bytes| bytes as usize);
+    let mut server = server.limits(|limits| {
+        limits.shutdown_grace = millis("PROBE_GRACE_MS").unwrap_or(limits.shutdown_grace);
+        limits.deploy_grace = millis("PROBE_DEPLOY_GRACE_MS").unwrap_or(limits.deploy_grace);
+        limits.memory_bytes = number("PROBE_MEMORY_BYTES").unwrap_or(limits.memory_bytes);
+        limits.running_tasks = number("PROBE_RUNNING_TASKS").unwrap_or(limits.running_tasks);
     });
+    if let Some(limit) = millis("PROBE_TIMEOUT_MS") {
+        server = server.timeout(limit);
+    }
+    if let Some(idle) = millis("PROBE_RETENTION_MS") {
+        server = server.retention(idle);
+    }
     #[cfg(feature = "push")]
     let server = server.push(a2a_runtime::Push::new().allow_host("127.0.0.1"));
     server.await?;

@@ -4,6 +4,7 @@ use futures_util::future::join_all;
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 
+use crate::support::shop::Shop;
 use crate::support::*;
 
 /// Keeps one client busy until the server dies, and returns each task with the output that it saw.
@@ -184,4 +185,81 @@ async fn a_flow_that_crashes_its_process_is_given_up() {
         .await["tasks"][0];
     assert_eq!(state(task), "FAILED");
     assert_has(status_text(task), "after 5 attempts");
+}
+
+on_every_database!(
+    clean_restarts_are_not_held_against_a_flow_and_keep_its_note_and_trace,
+    timeout_and_retention_spare_a_sleeper,
+);
+
+async fn clean_restarts_are_not_held_against_a_flow_and_keep_its_note_and_trace(place: Place) {
+    const TRACE: &str = "00-0af7651916cd43dd8448eb211c80319c-b7ad6b7169203331-01";
+    let shop = Shop::on(place);
+    let mut agent = shop.start("new", &[]);
+    let traced = agent.header("traceparent", TRACE);
+    let task = traced.begin(for_skill("refund", json!({}))).await;
+    shop.has_logged(&task, "status").await;
+    let noted = agent.get(&task).await;
+    assert_eq!(status_text(&noted), "checking");
+
+    for run in 1..=7 {
+        shop.has_begun("check", run).await;
+        agent.terminate().await;
+        agent = shop.start("new", &[]);
+    }
+    shop.has_begun("check", 8).await;
+    assert_eq!(agent.get(&task).await, noted);
+    shop.open_gate();
+    assert_eq!(status_text(&agent.settled(&task).await), "Why?");
+
+    let runs = shop.work("check");
+    assert_eq!(runs.len(), 8);
+    for run in &runs {
+        assert_eq!((&*run.key, &*run.traceparent), (&*runs[0].key, TRACE));
+    }
+}
+
+async fn timeout_and_retention_spare_a_sleeper(place: Place) {
+    let shop = Shop::on(place);
+    let brief = [("PROBE_TIMEOUT_MS", "3000"), ("PROBE_RETENTION_MS", "500")];
+    let agent = shop.start("new", &brief);
+    let request = for_skill("rest", json!({ "nap": 5000, "works": false }));
+    let (rested, idle) = tokio::join!(agent.send(request), agent.say("hi"));
+    assert_eq!((state(&rested), &*output(&rested)), ("COMPLETED", "rested"));
+    let gone = agent.code("GetTask", json!({ "id": idle["id"] })).await;
+    assert_eq!(gone, -32001);
+}
+
+#[tokio::test]
+async fn the_time_after_a_crash_does_not_count_toward_the_timeout_when_a_timer_ended_in_it() {
+    let shop = Shop::on(Place::sqlite());
+    let brief = [("PROBE_TIMEOUT_MS", "3000")];
+    let mut agent = shop.start("new", &brief);
+    let request = for_skill("rest", json!({ "nap": 3000, "works": true }));
+    let task = agent.begin(request).await;
+    shop.has_logged(&task, "wait").await;
+    agent.kill();
+
+    pause(3200).await;
+    shop.open_gate();
+    let done = shop.start("new", &brief).settled(&task).await;
+    assert_eq!(output(&done), "rested", "{done}");
+}
+
+#[tokio::test]
+async fn a_damaged_signal_fails_only_its_own_task() {
+    let shop = Shop::on(Place::sqlite());
+    let mut agent = shop.start("new", &[]);
+    let damaged = agent.begin(for_skill("refund", json!({}))).await;
+    let sound = agent.begin(for_skill("refund", json!({}))).await;
+    agent.kill();
+    shop.place.execute(&format!(
+        "INSERT INTO a2a_signals (task_id, sent, name, value) VALUES ('{}', 0, 'paid', '{{')",
+        damaged["id"].as_str().unwrap()
+    ));
+
+    shop.open_gate();
+    let agent = shop.start("new", &[]);
+    assert_eq!(state(&agent.settled(&damaged).await), "FAILED");
+    assert_eq!(status_text(&agent.settled(&sound).await), "Why?");
 }

@@ -21,6 +21,8 @@ mod client_start;
 mod clocks;
 mod connections;
 mod crashes;
+#[cfg(feature = "postgres")]
+mod deploys;
 mod errors;
 mod flows;
 mod formats;
@@ -50,6 +52,8 @@ mod push;
 mod remotes;
 #[cfg(feature = "postgres")]
 mod replicas;
+#[cfg(feature = "postgres")]
+mod rollout;
 mod schemas;
 mod serving;
 mod settings;

@@ -8,6 +8,7 @@ mod process;
 #[cfg(feature = "llm")]
 pub mod providers;
 pub mod script;
+pub mod shop;
 mod wire;
 
 use std::sync::Arc;
