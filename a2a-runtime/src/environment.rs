@@ -16,3 +16,15 @@ pub(crate) fn variable(name: &str) -> Result<Option<String>, Error> {
         )),
     }
 }
+
+/// A variable that is on or off.
+pub(crate) fn switch(name: &str) -> Result<Option<bool>, Error> {
+    let Some(given) = variable(name)? else {
+        return Ok(None);
+    };
+    match given.to_ascii_lowercase().as_str() {
+        "true" | "1" | "yes" | "on" => Ok(Some(true)),
+        "false" | "0" | "no" | "off" => Ok(Some(false)),
+        _ => Err(Error::setting(name, &given, "a switch is true or false")),
+    }
+}

@@ -5,6 +5,7 @@ mod probe;
 #[macro_use]
 mod support;
 
+mod answer_in_context;
 mod auth;
 mod bindings;
 mod card;

@@ -8,6 +8,7 @@ mod decline;
 mod entry;
 mod extensions;
 pub(crate) mod follow;
+mod in_context;
 mod launch;
 mod measure;
 mod query;
@@ -64,6 +65,8 @@ pub(crate) struct Config {
     pub(crate) retention: Option<Duration>,
     /// Whether only this machine can call, so that strangers cannot meet in a context.
     pub(crate) local: bool,
+    /// Whether a message that names only a context answers that context's waiting task.
+    pub(crate) answer_in_context: bool,
     /// What requests may name as their tenant.
     pub(crate) tenant: Option<String>,
     pub(crate) cards: Cards,

@@ -29,13 +29,7 @@ pub(super) fn choose<'a>(
             format!("{fault}; the skills are {}", ids.join(", ")),
         )
     };
-    let named = [&message.metadata, &received.request_metadata]
-        .map(|it| it.get(SKILL_KEY).or_else(|| it.get("skill_id")));
-    if let Some(id) = named
-        .into_iter()
-        .flatten()
-        .find(|id| !matches!(id, Value::Null) && *id != "")
-    {
+    if let Some(id) = named_skill(received) {
         let found = skills.clone().find(|skill| *id == *skill.id);
         return found.ok_or_else(|| {
             refuse(&format!(
@@ -76,6 +70,14 @@ pub(super) fn choose<'a>(
         .or(default)
         .or_else(|| only(skills.clone()))
         .ok_or_else(|| refuse("is missing"))
+}
+
+/// The `skillId` of a message or of its request.
+pub(super) fn named_skill(received: &Received) -> Option<&Value> {
+    [&received.message.metadata, &received.request_metadata]
+        .into_iter()
+        .filter_map(|metadata| metadata.get(SKILL_KEY).or_else(|| metadata.get("skill_id")))
+        .find(|id| !id.is_null() && *id != "")
 }
 
 fn names_its_files(skill: &Handler) -> bool {

@@ -59,11 +59,16 @@ impl Engine {
         let history = history_length(request.configuration.history_length)?;
         let (mut received, address) = self.receive(context, *request)?;
         for _ in 0..ATTEMPTS {
+            let mut found = None;
+            if self.config.answer_in_context && address.task_id.is_none() {
+                let finding = self.task_in_context(&context.caller, &address, &received);
+                found = Box::pin(finding).await?;
+            }
             let message = Incoming {
                 received,
                 webhook: webhook.clone(),
             };
-            let placed = match &address.task_id {
+            let placed = match address.task_id.as_ref().or(found.as_ref()) {
                 Some(id) => Box::pin(self.answer(context, id, &address, message)).await?,
                 None => self.start(context, &address, message, waits).await?,
             };

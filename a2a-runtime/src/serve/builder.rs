@@ -53,6 +53,7 @@ pub struct Serve {
     pub(super) push: Option<crate::push::Push>,
     pub(super) retention: Option<Duration>,
     pub(super) timeout: Option<Duration>,
+    pub(super) answer_in_context: Option<bool>,
     pub(super) tenant: Option<String>,
     pub(super) cors: Vec<String>,
     pub(super) routes: Vec<MakeRoutes>,
@@ -78,6 +79,7 @@ impl Serve {
             push: None,
             retention: None,
             timeout: None,
+            answer_in_context: None,
             tenant: None,
             cors: Vec::new(),
             routes: Vec::new(),
@@ -229,6 +231,14 @@ impl Serve {
     /// Fails a task whose handlers have run for this long in all. Waiting does not count.
     pub fn timeout(mut self, running: Duration) -> Self {
         self.timeout = Some(running);
+        self
+    }
+
+    /// Lets chat front ends, which send a `contextId` and never a `taskId`, answer questions
+    /// (`A2A_ANSWER_IN_CONTEXT`). Such a message then answers its context's latest task if that
+    /// waits. By default it starts a new task, as the spec says.
+    pub fn answer_in_context(mut self, is_on: bool) -> Self {
+        self.answer_in_context = Some(is_on);
         self
     }
 

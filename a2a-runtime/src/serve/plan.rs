@@ -114,6 +114,7 @@ impl Serve {
         let mut config = settings::config(settings, self.limits.clone(), local)?;
         config.timeout = self.timeout;
         config.retention = self.retention;
+        config.answer_in_context = self.answer_in_context.unwrap_or(false);
         config.tenant = self.tenant.clone();
         config.cards = Cards::new(catalog, self.offers_webhooks(), |card| {
             if let Some(auth) = &self.auth {

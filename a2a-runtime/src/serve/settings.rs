@@ -124,6 +124,7 @@ pub(crate) fn config(settings: &Settings, limits: Limits, local: bool) -> Result
         timeout: None,
         retention: None,
         local,
+        answer_in_context: false,
         tenant: None,
         cards: Cards::default(),
         webhook_policy: None,

@@ -11,7 +11,7 @@ use super::cors;
 use super::mounted::{Mounted, Served, admin_of};
 use crate::auth::Auth;
 use crate::engine::Engine;
-use crate::environment::variable;
+use crate::environment::{switch, variable};
 use crate::error::{Error, FailureKind};
 use crate::http::{ByteBudget, Endpoint};
 use crate::store::{self, Store, StoreChoice};
@@ -24,6 +24,9 @@ impl Serve {
         }
         if self.store.is_none() {
             self.store = variable("A2A_STORE")?.map(StoreChoice::from);
+        }
+        if self.answer_in_context.is_none() {
+            self.answer_in_context = switch("A2A_ANSWER_IN_CONTEXT")?;
         }
         let cors = cors::layer(&self.cors)?;
         #[cfg(feature = "push")]
