@@ -74,10 +74,10 @@ export const commonChecks = {
     assert.equal(new Set(updates.map((update) => update.artifact.artifactId)).size, 1);
     const chunks = updates.slice(0, -1);
     assert.equal(chunks.map((chunk) => textOf(chunk.artifact)).join(""), WHOLE_ANSWER);
-    assert.equal(textOf(updates.at(-1).artifact), WHOLE_ANSWER);
+    assert.equal(textOf(updates.at(-1).artifact), agent.speaks03 ? "" : WHOLE_ANSWER);
     assert.deepEqual(
       updates.map(({ append = false, lastChunk = false }) => [append, lastChunk]),
-      [...chunks.map((_, index) => [index > 0, false]), [false, true]],
+      [...chunks.map((_, index) => [index > 0, false]), [agent.speaks03, true]],
     );
     assertAnswer(await agent.get(events[0].taskId), WHOLE_ANSWER);
   },

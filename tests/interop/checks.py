@@ -49,6 +49,8 @@ class Event:
 class Agent(Protocol):
     """The agent under test, as one SDK reaches it."""
 
+    speaks_03: bool
+
     async def send(
         self, text: str, *, context_id: str | None = None, task_id: str | None = None
     ) -> Event: ...
@@ -95,12 +97,12 @@ async def streamed_answer(agent: Agent) -> None:
 
     updates = [event.body for event in events if event.kind == "artifact-update"]
     expect(len({update["artifact"]["artifactId"] for update in updates}), 1)
-    *chunks, whole = updates
+    *chunks, close = updates
     expect("".join(text_of(chunk["artifact"]) for chunk in chunks), WHOLE_ANSWER)
-    expect(text_of(whole["artifact"]), WHOLE_ANSWER)
+    expect(text_of(close["artifact"]), "" if agent.speaks_03 else WHOLE_ANSWER)
     expect(
         [(u.get("append", False), u.get("lastChunk", False)) for u in updates],
-        [(False, False), *[(True, False)] * (len(chunks) - 1), (False, True)],
+        [(False, False), *[(True, False)] * (len(chunks) - 1), (agent.speaks_03, True)],
     )
     expect_answer(await agent.get(events[0].task_id), WHOLE_ANSWER)
 

@@ -41,6 +41,7 @@ async function* viewAll(events) {
 }
 
 const agent = {
+  speaks03: false,
   errors,
   async send(text, ids) {
     const reply = await client.sendMessage(request(text, ids));

@@ -35,6 +35,7 @@ async function* viewAll(events) {
 }
 
 const agent = {
+  speaks03: true,
   errors: { TaskNotCancelableError, TaskNotFoundError },
   send: (text, ids) => client.sendMessage(request(text, ids)).then(viewOne),
   stream: (text) => viewAll(client.sendMessageStream(request(text))),

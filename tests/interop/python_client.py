@@ -29,6 +29,8 @@ def request(part: types.Part, **fields) -> types.SendMessageRequest:
 
 
 class SdkAgent:
+    speaks_03 = False
+
     def __init__(
         self, http: httpx.AsyncClient, card: types.AgentCard, binding: str
     ) -> None:

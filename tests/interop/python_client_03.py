@@ -34,6 +34,8 @@ def message(text: str, **ids: str | None) -> types.Message:
 
 
 class SdkAgent:
+    speaks_03 = True
+
     def __init__(self, http: httpx.AsyncClient, card: types.AgentCard) -> None:
         self.card = card
         self.blocking, self.streaming = (

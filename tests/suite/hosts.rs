@@ -3,6 +3,7 @@
 use a2a_runtime::WELL_KNOWN_AGENT_CARD_PATH;
 use a2a_runtime::prelude::*;
 use axum::Router;
+use axum::routing::{any, get, post};
 use reqwest::Method;
 
 use crate::support::*;
@@ -105,7 +106,7 @@ async fn a_mounted_agent_leaves_the_app_its_root_and_its_fallback() {
     assert_has(text, WELL_KNOWN_AGENT_CARD_PATH);
 
     let at_root = in_memory(Other).mount_path("/").mount().await.unwrap();
-    let app = Router::new().route("/", axum::routing::any(async || "app"));
+    let app = Router::new().route("/", any(async || "app"));
     let wire = Wire::new(&host(app.merge(at_root.router())).await);
     assert_eq!(status_and_text(&wire, Method::GET, "/").await.1, "app");
     assert_eq!(output(&at(&wire, "/").say("hi").await), "other");
@@ -199,4 +200,48 @@ async fn the_mount_path_comes_from_the_environment() {
         assert_eq!(output(&moved.say("hi").await), "hi");
         assert_eq!(agent.fetch("/health").await.status(), 200);
     }
+}
+
+/// Frameworks that speak 0.3 show every chunk, whatever its `append` says.
+#[tokio::test]
+async fn the_chunks_of_an_old_stream_add_up_to_the_answer() {
+    let agent = probe().await;
+    for (said, answer) in [("stream", "one two three"), ("whole", "whole")] {
+        let parts = json!([{ "kind": "text", "text": said }]);
+        let message = json!({ "messageId": uuid(), "role": "user", "parts": parts });
+        let response = agent.try_call("message/stream", json!({ "message": message }));
+        let mut updates = Sse::new(response.await.unwrap()).rest().await;
+        updates.retain(|event| event["kind"] == "artifact-update");
+
+        let chunks = updates.iter().map(|update| text_of(&update["artifact"]));
+        assert_eq!(chunks.collect::<String>(), answer);
+        for (number, update) in updates.iter().enumerate() {
+            assert_eq!(update["append"], number > 0);
+            assert_eq!(update["lastChunk"], number == updates.len() - 1);
+        }
+    }
+}
+
+#[tokio::test]
+async fn the_programs_own_routes_win_over_the_base_url_and_the_directions() {
+    let home = || Router::new().route("/", get(async || "home"));
+    let with_page =
+        probe_with(|server| server.routes(move |_| home().fallback(async || "own"))).await;
+    assert_eq!(
+        status_and_text(&with_page, Method::GET, "/").await.1,
+        "home"
+    );
+    assert_eq!(
+        status_and_text(&with_page, Method::GET, "/x").await.1,
+        "own"
+    );
+    assert_eq!(output(&at(&with_page, "/").say("hi").await), "hi");
+
+    let form = Router::new().route("/", post(async || "posted"));
+    let with_form = probe_with(|server| server.routes(|_| form)).await;
+    assert_eq!(
+        status_and_text(&with_form, Method::POST, "/").await.1,
+        "posted"
+    );
+    assert_eq!(output(&with_form.say("hi").await), "hi");
 }

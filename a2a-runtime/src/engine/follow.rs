@@ -6,8 +6,9 @@ use std::sync::Arc;
 use super::send::{Placed, Placement};
 use super::{Outcome, interrupted};
 use crate::log::entry::{LogEntry, state_of};
-use crate::log::events::{Events, events, snapshot};
+use crate::log::events::{Events, empty_close, events, snapshot};
 use crate::log::fold::{View, direct_answer, fold};
+use crate::log::record::Record;
 use crate::protocol::task::Event;
 use crate::store::StoreError;
 use crate::task::handle::TaskHandle;
@@ -102,6 +103,8 @@ pub(crate) struct Follower {
     /// A subscription to a waiting task stays open through further questions.
     follows_to_the_end: bool,
     has_ended: bool,
+    /// Whether a streamed artifact's last event has its whole text again, or nothing.
+    pub(crate) closes_with_whole_text: bool,
     /// A test must not hang on a task that sleeps.
     #[cfg(feature = "testing")]
     pub(crate) ends_at_suspension: bool,
@@ -117,6 +120,7 @@ impl Follower {
             snapshot_length: entries.len(),
             follows_to_the_end: state_of(entries).is_waiting(),
             has_ended: false,
+            closes_with_whole_text: true,
             #[cfg(feature = "testing")]
             ends_at_suspension: false,
         }
@@ -147,13 +151,15 @@ impl Follower {
         let info = self.handle.info.clone();
         let cursor = self.cursor;
         let is_new = cursor >= self.snapshot_length;
+        let repeats_text = self.closes_with_whole_text;
         let read = until(&mut self.handle, |entries| {
             let entry = entries.get(cursor)?;
             let is_sent = is_new || entry.record.is_output();
-            Some((
-                entry.clone(),
-                is_sent.then(|| events(&info, &entries[..=cursor])),
-            ))
+            let events = is_sent.then(|| match &entry.record {
+                Record::Close { artifact } if !repeats_text => empty_close(&info, artifact),
+                _ => events(&info, &entries[..=cursor]),
+            });
+            Some((entry.clone(), events))
         });
         let (entry, events) = read.await?;
         self.cursor += 1;

@@ -154,7 +154,10 @@ impl Responder {
         streamed(stream::iter([NEWLINE]).chain(later), media::JSON)
     }
 
-    fn event_stream(self, follower: Follower) -> Response {
+    fn event_stream(self, mut follower: Follower) -> Response {
+        // Google ADK, which streams in 1.0, saves only the last chunk. LiteLLM, CrewAI and Mastra,
+        // which stream in 0.3, show every chunk whatever its `append` says.
+        follower.closes_with_whole_text = self.encoder.version == Version::Current;
         let batches = stream::unfold(Some((self, follower)), |open| async {
             let (responder, mut follower) = open?;
             let batch = responder.next_batch(&mut follower).await?;

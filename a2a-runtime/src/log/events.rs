@@ -39,15 +39,11 @@ pub(crate) fn events(info: &Arc<TaskInfo>, entries: &[Arc<LogEntry>]) -> Events 
             })
         }
         Record::Close { artifact } => {
-            let whole =
-                streamed_text(entries, artifact, EVENT_BYTES).filter(|text| fits(text.len(), text));
-            let append = whole.is_none();
-            update(
-                info,
-                text_artifact(artifact, whole.unwrap_or_default()),
-                append,
-                true,
-            )
+            let whole = streamed_text(entries, artifact, EVENT_BYTES);
+            let Some(whole) = whole.filter(|text| fits(text.len(), text)) else {
+                return empty_close(info, artifact);
+            };
+            update(info, text_artifact(artifact, whole), false, true)
         }
         Record::Chunk {
             artifact,
@@ -63,6 +59,12 @@ pub(crate) fn events(info: &Arc<TaskInfo>, entries: &[Arc<LogEntry>]) -> Events 
         }
         _ => return Box::new(iter::empty()),
     };
+    Box::new(iter::once(event))
+}
+
+/// The event that closes a streamed artifact without repeating its text.
+pub(crate) fn empty_close(info: &TaskInfo, artifact: &str) -> Events {
+    let event = update(info, text_artifact(artifact, ""), true, true);
     Box::new(iter::once(event))
 }
 
