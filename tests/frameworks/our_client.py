@@ -3,7 +3,6 @@
 import json
 import subprocess
 from dataclasses import dataclass, field
-from functools import cache
 
 import processes
 from model import ANNOUNCEMENT, ANSWER, QUESTION
@@ -70,20 +69,12 @@ SERVERS = [
 ]
 
 
-@cache
-def caller() -> str:
-    """Builds the program that runs our client, and gives its path."""
-    build = ["cargo", "build", "--all-features", "--example", "frameworks-caller"]
-    output = subprocess.check_output(
-        [*build, "--quiet", "--message-format=json-render-diagnostics"],
-        cwd=processes.HERE,
-    )
-    built = [json.loads(line).get("executable") for line in output.splitlines()]
-    return next(str(path) for path in reversed(built) if path)
-
-
 def converse(url: str, turns: list[Turn]) -> list[str]:
-    command = [caller(), url, *(turn.message for turn in turns)]
+    command = [
+        processes.example("frameworks-caller"),
+        url,
+        *(turn.message for turn in turns),
+    ]
     output = subprocess.check_output(command, timeout=120)
     faults = []
     for turn, answers in zip(turns, json.loads(output), strict=True):

@@ -1,5 +1,6 @@
 """Installing a framework, and running a program of it with its telemetry off."""
 
+import json
 import os
 import socket
 import subprocess
@@ -9,6 +10,7 @@ import time
 import urllib.request
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
@@ -20,6 +22,7 @@ NO_TELEMETRY = {
     "AGNO_TELEMETRY": "false",
     "CREWAI_DISABLE_TELEMETRY": "true",
     "CREWAI_DISABLE_VERSION_CHECK": "true",
+    "CREWAI_TRACING_ENABLED": "false",
     "DO_NOT_TRACK": "1",
     "LANGGRAPH_CLI_NO_ANALYTICS": "1",
     "LANGGRAPH_NO_VERSION_CHECK": "true",
@@ -44,6 +47,17 @@ def install(folder: Path) -> Path:
         [uv, "pip", "install", "-q", "-p", venv, "-r", requirements], check=True
     )
     return venv / "bin/python"
+
+
+@cache
+def example(name: str) -> str:
+    """Builds one of our examples, and gives its path."""
+    build = ["cargo", "build", "--all-features", "--example", name]
+    output = subprocess.check_output(
+        [*build, "--quiet", "--message-format=json-render-diagnostics"], cwd=HERE
+    )
+    built = [json.loads(line).get("executable") for line in output.splitlines()]
+    return next(str(path) for path in reversed(built) if path)
 
 
 def environment(model_url: str, home: str) -> dict[str, str]:

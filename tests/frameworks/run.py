@@ -6,6 +6,7 @@ from functools import partial
 
 import model
 import our_client
+import our_server
 
 # A check takes the scripted model's API base, and returns what went wrong.
 Check = Callable[[str], list[str]]
@@ -13,6 +14,9 @@ Check = Callable[[str], list[str]]
 CHECKS: dict[str, Check] = {
     f"server/{server.name}": partial(our_client.check, server)
     for server in our_client.SERVERS
+} | {
+    f"client/{client.name}": partial(our_server.check, client)
+    for client in our_server.CLIENTS
 }
 
 
