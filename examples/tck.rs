@@ -43,6 +43,7 @@ impl Kit {
 async fn main() -> Result<(), a2a_runtime::Error> {
     let mut server = a2a_runtime::serve(Kit)
         .store("memory")
+        .grpc()
         .push(Push::new().allow_host("localhost").allow_host("127.0.0.1"));
     if std::env::var_os("TCK_REQUIRED_EXTENSION").is_some() {
         server = server.extension(Extension::required("urn:a2a:tck:required-extension"));

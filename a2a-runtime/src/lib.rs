@@ -53,6 +53,7 @@
 //! | `push` | webhooks |
 //! | `jwt` | `Auth::jwt` |
 //! | `http2` | cleartext HTTP/2 on our own listener |
+//! | `grpc` | the gRPC binding, with `Serve::grpc`; it turns on `http2` |
 //! | `postgres` | a store for several replicas |
 //! | `replicas` | following other processes on a store of your own; `postgres` turns it on |
 //! | `metrics` | counters and histograms through the `metrics` crate |
@@ -80,6 +81,8 @@ mod console;
 mod engine;
 mod environment;
 mod error;
+#[cfg(feature = "grpc")]
+mod grpc;
 mod handler;
 mod http;
 mod limits;

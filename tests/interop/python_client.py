@@ -3,7 +3,8 @@
 import argparse
 import asyncio
 import sys
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
+from typing import Any
 from uuid import uuid4
 
 import httpx
@@ -32,11 +33,16 @@ class SdkAgent:
     speaks_03 = False
 
     def __init__(
-        self, http: httpx.AsyncClient, card: types.AgentCard, binding: str
+        self,
+        http: httpx.AsyncClient,
+        card: types.AgentCard,
+        binding: str,
+        open_channel: Callable[[str], Any] | None = None,
     ) -> None:
         def connect(*, streaming: bool) -> Client:
             config = ClientConfig(
                 httpx_client=http,
+                grpc_channel_factory=open_channel,
                 streaming=streaming,
                 supported_protocol_bindings=[binding],
             )

@@ -4,7 +4,7 @@ use std::process::{Child, Command, Stdio};
 
 use crate::support::*;
 
-fn script(program: &str, file: &str) -> Command {
+pub fn script(program: &str, file: &str) -> Command {
     let folder = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/interop");
     let mut command = Command::new(if program == "node" {
         program.into()

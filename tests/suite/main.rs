@@ -27,6 +27,8 @@ mod deploys;
 mod errors;
 mod flows;
 mod formats;
+#[cfg(feature = "grpc")]
+mod grpc;
 mod handlers;
 mod hosts;
 #[cfg(feature = "http2")]

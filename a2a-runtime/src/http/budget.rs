@@ -5,6 +5,10 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use bytes::Bytes;
 
+use crate::protocol::error::{ErrorKind, ProtocolError};
+use crate::protocol::operation::OperationResult;
+use crate::protocol::task::Event;
+
 /// Buffers up to this size are not counted, so that large ones cannot starve ordinary calls.
 const FREE_BYTES: usize = 128 << 10;
 
@@ -23,7 +27,7 @@ impl ByteBudget {
     }
 
     /// Counts these bytes until they have been written and dropped. `None` if they do not fit.
-    pub(super) fn hold(&self, bytes: Vec<u8>) -> Option<Bytes> {
+    pub(crate) fn hold(&self, bytes: Vec<u8>) -> Option<Bytes> {
         let size = bytes.len();
         if size <= FREE_BYTES {
             return Some(bytes.into());
@@ -77,6 +81,42 @@ impl Drop for CountedBuffer {
     fn drop(&mut self) {
         if let Some(budget) = &self.budget {
             budget.used.fetch_sub(self.reserved, Ordering::Relaxed);
+        }
+    }
+}
+
+/// What did not fit `download_bytes`, which decides what its caller is told to do.
+pub(crate) enum Unsent {
+    /// The result of a message that has run, with the id of its task if it has one.
+    Turn(Option<String>),
+    Query,
+    Events,
+}
+
+impl Unsent {
+    pub(crate) fn of(result: &OperationResult) -> Self {
+        match result {
+            OperationResult::Event(Event::Task(task)) => Self::Turn(Some(task.id.clone())),
+            OperationResult::Event(_) => Self::Turn(None),
+            _ => Self::Query,
+        }
+    }
+
+    /// Only a query is `Unavailable`, which tells a caller to send the same request again.
+    pub(crate) fn into_error(self) -> ProtocolError {
+        const CAUSE: &str = "too many large answers are being sent (`download_bytes`)";
+        match self {
+            Self::Turn(Some(task_id)) => {
+                let message = format!("{CAUSE}; ask for task {task_id} again later");
+                let mut error = ErrorKind::Internal.with_message(message);
+                error.task_id = Some(task_id);
+                error
+            }
+            Self::Turn(None) => ErrorKind::Internal.with_message(CAUSE),
+            Self::Query => ErrorKind::Unavailable.with_message(format!("{CAUSE}; try again later")),
+            Self::Events => {
+                ErrorKind::Internal.with_message(format!("{CAUSE}; subscribe again later"))
+            }
         }
     }
 }

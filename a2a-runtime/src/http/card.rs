@@ -90,7 +90,7 @@ impl Endpoint {
     }
 
     /// The ways to call the agent, for the sender of this request, best first.
-    pub(super) fn interfaces(&self, request: &Parts) -> Result<Vec<Interface>, ProtocolError> {
+    pub(crate) fn interfaces(&self, request: &Parts) -> Result<Vec<Interface>, ProtocolError> {
         let Some(url) = self.url(request) else {
             let message = "the request has no valid Host header";
             return Err(ErrorKind::InvalidRequest.with_message(message));
@@ -104,11 +104,16 @@ impl Endpoint {
                 Version::Legacy => None,
             },
         };
-        Ok(vec![
+        let mut interfaces = vec![
             interface(&url, JSON_RPC, Version::Current),
             interface(url.trim_end_matches('/'), REST, Version::Current),
-            interface(&url, JSON_RPC, Version::Legacy),
-        ])
+        ];
+        #[cfg(feature = "grpc")]
+        if self.offers_grpc {
+            interfaces.extend(crate::grpc::interface(self, &url));
+        }
+        interfaces.push(interface(&url, JSON_RPC, Version::Legacy));
+        Ok(interfaces)
     }
 
     /// The public URL, or else one from `Host` and the path that the router was nested under.

@@ -32,7 +32,7 @@ pub(super) fn requested_extensions(headers: &HeaderMap) -> Vec<String> {
 }
 
 /// The version that a request states, in its header or else in its query.
-pub(super) fn stated_version(parts: &Parts) -> Result<Option<Version>, ProtocolError> {
+pub(crate) fn stated_version(parts: &Parts) -> Result<Option<Version>, ProtocolError> {
     let stated = match parts.headers.get(VERSION) {
         Some(value) => String::from_utf8_lossy(value.as_bytes()),
         None => version_in_query(parts).unwrap_or_default(),

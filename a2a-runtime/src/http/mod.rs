@@ -4,10 +4,10 @@
 //! sends back what [`encode`] makes of the result. None of them decides anything about an agent.
 
 mod body;
-mod budget;
+pub(crate) mod budget;
 mod card;
 mod encode;
-mod headers;
+pub(crate) mod headers;
 mod jsonrpc;
 mod params;
 mod respond;
@@ -36,6 +36,9 @@ use crate::protocol::card::WELL_KNOWN_AGENT_CARD_PATH;
 use crate::protocol::error::ProtocolError;
 use crate::protocol::legacy;
 
+/// Events that are ready together go out in one write, up to about this size.
+pub(crate) const BATCH_BYTES: usize = 32 << 10;
+
 /// One agent on the network.
 pub(crate) struct Endpoint {
     pub(crate) engine: Arc<Engine>,
@@ -45,6 +48,8 @@ pub(crate) struct Endpoint {
     /// Without a trailing slash, so the root is empty.
     pub(crate) mount_path: String,
     pub(crate) public_url: Option<String>,
+    #[cfg(feature = "grpc")]
+    pub(crate) offers_grpc: bool,
     /// When the server started, which is the card's `Last-Modified`.
     pub(crate) started: HeaderValue,
     /// Both budgets are shared by all agents of the server.
@@ -119,6 +124,15 @@ impl Endpoint {
         })
     }
 
+    /// The response header that names the extensions which a request has turned on.
+    pub(crate) fn activated_extensions(&self, context: &CallContext) -> Option<HeaderValue> {
+        let activated = self.engine.activated_extensions(context);
+        if activated.is_empty() {
+            return None;
+        }
+        activated.join(", ").try_into().ok()
+    }
+
     /// Finds out who calls, and what the request's headers ask for.
     async fn authenticate(&self, parts: &Parts) -> Result<CallContext, ProtocolError> {
         let caller = match &self.auth {
@@ -133,7 +147,7 @@ impl Endpoint {
     }
 
     /// The body is read only after the caller is known, so that strangers cannot fill memory.
-    async fn receive(
+    pub(crate) async fn receive(
         &self,
         parts: &Parts,
         body: Body,

@@ -13,8 +13,9 @@ use futures_util::future::BoxFuture;
 use futures_util::{FutureExt, Stream, StreamExt, stream};
 use tokio::time::timeout;
 
+use super::budget::Unsent;
 use super::encode::ResponseEncoder;
-use super::{EXTENSIONS, Endpoint, LEGACY_EXTENSIONS};
+use super::{BATCH_BYTES, EXTENSIONS, Endpoint, LEGACY_EXTENSIONS};
 use crate::engine::follow::Follower;
 use crate::engine::{self, CallContext};
 use crate::protocol::error::{ErrorKind, ProtocolError};
@@ -24,9 +25,6 @@ use crate::protocol::task::Event;
 
 /// Python's clients give up after 5 s of silence.
 const KEEP_ALIVE: Duration = Duration::from_secs(2);
-/// Events that are ready together go out in one write, up to about this size.
-const BATCH_BYTES: usize = 32 << 10;
-const OVER_BUDGET: &str = "too many large answers are being sent (`download_bytes`)";
 
 /// The end of a message's turn.
 type TurnEnd = BoxFuture<'static, Result<Event, ProtocolError>>;
@@ -70,15 +68,12 @@ impl Responder {
     }
 
     fn extensions_header(&self, context: &CallContext) -> Option<(HeaderName, HeaderValue)> {
-        let activated = self.endpoint.engine.activated_extensions(context);
-        if activated.is_empty() {
-            return None;
-        }
+        let activated = self.endpoint.activated_extensions(context)?;
         let name = match self.encoder.version {
             Version::Current => EXTENSIONS,
             Version::Legacy => LEGACY_EXTENSIONS,
         };
-        Some((name, activated.join(", ").try_into().ok()?))
+        Some((name, activated))
     }
 
     /// For an error that the engine's `handle` did not return, and so has not counted.
@@ -89,7 +84,7 @@ impl Responder {
 
     fn encode(&self, result: &OperationResult) -> Result<Bytes, ProtocolError> {
         let body = self.endpoint.downloads.hold(self.encoder.result(result));
-        body.ok_or_else(|| self.counted(over_budget(result)))
+        body.ok_or_else(|| self.counted(Unsent::of(result).into_error()))
     }
 
     fn encode_turn_end(
@@ -164,8 +159,7 @@ impl Responder {
             if let Some(batch) = responder.endpoint.downloads.hold(batch) {
                 return Some((batch, Some((responder, follower))));
             }
-            let message = format!("{OVER_BUDGET}; subscribe again later");
-            let error = responder.counted(ErrorKind::Internal.with_message(message));
+            let error = responder.counted(Unsent::Events.into_error());
             Some((responder.encoder.error_event(&error).into(), None))
         });
         streamed(batches, media::EVENT_STREAM)
@@ -191,20 +185,6 @@ impl Responder {
             next = follower.next().now_or_never().flatten();
         }
         Some(batch)
-    }
-}
-
-/// An event is the result of a message that has run, so its caller is not told to send it again.
-fn over_budget(result: &OperationResult) -> ProtocolError {
-    match result {
-        OperationResult::Event(Event::Task(task)) => {
-            let message = format!("{OVER_BUDGET}; ask for task {} again later", task.id);
-            let mut error = ErrorKind::Internal.with_message(message);
-            error.task_id = Some(task.id.clone());
-            error
-        }
-        OperationResult::Event(_) => ErrorKind::Internal.with_message(OVER_BUDGET),
-        _ => ErrorKind::Unavailable.with_message(format!("{OVER_BUDGET}; try again later")),
     }
 }
 

@@ -8,9 +8,9 @@ use super::json::Metadata;
 /// The default of the limit `decoded_bytes`.
 pub(crate) const DECODED_BYTES: usize = 128 << 20;
 
-const VALUE_BYTES: usize = size_of::<Value>();
+pub(crate) const VALUE_BYTES: usize = size_of::<Value>();
 /// An object is a B-tree, which allocates a node for eleven fields at a time.
-const NODE_BYTES: usize = 640;
+pub(crate) const NODE_BYTES: usize = 640;
 /// Nodes are not full, so this many fields are reckoned for each.
 const FIELDS_PER_NODE: usize = 8;
 

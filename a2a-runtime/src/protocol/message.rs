@@ -22,7 +22,7 @@ pub enum Role {
 
 impl Role {
     /// In the order of their numbers in the proto.
-    pub(super) const NAMES: [(Self, &str); 3] = [
+    pub(crate) const NAMES: [(Self, &str); 3] = [
         (Self::Unspecified, "ROLE_UNSPECIFIED"),
         (Self::User, "ROLE_USER"),
         (Self::Agent, "ROLE_AGENT"),

@@ -6,7 +6,7 @@ pub(crate) mod card;
 mod encode;
 pub(crate) mod error;
 pub(crate) mod json;
-mod json_size;
+pub(crate) mod json_size;
 pub(crate) mod legacy;
 pub(crate) mod media;
 pub(crate) mod message;

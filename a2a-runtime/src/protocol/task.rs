@@ -36,7 +36,7 @@ pub enum TaskState {
 
 impl TaskState {
     /// In the order of their numbers in the proto.
-    pub(super) const NAMES: [(Self, &str); 9] = [
+    pub(crate) const NAMES: [(Self, &str); 9] = [
         (Self::Unspecified, "TASK_STATE_UNSPECIFIED"),
         (Self::Submitted, "TASK_STATE_SUBMITTED"),
         (Self::Working, "TASK_STATE_WORKING"),

@@ -51,6 +51,8 @@ pub struct Serve {
     pub(super) auth: Option<Auth>,
     #[cfg(feature = "push")]
     pub(super) push: Option<crate::push::Push>,
+    #[cfg(feature = "grpc")]
+    pub(super) offers_grpc: bool,
     pub(super) retention: Option<Duration>,
     pub(super) timeout: Option<Duration>,
     pub(super) answer_in_context: Option<bool>,
@@ -77,6 +79,8 @@ impl Serve {
             auth: None,
             #[cfg(feature = "push")]
             push: None,
+            #[cfg(feature = "grpc")]
+            offers_grpc: false,
             retention: None,
             timeout: None,
             answer_in_context: None,
@@ -219,6 +223,14 @@ impl Serve {
     #[cfg(feature = "push")]
     pub fn push(mut self, push: crate::push::Push) -> Self {
         self.push = Some(push);
+        self
+    }
+
+    /// Also serves gRPC, on the same port, and lists it on the card. Google ADK's client refuses
+    /// such a card.
+    #[cfg(feature = "grpc")]
+    pub fn grpc(mut self) -> Self {
+        self.offers_grpc = true;
         self
     }
 

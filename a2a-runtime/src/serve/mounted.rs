@@ -31,7 +31,17 @@ pub(crate) struct Served {
 impl Mounted {
     /// The card and the endpoint together. It can be merged or nested, with any state.
     pub fn router<S: Clone + Send + Sync + 'static>(&self) -> Router<S> {
-        self.card_router().merge(self.invoke_router())
+        let router = self.card_router().merge(self.invoke_router());
+        #[cfg(feature = "grpc")]
+        let router = router.merge(self.grpc_router());
+        router
+    }
+
+    /// Only the gRPC service, which is empty without [`Serve::grpc`](crate::Serve::grpc). gRPC
+    /// clients call fixed paths, so merge this at your app's root if you nest the rest.
+    #[cfg(feature = "grpc")]
+    pub fn grpc_router<S: Clone + Send + Sync + 'static>(&self) -> Router<S> {
+        crate::grpc::router(self.endpoints())
     }
 
     /// Only the card, and the list of several agents. Unless `public_url` is set, the card takes

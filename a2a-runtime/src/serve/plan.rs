@@ -69,6 +69,12 @@ impl Serve {
         if let Some(tenant) = &self.tenant {
             settings::check_syntax("`tenant`", tenant, tenant_syntax)?;
         }
+        #[cfg(feature = "grpc")]
+        if has_several && self.offers_grpc && self.tenant.is_some() {
+            let message = "over gRPC the `tenant` of each of several agents is its id, \
+                so `.grpc()` and `.tenant(..)` do not go together here";
+            return Err(Error::new(FailureKind::Setting, message));
+        }
         if has_several && let Some(key) = self.single_agent_setting {
             let message = format!(
                 "`.{key}(..)` fits only one agent; set `{key}` in each one's attribute instead"

@@ -63,6 +63,8 @@ impl Serve {
                 prefix: plan.prefix,
                 mount_path: plan.mount_path,
                 public_url: plan.public_url,
+                #[cfg(feature = "grpc")]
+                offers_grpc: self.offers_grpc,
                 started: started.clone(),
                 uploads: uploads.clone(),
                 downloads: downloads.clone(),
