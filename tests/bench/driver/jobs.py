@@ -6,6 +6,7 @@ from typing import Any
 
 from .client import HEADERS, TASK, UUID, Request, rpc, send
 from .footprint import ColdBuild, Crates, ManySkills
+from .grpc import GrpcSend
 from .load import COMPLETED, Fill, Load, PileUp
 from .model import FLOOR, OURS, Job
 from .restart import Restart
@@ -92,6 +93,8 @@ JOBS = (
         TYPED, (OURS,)),
     Job("send-rest", "Send 100 B over REST, memory",
         REST, (OURS,)),
+    Job("send-grpc", "Send 100 B over gRPC, memory",
+        GrpcSend(TEXT), (OURS,), env={"BENCH_GRPC": "1"}),
     Job("send-0.3", "Send 100 B in A2A 0.3, memory",
         OLD, (OURS,)),
     Job("send-bearer", "Send 100 B signed in, memory",

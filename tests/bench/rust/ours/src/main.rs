@@ -35,5 +35,10 @@ impl Echo {
 
 #[tokio::main]
 async fn main() -> Result<(), a2a_runtime::Error> {
-    a2a_runtime::serve(Echo).await
+    let server = a2a_runtime::serve(Echo);
+    #[cfg(feature = "grpc")]
+    if std::env::var_os("BENCH_GRPC").is_some() {
+        return server.grpc().await;
+    }
+    server.await
 }
