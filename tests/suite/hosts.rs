@@ -245,3 +245,47 @@ async fn the_programs_own_routes_win_over_the_base_url_and_the_directions() {
     );
     assert_eq!(output(&with_form.say("hi").await), "hi");
 }
+
+/// What the recipes for Cloud Run and Kubernetes in docs/hosting.md need.
+#[tokio::test]
+async fn a_container_serves_its_platforms_probe_and_names_its_public_url() {
+    let port = free_port().to_string();
+    let token = uuid();
+    let public_url = "https://weather.example.com/invoke";
+    let variables = [
+        ("A2A_ADDR", "0.0.0.0"),
+        ("PORT", &port),
+        ("A2A_BEARER_TOKEN", &token),
+        ("A2A_PUBLIC_INVOKE_URL", public_url),
+    ];
+    let mut agent = Process::probe("memory", &variables);
+    let prober = agent.header("host", &format!("pod.example:{port}"));
+    assert_eq!(prober.fetch("/health").await.status(), 200);
+
+    let caller = agent.header("host", "weather.example.com").bearer(&token);
+    assert_eq!(
+        caller.card().await["supportedInterfaces"][0]["url"],
+        public_url
+    );
+    let mut running = caller.stream(says("sleep 300")).await;
+    agent.signal("TERM");
+    assert_eq!(assembled(&running.rest().await), "finally");
+    assert!(agent.exit().await.success());
+}
+
+/// What the recipe for AgentCore in docs/hosting.md needs.
+#[tokio::test]
+async fn agentcore_finds_its_ping_the_card_and_json_rpc_at_the_root() {
+    let public_url =
+        "https://agentcore.example/runtimes/arn%3Aaws%3Aruntime%2Fweather/invocations/";
+    let ping = get(async || axum::Json(json!({ "status": "Healthy" })));
+    let server = in_memory(Other).mount_path("/").public_url(public_url);
+    let agent = start(server.routes(|_| Router::new().route("/ping", ping))).await;
+    let platform = agent.header("host", "agentcore.example");
+
+    let pong = status_and_text(&platform, Method::GET, "/ping").await;
+    assert_eq!(pong, (200, r#"{"status":"Healthy"}"#.into()));
+    let card = platform.fetch(WELL_KNOWN_AGENT_CARD_PATH).await;
+    assert_eq!(card.json::<Value>().await.unwrap()["url"], public_url);
+    assert_eq!(output(&at(&platform, "/").say("hi").await), "other");
+}
