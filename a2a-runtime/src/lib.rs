@@ -38,6 +38,7 @@
     doc = "| Call other agents | [`Client`], [`Remotes`] |"
 )]
 #![cfg_attr(feature = "push", doc = "| Offer webhooks | [`Push`] |")]
+#![cfg_attr(feature = "signing", doc = "| Sign the card | [`SigningKey`] |")]
 #![cfg_attr(feature = "testing", doc = "| Test an agent | [`testing`] |")]
 //! | Read the protocol's types | [`Message`], [`Part`], [`Task`], [`Event`], [`AgentCard`] |
 //! | Handle errors | [`Error`] from this crate's calls, [`ProtocolError`] from an A2A server |
@@ -54,6 +55,7 @@
 //! | `jwt` | `Auth::jwt` |
 //! | `http2` | cleartext HTTP/2 on our own listener |
 //! | `grpc` | the gRPC binding, with `Serve::grpc`; it turns on `http2` |
+//! | `signing` | `Serve::sign_card`, and with `client`, `ClientBuilder::verify_card` |
 //! | `postgres` | a store for several replicas |
 //! | `replicas` | following other processes on a store of your own; `postgres` turns it on |
 //! | `metrics` | counters and histograms through the `metrics` crate |
@@ -101,6 +103,8 @@ mod protocol;
 mod push;
 mod report;
 mod serve;
+#[cfg(feature = "signing")]
+mod signing;
 pub mod store;
 mod sync;
 mod syntax;
@@ -151,6 +155,10 @@ pub use crate::push::Push;
 pub use crate::serve::builder::{Serve, serve, serve_all};
 pub use crate::serve::mounted::Mounted;
 pub use crate::serve::run::{Mount, Server};
+#[cfg(feature = "signing")]
+pub use crate::signing::sign::SigningKey;
+#[cfg(all(feature = "signing", feature = "client"))]
+pub use crate::signing::verify::VerifyingKey;
 pub use crate::store::Store;
 
 /// What nearly every agent uses: `use a2a_runtime::prelude::*;`.

@@ -1,6 +1,12 @@
 //! Makes a doc test of each Rust sample in the README and the manual.
 
-#![cfg(all(doctest, feature = "client", feature = "llm", feature = "jwt"))]
+#![cfg(all(
+    doctest,
+    feature = "client",
+    feature = "llm",
+    feature = "jwt",
+    feature = "signing"
+))]
 
 macro_rules! pages {
     ($($name:ident: $path:literal,)*) => {$(
@@ -17,6 +23,7 @@ pages! {
     flows: "docs/flows.md",
     from_dmr_devkit: "docs/from-dmr-devkit.md",
     handlers: "docs/handlers.md",
+    hosting: "docs/hosting.md",
     models_and_agents: "docs/models-and-agents.md",
     performance: "docs/performance.md",
     protocol: "docs/protocol.md",

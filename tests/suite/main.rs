@@ -60,6 +60,8 @@ mod rollout;
 mod schemas;
 mod serving;
 mod settings;
+#[cfg(all(feature = "client", feature = "signing"))]
+mod signed_cards;
 mod skills;
 mod store_contract;
 mod store_faults;

@@ -4,10 +4,7 @@ use std::path::Path;
 use std::process::Command;
 
 use a2a_runtime::prelude::*;
-use a2a_runtime::{
-    Auth, Client, ClientBuilder, Extension, Serve, SigningKey, VerifyingKey,
-
-};
+use a2a_runtime::{Auth, Client, ClientBuilder, Extension, Serve, SigningKey, VerifyingKey};
 use aws_lc_rs::encoding::AsDer;
 use aws_lc_rs::signature::{ECDSA_P256_SHA256_FIXED_SIGNING, EcdsaKeyPair, KeyPair};
 use base64::Engine;
@@ -78,7 +75,9 @@ fn desk() -> Serve {
         "empty": [],
     });
     extension.params = serde_json::from_value(params).unwrap();
-    in_memory(Desk).auth(Auth::bearer(TOKEN)).extension(extension)
+    in_memory(Desk)
+        .auth(Auth::bearer(TOKEN))
+        .extension(extension)
 }
 
 /// The card has to name the server's address before the server has one, so a router is hosted.
@@ -111,7 +110,10 @@ async fn a_card_that_no_known_key_has_signed_is_refused() {
     for (server, expected) in [
         (desk(), "it is not signed"),
         (desk().sign_card(Key::new("theirs").signing()), "\"theirs\""),
-        (desk().sign_card(Key::new("ours").signing()), "does not match"),
+        (
+            desk().sign_card(Key::new("ours").signing()),
+            "does not match",
+        ),
     ] {
         let agent = served(server).await;
         let connected = key.verifier().connect(&agent.base).await;
@@ -163,7 +165,9 @@ async fn a_change_to_any_value_is_refused() {
     for pointer in pointers {
         let mut changed = card.clone();
         let value = changed.pointer_mut(&pointer).unwrap();
-        *value = value.as_bool().map_or(json!("changed"), |flag| json!(!flag));
+        *value = value
+            .as_bool()
+            .map_or(json!("changed"), |flag| json!(!flag));
         let refusal = verifier.clone().with_card(changed).expect_err(&pointer);
         assert_has(refusal, "does not match");
     }
@@ -221,7 +225,11 @@ async fn a_wrong_key_or_no_public_url_is_refused_at_the_start() {
 
 fn run(command: &mut Command) -> String {
     let ran = command.output().unwrap();
-    assert!(ran.status.success(), "{}", String::from_utf8_lossy(&ran.stderr));
+    assert!(
+        ran.status.success(),
+        "{}",
+        String::from_utf8_lossy(&ran.stderr)
+    );
     String::from_utf8(ran.stdout).unwrap()
 }
 
@@ -239,7 +247,10 @@ async fn the_python_sdk_verifies_our_signature_and_we_verify_its() {
     let file = path.to_str().unwrap();
     for (algorithm, generate) in [
         ("ES256", "ecparam -name prime256v1 -genkey"),
-        ("ES384", "genpkey -algorithm EC -pkeyopt ec_paramgen_curve:P-384"),
+        (
+            "ES384",
+            "genpkey -algorithm EC -pkeyopt ec_paramgen_curve:P-384",
+        ),
         ("EdDSA", "genpkey -algorithm ed25519"),
         ("RS256", "genpkey -algorithm RSA"),
         ("RS256", "genrsa -traditional 2048"),
@@ -248,7 +259,11 @@ async fn the_python_sdk_verifies_our_signature_and_we_verify_its() {
         std::fs::write(file, &private).unwrap();
         let public = run(Command::new("openssl").args(["pkey", "-pubout", "-in", file]));
         let id = "interop";
-        let key = Key { id, private, public };
+        let key = Key {
+            id,
+            private,
+            public,
+        };
         let agent = served(desk().sign_card(key.signing())).await;
         key.verifier().connect(&agent.base).await.unwrap();
 

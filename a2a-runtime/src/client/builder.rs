@@ -8,6 +8,7 @@ use reqwest::Url;
 use reqwest::header::{AUTHORIZATION, HeaderMap, HeaderName, HeaderValue};
 use serde::Serialize;
 
+use super::card::CardReader;
 use super::error::ClientError;
 use super::http::HttpTransport;
 use super::transport::CallHeaders;
@@ -15,6 +16,8 @@ use super::{Client, Connection, card, discovery};
 use crate::outbound;
 use crate::protocol::card::AgentCard;
 use crate::protocol::operation::Version;
+#[cfg(feature = "signing")]
+use crate::signing::verify::VerifyingKey;
 
 pub(super) const VERSION_HEADER: &str = "a2a-version";
 
@@ -26,6 +29,7 @@ pub struct ClientBuilder {
     allowed_origins: Vec<String>,
     max_bytes: usize,
     idle_timeout: Duration,
+    card_reader: CardReader,
 }
 
 impl Client {
@@ -45,6 +49,7 @@ impl Client {
             allowed_origins: Vec::new(),
             max_bytes: 64 << 20,
             idle_timeout: Duration::from_secs(300),
+            card_reader: CardReader::default(),
         }
     }
 }
@@ -79,18 +84,26 @@ impl ClientBuilder {
         self
     }
 
+    /// Refuses a card, the extended one too, unless one of these keys has signed it as it is. The
+    /// client then goes by the signed fields alone.
+    #[cfg(feature = "signing")]
+    pub fn verify_card(mut self, keys: impl IntoIterator<Item = VerifyingKey>) -> Self {
+        self.card_reader.keys.get_or_insert_default().extend(keys);
+        self
+    }
+
     /// Fetches the card, and picks an interface: 1.0 before 0.3, and JSON-RPC before REST.
     ///
     /// # Errors
     ///
-    /// If a setting is wrong, the card cannot be fetched or read, it has no interface that this
-    /// client speaks, or it would send credentials to an origin that is not allowed.
+    /// If a setting is wrong, the card cannot be fetched, read or verified, it has no interface
+    /// that this client speaks, or it would send credentials to an origin that is not allowed.
     pub async fn connect(self, url: impl AsRef<str>) -> Result<Client, ClientError> {
         let url = parse_url("the agent's URL", url.as_ref())?;
         let credentials = self.credentials(&url)?;
         let (card_url, card) =
             discovery::fetch_card(&http_client(&url)?, &url, &credentials).await?;
-        self.client(card, &card_url, &url)
+        self.client(self.card_reader.read(card)?, &card_url, &url)
     }
 
     /// A client for a card that you already have, with no request: an [`AgentCard`], or a
@@ -100,7 +113,8 @@ impl ClientBuilder {
     ///
     /// If a setting or the card is wrong, or the card has no interface that this client speaks.
     pub fn with_card(self, card: impl Serialize) -> Result<Client, ClientError> {
-        let card = card::read(serde_json::to_value(card).map_err(card::invalid)?)?;
+        let written = serde_json::to_value(card).map_err(card::invalid)?;
+        let card = self.card_reader.read(written)?;
         let (_, interface) = card::choose_interface(&card)?;
         let url = parse_url("the `url` on the card", &interface.url)?;
         self.client(card, &url, &url)
@@ -140,6 +154,7 @@ impl ClientBuilder {
         };
         let connection = Connection {
             card,
+            card_reader: self.card_reader.clone(),
             transport: Box::new(transport),
             max_bytes: self.max_bytes,
         };

@@ -9,16 +9,37 @@ use crate::protocol::error::excerpt;
 use crate::protocol::json::{Metadata, Mismatch};
 use crate::protocol::legacy;
 use crate::protocol::operation::Version;
+#[cfg(feature = "signing")]
+use crate::signing::verify::{VerifyingKey, signed_part};
 
 /// The fields of a card that hold an object, and those that hold a list of objects.
 const OBJECTS: [&str; 2] = ["provider", "capabilities"];
-const LISTS: [&str; 5] = [
+const LISTS: [&str; 6] = [
     "supportedInterfaces",
     "supported_interfaces",
     "additionalInterfaces",
     "extensions",
     "skills",
+    "signatures",
 ];
+
+/// Reads cards, and refuses those that the user's settings do not trust.
+#[derive(Clone, Default)]
+pub(super) struct CardReader {
+    /// `None` if a card needs no signature.
+    #[cfg(feature = "signing")]
+    pub(super) keys: Option<Vec<VerifyingKey>>,
+}
+
+impl CardReader {
+    pub(super) fn read(&self, written: Value) -> Result<AgentCard, ClientError> {
+        #[cfg(feature = "signing")]
+        if let Some(keys) = &self.keys {
+            return read(signed_part(&written, keys).map_err(invalid)?);
+        }
+        read(written)
+    }
+}
 
 /// Reads a card of either generation.
 pub(super) fn read(mut written: Value) -> Result<AgentCard, ClientError> {

@@ -10,7 +10,7 @@ use super::builder::{Credentials, VERSION_HEADER};
 use super::error::ClientError;
 use super::{card, refusal};
 use crate::outbound;
-use crate::protocol::card::{AgentCard, WELL_KNOWN_AGENT_CARD_PATH};
+use crate::protocol::card::WELL_KNOWN_AGENT_CARD_PATH;
 use crate::protocol::operation::Version;
 use crate::protocol::{json, legacy};
 
@@ -23,7 +23,7 @@ pub(super) async fn fetch_card(
     http: &reqwest::Client,
     given: &Url,
     credentials: &Credentials,
-) -> Result<(Url, AgentCard), ClientError> {
+) -> Result<(Url, Value), ClientError> {
     // For a path that they do not know, gateways answer anything from 400 to a web page. So only
     // an outage ends the search, and the first other failure is reported if nothing is found.
     let mut first_failure = None;
@@ -31,7 +31,7 @@ pub(super) async fn fetch_card(
         let is_guess = url == *given && !is_json_file(given);
         match fetch_json(http, url, credentials).await {
             Ok((url, written)) if !is_guess || looks_like_a_card(&written) => {
-                return Ok((url, card::read(written)?));
+                return Ok((url, written));
             }
             Ok(_) => {}
             Err(error) if error.is_retryable() && !is_guess => return Err(error),

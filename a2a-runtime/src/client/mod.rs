@@ -49,6 +49,7 @@ pub struct Client {
 /// What the clones of a client share.
 struct Connection {
     card: AgentCard,
+    card_reader: card::CardReader,
     transport: Box<dyn Transport>,
     max_bytes: usize,
 }

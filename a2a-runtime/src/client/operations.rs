@@ -3,10 +3,10 @@
 use futures_util::{StreamExt, stream};
 use serde_json::{Value, json};
 
+use super::Client;
 use super::error::ClientError;
 use super::events::Events;
 use super::transport::{EventStream, read_event};
-use super::{Client, card};
 use crate::protocol::answer::{Answer, AnswerBuilder};
 use crate::protocol::card::AgentCard;
 use crate::protocol::message::Message;
@@ -102,7 +102,8 @@ impl Client {
     ///
     /// If the agent cannot be reached, has no such card, or does not accept the credentials.
     pub async fn extended_card(&self) -> Result<AgentCard, ClientError> {
-        card::read(self.call(Operation::ExtendedCard, json!({})).await?)
+        let written = self.call(Operation::ExtendedCard, json!({})).await?;
+        self.connection.card_reader.read(written)
     }
 
     pub(super) async fn open_subscription(

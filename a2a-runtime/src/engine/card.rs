@@ -1,17 +1,33 @@
 //! The agent's two cards, and who sees which.
 
+#[cfg(feature = "signing")]
+use std::sync::OnceLock;
+
 use crate::agent::catalog::Catalog;
 use crate::handler::caller::Caller;
 use crate::protocol::card::{AgentCard, Interface};
 use crate::protocol::error::{ErrorKind, ProtocolError};
+#[cfg(feature = "signing")]
+use crate::signing::sign::{SigningKey, signatures};
 
 /// Built once, at start-up. Only the interfaces are left out, because their URLs depend on the
 /// address that a request came to.
 #[derive(Clone, Default)]
 pub(crate) struct Cards {
-    public: AgentCard,
+    public: Card,
     /// With the private skills, if the agent has any.
-    extended: Option<AgentCard>,
+    extended: Option<Card>,
+    /// With any key, the interfaces must be the same for every request.
+    #[cfg(feature = "signing")]
+    pub(crate) keys: Vec<SigningKey>,
+}
+
+#[derive(Clone, Default)]
+struct Card {
+    plain: AgentCard,
+    /// Signed when it is first asked for, so that reading a card costs no signature.
+    #[cfg(feature = "signing")]
+    signed: OnceLock<Result<AgentCard, ProtocolError>>,
 }
 
 impl Cards {
@@ -28,17 +44,23 @@ impl Cards {
             card.capabilities.push_notifications = offers_webhooks;
             card.capabilities.extended_agent_card = has_private_skills;
             declare_security(&mut card);
-            card
+            Card {
+                plain: card,
+                #[cfg(feature = "signing")]
+                signed: OnceLock::new(),
+            }
         };
         Self {
             public: build(false),
             extended: has_private_skills.then(|| build(true)),
+            #[cfg(feature = "signing")]
+            keys: Vec::new(),
         }
     }
 
     /// The card that anyone may read.
-    pub(crate) fn public(&self, interfaces: Vec<Interface>) -> AgentCard {
-        with_interfaces(&self.public, interfaces)
+    pub(crate) fn public(&self, interfaces: Vec<Interface>) -> Result<AgentCard, ProtocolError> {
+        self.complete(&self.public, interfaces)
     }
 
     /// The card for callers who have signed in.
@@ -55,12 +77,28 @@ impl Cards {
             let message = "the extended card needs a credential";
             return Err(ErrorKind::Unauthenticated.with_message(message));
         }
-        Ok(with_interfaces(card, interfaces))
+        self.complete(card, interfaces)
     }
-}
 
-fn with_interfaces(card: &AgentCard, interfaces: Vec<Interface>) -> AgentCard {
-    let mut card = card.clone();
-    card.supported_interfaces = interfaces;
-    card
+    fn complete(
+        &self,
+        card: &Card,
+        interfaces: Vec<Interface>,
+    ) -> Result<AgentCard, ProtocolError> {
+        let mut complete = card.plain.clone();
+        complete.supported_interfaces = interfaces;
+        #[cfg(feature = "signing")]
+        if !self.keys.is_empty() {
+            return card.signed.get_or_init(|| self.sign(complete)).clone();
+        }
+        Ok(complete)
+    }
+
+    #[cfg(feature = "signing")]
+    fn sign(&self, mut card: AgentCard) -> Result<AgentCard, ProtocolError> {
+        card.signatures = signatures(&card, &self.keys).map_err(|error| {
+            ErrorKind::Internal.with_message(format!("cannot sign the card: {error}"))
+        })?;
+        Ok(card)
+    }
 }

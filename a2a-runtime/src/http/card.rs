@@ -11,6 +11,7 @@ use axum::response::{IntoResponse, Response};
 use serde_json::json;
 
 use super::headers::{list_items, stated_version};
+use super::respond::http_status;
 use super::{Endpoint, json_response};
 use crate::protocol::card::{Interface, JSON_RPC, REST, WELL_KNOWN_AGENT_CARD_PATH};
 use crate::protocol::error::{ErrorKind, ProtocolError, excerpt};
@@ -18,9 +19,11 @@ use crate::protocol::operation::Version;
 use crate::protocol::{json, legacy};
 
 pub(super) fn serve(endpoint: &Endpoint, request: &Parts) -> Response {
-    let card = match endpoint.interfaces(request) {
-        Ok(interfaces) => endpoint.engine.config.cards.public(interfaces),
-        Err(error) => return (StatusCode::BAD_REQUEST, error.message).into_response(),
+    let cards = &endpoint.engine.config.cards;
+    let interfaces = endpoint.interfaces(request);
+    let card = match interfaces.and_then(|interfaces| cards.public(interfaces)) {
+        Ok(card) => card,
+        Err(error) => return (http_status(&error), error.message).into_response(),
     };
     // Only clients of 1.0 state their version. All others get the card that both generations read.
     let body = match stated_version(request) {

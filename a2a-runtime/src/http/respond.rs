@@ -117,8 +117,7 @@ impl Responder {
         }
         let mut response = json_response(self.encoder.error(error));
         if has_status {
-            let status = StatusCode::from_u16(error.kind.codes().http);
-            *response.status_mut() = status.unwrap_or_default();
+            *response.status_mut() = http_status(error);
         }
         let headers = response.headers_mut();
         if error.kind == ErrorKind::Unavailable {
@@ -186,6 +185,10 @@ impl Responder {
         }
         Some(batch)
     }
+}
+
+pub(super) fn http_status(error: &ProtocolError) -> StatusCode {
+    StatusCode::from_u16(error.kind.codes().http).unwrap_or_default()
 }
 
 pub(crate) fn json_response(body: impl Into<Body>) -> Response {

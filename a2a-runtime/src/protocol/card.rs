@@ -59,6 +59,10 @@ pub struct AgentCard {
     /// What it can do.
     #[serde(deserialize_with = "json::or_default")]
     pub skills: Vec<SkillCard>,
+    /// Its signatures, as they came on the wire. Reading a card does not check them.
+    #[serde(deserialize_with = "json::or_default")]
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub signatures: Vec<Value>,
 }
 
 /// One way to call an agent.

@@ -53,6 +53,8 @@ pub struct Serve {
     pub(super) push: Option<crate::push::Push>,
     #[cfg(feature = "grpc")]
     pub(super) offers_grpc: bool,
+    #[cfg(feature = "signing")]
+    pub(super) signing_keys: Vec<crate::signing::sign::SigningKey>,
     pub(super) retention: Option<Duration>,
     pub(super) timeout: Option<Duration>,
     pub(super) answer_in_context: Option<bool>,
@@ -81,6 +83,8 @@ impl Serve {
             push: None,
             #[cfg(feature = "grpc")]
             offers_grpc: false,
+            #[cfg(feature = "signing")]
+            signing_keys: Vec::new(),
             retention: None,
             timeout: None,
             answer_in_context: None,
@@ -231,6 +235,14 @@ impl Serve {
     #[cfg(feature = "grpc")]
     pub fn grpc(mut self) -> Self {
         self.offers_grpc = true;
+        self
+    }
+
+    /// Signs the card, so that clients can tell that it is yours and unchanged. To rotate keys,
+    /// call this for each one. It needs a [`public_url`](Self::public_url).
+    #[cfg(feature = "signing")]
+    pub fn sign_card(mut self, key: crate::signing::sign::SigningKey) -> Self {
+        self.signing_keys.push(key);
         self
     }
 

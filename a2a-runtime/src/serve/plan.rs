@@ -127,6 +127,16 @@ impl Serve {
                 auth.declare(card, |id| scopes_of(catalog, id));
             }
         });
+        #[cfg(feature = "signing")]
+        {
+            // Otherwise the card's URL comes from `Host`, and we would sign whatever a caller sent.
+            if !self.signing_keys.is_empty() && settings.public_url.is_none() {
+                let message = "`sign_card` needs the address that the card will name; \
+                               set `public_url` or A2A_PUBLIC_INVOKE_URL";
+                return Err(Error::new(FailureKind::Setting, message));
+            }
+            config.cards.keys = self.signing_keys.clone();
+        }
         Ok(config)
     }
 
