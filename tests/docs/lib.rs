@@ -19,6 +19,7 @@ pages! {
     readme: "README.md",
     architecture: "docs/architecture.md",
     client: "docs/client.md",
+    delegation: "docs/delegation.md",
     deployment: "docs/deployment.md",
     flows: "docs/flows.md",
     from_dmr_devkit: "docs/from-dmr-devkit.md",
