@@ -483,7 +483,7 @@ async fn credentials_stay_with_their_origin() {
     let client = builder.clone().connect(&first.url).await.unwrap();
     assert!(matches!(
         client.send("go").await,
-        Err(ClientError::Status(307))
+        Err(ClientError::Status { code: 307, .. })
     ));
     assert_eq!(other.requests().len(), 1);
     assert_lacks(

@@ -96,7 +96,7 @@ async fn an_empty_answer_is_believed_after_a_second_look_but_not_during_an_outag
     let (client, script) = scripted([empty]).await;
     script.add(vec![Canned::text(503, "").header("retry-after", "0"); 4]);
     let error = client.send("go").await.unwrap_err();
-    assert_eq!(error.http_status(), Some(503));
+    assert!(matches!(error, ClientError::Status { code: 503, .. }));
 }
 
 /// Strands and LangGraph.
@@ -268,12 +268,19 @@ async fn an_http_errors_reason_is_passed_on() {
         for error in [sent, streamed] {
             let expected = "the agent answered with HTTP status 424: Too slow.";
             assert_eq!(error.to_string(), expected);
-            assert_eq!(error.http_status(), Some(424));
+            assert!(matches!(error, ClientError::Status { code: 424, .. }));
         }
     }
     let (client, _script) = scripted([Canned::text(424, "<html>…</html>")]).await;
     let error = client.send("go").await.unwrap_err();
-    assert!(matches!(error, ClientError::Status(424)));
+    assert!(matches!(
+        error,
+        ClientError::Status {
+            code: 424,
+            reason: None,
+            ..
+        }
+    ));
 }
 
 #[tokio::test]

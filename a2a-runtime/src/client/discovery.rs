@@ -36,9 +36,11 @@ pub(super) async fn fetch_card(
             Ok(_) => {}
             Err(error) if error.is_retryable() && !is_guess => return Err(error),
             Err(error) => {
-                let is_telling = match error.http_status() {
-                    Some(401 | 403) => true,
-                    Some(404) => false,
+                let is_telling = match error {
+                    ClientError::Status {
+                        code: 401 | 403, ..
+                    } => true,
+                    ClientError::Status { code: 404, .. } => false,
                     _ => !is_guess,
                 };
                 if is_telling {

@@ -15,15 +15,13 @@ pub enum ClientError {
     Invalid(String),
     /// The agent could not be reached, or the connection broke. A send may have arrived.
     Transport(String),
-    /// An HTTP status that came with no A2A error and no reason.
-    Status(u16),
-    /// An HTTP status that came with no A2A error, but with a reason, as a gateway gives.
+    /// An HTTP status that came with no A2A error, as from a gateway.
     #[non_exhaustive]
-    StatusWithReason {
-        /// The status.
-        status: u16,
+    Status {
+        /// The status, such as 401.
+        code: u16,
         /// What the body said, on one line.
-        reason: String,
+        reason: Option<String>,
     },
     /// The agent refused the request.
     Refused(ProtocolError),
@@ -36,14 +34,6 @@ pub enum ClientError {
 }
 
 impl ClientError {
-    /// The HTTP status that came in place of an A2A answer, with or without a reason.
-    pub fn http_status(&self) -> Option<u16> {
-        match self {
-            Self::Status(status) | Self::StatusWithReason { status, .. } => Some(*status),
-            _ => None,
-        }
-    }
-
     pub(super) fn transport(error: impl Into<BoxError>) -> Self {
         let error = error.into();
         match chain(&*error).find_map(|cause| cause.downcast_ref()) {
@@ -82,7 +72,8 @@ impl ClientError {
             Self::Refused(refusal) => {
                 matches!(refusal.kind, ErrorKind::Internal | ErrorKind::Unavailable)
             }
-            _ => matches!(self.http_status(), Some(429 | 500..)),
+            Self::Status { code, .. } => matches!(code, 429 | 500..),
+            _ => false,
         }
     }
 }
@@ -92,20 +83,14 @@ impl fmt::Display for ClientError {
         match self {
             Self::Invalid(fault) => f.write_str(fault),
             Self::Transport(cause) => write!(f, "cannot reach the agent: {cause}"),
-            Self::Status(status @ 300..400)
-            | Self::StatusWithReason {
-                status: status @ 300..400,
-                ..
-            } => {
-                write!(
+            Self::Status { code, reason } => match reason {
+                _ if (300..400).contains(code) => write!(
                     f,
-                    "the agent answered with a redirect ({status}), which calls do not follow"
-                )
-            }
-            Self::Status(status) => write!(f, "the agent answered with HTTP status {status}"),
-            Self::StatusWithReason { status, reason } => {
-                write!(f, "the agent answered with HTTP status {status}: {reason}")
-            }
+                    "the agent answered with a redirect ({code}), which calls do not follow"
+                ),
+                Some(reason) => write!(f, "the agent answered with HTTP status {code}: {reason}"),
+                None => write!(f, "the agent answered with HTTP status {code}"),
+            },
             Self::Refused(refusal) => write!(f, "the agent refused: {refusal}"),
             Self::BadResponse(fault) => write!(f, "cannot use the agent's answer: {fault}"),
             Self::TooLarge(limit) => write!(

@@ -232,9 +232,9 @@ impl HttpTransport {
         let has_no_codes =
             self.dialect.binding == Binding::Rest && self.dialect.version == Version::Legacy;
         match error {
-            ClientError::StatusWithReason {
-                status: 404,
-                reason,
+            ClientError::Status {
+                code: 404,
+                reason: Some(reason),
             } if has_no_codes && operation != Operation::ExtendedCard => {
                 ClientError::Refused(ErrorKind::TaskNotFound.with_message(reason))
             }

@@ -36,15 +36,15 @@ pub(super) fn of_response(status: StatusCode, body: &[u8], sent: &HeaderMap) -> 
 
 /// An HTTP error, with the reason that its body gives.
 pub(super) fn of_status(status: StatusCode, body: &[u8], sent: &HeaderMap) -> ClientError {
-    let status = status.as_u16();
     let text = hide_secrets(body, sent);
     let written = json::value_in(&text).unwrap_or_default();
     let reason = one_line(reason_in(&written).unwrap_or(&text));
     // A gateway's error page says no more than its status.
-    if reason.is_empty() || reason.starts_with('<') {
-        return ClientError::Status(status);
+    let is_telling = !reason.is_empty() && !reason.starts_with('<');
+    ClientError::Status {
+        code: status.as_u16(),
+        reason: is_telling.then_some(reason),
     }
-    ClientError::StatusWithReason { status, reason }
 }
 
 /// Gateways use the same shapes for their own errors, with other codes and domains.
