@@ -22,6 +22,8 @@ mod client_start;
 mod clocks;
 mod connections;
 mod crashes;
+#[cfg(feature = "client")]
+mod delegation;
 #[cfg(feature = "postgres")]
 mod deploys;
 mod errors;

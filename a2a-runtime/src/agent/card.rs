@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::catalog::{Catalog, Handler};
 use crate::handler::question::STRUCTURED_INPUT;
-use crate::protocol::card::{AgentCard, Extension};
+use crate::protocol::card::{AgentCard, Extension, KNOWS_RESENDS};
 
 const SCHEMAS: &str = "https://a2a-protocol.org/extensions/media-type-schemas/v1";
 
@@ -27,6 +27,12 @@ impl Catalog {
                 "Questions carry the schema of their answer.",
                 [("jsonschema_draft", "2020-12".into())],
             ));
+            // Only a flow outlives the crash after which a caller would send its message again.
+            extensions.push(extension(
+                KNOWS_RESENDS,
+                "A message that is sent again with its id runs once.",
+                [],
+            ));
         }
         card
     }
@@ -36,7 +42,8 @@ impl Catalog {
 /// anew.
 pub(super) fn remove_generated_extensions(card: &mut AgentCard) {
     let extensions = &mut card.capabilities.extensions;
-    extensions.retain(|extension| extension.uri != SCHEMAS && extension.uri != STRUCTURED_INPUT);
+    let generated = [SCHEMAS, STRUCTURED_INPUT, KNOWS_RESENDS];
+    extensions.retain(|extension| !generated.contains(&extension.uri.as_str()));
 }
 
 fn schemas_extension(skills: &[&Handler]) -> Option<Extension> {

@@ -11,7 +11,7 @@ use serde::Serialize;
 use super::card::CardReader;
 use super::error::ClientError;
 use super::http::HttpTransport;
-use super::transport::CallHeaders;
+use super::transport::{CallHeaders, Transport};
 use super::{Client, Connection, card, discovery};
 use crate::outbound;
 use crate::protocol::card::AgentCard;
@@ -152,16 +152,20 @@ impl ClientBuilder {
             max_bytes: self.max_bytes,
             idle_timeout: self.idle_timeout,
         };
+        Ok(self.over(card, transport))
+    }
+
+    pub(crate) fn over(&self, card: AgentCard, transport: impl Transport + 'static) -> Client {
         let connection = Connection {
             card,
             card_reader: self.card_reader.clone(),
             transport: Box::new(transport),
             max_bytes: self.max_bytes,
         };
-        Ok(Client {
+        Client {
             connection: Arc::new(connection),
             headers: CallHeaders::default(),
-        })
+        }
     }
 
     fn credentials(&self, url: &Url) -> Result<Credentials, ClientError> {

@@ -65,6 +65,13 @@ impl<'a> Events<'a> {
         events
     }
 
+    /// The events of a task that may have ended by now, beginning with a poll.
+    pub(super) fn polling(client: &Client, task_id: &str) -> Self {
+        let mut events = Self::new(client, stream::empty().boxed());
+        events.builder.task.id = task_id.into();
+        events
+    }
+
     /// Keeps a conversation's ids up to date with the events.
     pub(super) fn updating(self, conversation: &'a mut ConversationIds) -> Self {
         Self {

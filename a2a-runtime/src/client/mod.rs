@@ -15,9 +15,8 @@ mod jsonrpc;
 mod operations;
 mod refusal;
 mod remotes;
-mod remotes_file;
 mod rest;
-mod transport;
+pub(crate) mod transport;
 pub(crate) mod typed;
 mod webhooks;
 
@@ -70,15 +69,22 @@ impl Client {
 
     /// The same client, sending this bearer token in place of its own. Like any credential, the
     /// token goes only to an origin that the user named.
-    #[cfg_attr(
-        not(test),
-        expect(dead_code, reason = "no caller has a token for each call")
-    )]
     pub(crate) fn with_bearer(&self, token: &str) -> Result<Self, ClientError> {
         let (_, value) = builder::secret_header("authorization", &builder::bearer(token))?;
         let mut client = self.clone();
         client.headers.authorization = Some(value);
         Ok(client)
+    }
+
+    /// Takes the token of [`with_bearer`](Self::with_bearer) out of an error that will be stored.
+    /// A refusal that comes with status 200 may quote it.
+    fn without_token(&self, mut error: ClientError) -> ClientError {
+        if let ClientError::Refused(refusal) = &mut error
+            && let Some(token) = self.headers.token()
+        {
+            refusal.message = refusal::hide_secret(&refusal.message, token);
+        }
+        error
     }
 }
 

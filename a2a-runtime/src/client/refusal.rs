@@ -120,11 +120,16 @@ fn hide_secrets(body: &[u8], sent: &HeaderMap) -> String {
     for value in sent.values().filter(|value| value.is_sensitive()) {
         // The secret is what follows a scheme such as `Bearer`.
         let value = String::from_utf8_lossy(value.as_bytes());
-        if let Some(secret) = value.split_whitespace().next_back()
-            && secret.len() >= SHORTEST_SECRET
-        {
-            text = text.replace(secret, "…");
+        if let Some(secret) = value.split_whitespace().next_back() {
+            text = hide_secret(&text, secret);
         }
     }
     text
+}
+
+pub(super) fn hide_secret(text: &str, secret: &str) -> String {
+    if secret.len() < SHORTEST_SECRET {
+        return text.to_owned();
+    }
+    text.replace(secret, "…")
 }

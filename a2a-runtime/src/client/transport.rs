@@ -17,7 +17,7 @@ use crate::protocol::operation::Operation;
 use crate::protocol::task::Event;
 
 /// Carries calls to one agent.
-pub(super) trait Transport: Send + Sync {
+pub(crate) trait Transport: Send + Sync {
     /// Runs an operation. Parameters and results are the objects of JSON-RPC in A2A 1.0.
     fn call<'a>(
         &'a self,
@@ -29,14 +29,22 @@ pub(super) trait Transport: Send + Sync {
 
 /// What may differ between two calls on one connection.
 #[derive(Clone, Default)]
-pub(super) struct CallHeaders {
-    pub(super) traceparent: Option<Arc<str>>,
+pub(crate) struct CallHeaders {
+    pub(crate) traceparent: Option<Arc<str>>,
     /// Stands in place of the connection's own.
     pub(super) authorization: Option<HeaderValue>,
 }
 
+impl CallHeaders {
+    /// The bearer token of this call.
+    pub(crate) fn token(&self) -> Option<&str> {
+        let value = str::from_utf8(self.authorization.as_ref()?.as_bytes()).ok()?;
+        value.strip_prefix("Bearer ")
+    }
+}
+
 /// What an agent gave for a call, without the binding's envelope.
-pub(super) enum Outcome {
+pub(crate) enum Outcome {
     Single(Value),
     Stream(BoxStream<'static, Result<Value, ClientError>>),
 }

@@ -61,6 +61,7 @@ function rows(entries) {
       return { title: `Tool result ${call?.name ?? id}`, tone: "work", since: call?.at, body: [el("pre", "", output)] };
     },
     usage: (used) => ({ title: `Tokens: ${used.input_tokens} in, ${used.output_tokens} out` }),
+    remote_call: ({ name, ...call }) => ({ title: `Remote agent ${name}`, tone: "work", body: [json(call)] }),
     remote: ({ name, ...ids }) => ({ title: `Remote agent ${name}`, tone: "work", body: [json(ids)] }),
     step: ({ name, occurrence, outcome }) => ({
       title: `Step ${name}${occurrence > 1 ? ` (${occurrence})` : ""}`,

@@ -32,7 +32,7 @@ impl Tools for Remotes {
                 }),
             }
         };
-        Ok(self.0.iter().map(tool).collect())
+        Ok(self.0.iter().map(|remote| tool(remote)).collect())
     }
 }
 

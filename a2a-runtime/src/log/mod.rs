@@ -5,6 +5,7 @@ pub(crate) mod events;
 pub(crate) mod fold;
 pub(crate) mod path;
 pub(crate) mod record;
+pub(crate) mod remote;
 mod size;
 pub(crate) mod streamed;
 pub(crate) mod transcript;

@@ -8,6 +8,7 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::path::{ActionKind, Segment};
+use super::remote::RemoteCall;
 use crate::protocol::json::{self, Metadata};
 use crate::protocol::message::Message;
 use crate::protocol::part::Part;
@@ -69,8 +70,9 @@ records! {
     "tool_call" => ToolCall { id: String, name: String, arguments: String },
     "tool_result" => ToolResult { id: String, output: String },
     "usage" => Usage { input_tokens: u64, output_tokens: u64 },
-    /// Where the conversation with another agent stands.
+    /// Where the conversation with another agent stood, in format 1.
     "remote" => Remote { name: String, context_id: Option<String>, task_id: Option<String> },
+    "remote_call" => RemoteCall(Box<RemoteCall>),
 
     "step" => Step { name: String, occurrence: u32, outcome: StepOutcome },
     /// A sleep, or a wait for a signal, has begun.
@@ -307,6 +309,7 @@ impl Record {
             Self::Wait { .. } => Some(Stage::Start),
             Self::Status(status) if status.question.is_some() => Some(Stage::Start),
             Self::Step { .. } | Self::Woke { .. } => Some(Stage::Result),
+            Self::RemoteCall(call) => Some(call.stage()),
             Self::Abandoned {} => Some(Stage::Abandoned),
             _ => None,
         }

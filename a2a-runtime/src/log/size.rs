@@ -30,6 +30,7 @@ impl Record {
                 StepOutcome::Ok(value) => value.as_str().len(),
                 StepOutcome::Failed(text) | StepOutcome::Rejected(text) => text.len(),
             },
+            Self::RemoteCall(call) => call.weight(),
             Self::Signal(signal) => signal.value.as_str().len(),
             Self::Chunk { text, .. }
             | Self::Anchor(text)

@@ -9,6 +9,9 @@ use super::json::{self, Metadata};
 pub const WELL_KNOWN_AGENT_CARD_PATH: &str = "/.well-known/agent-card.json";
 pub(crate) const JSON_RPC: &str = "JSONRPC";
 pub(crate) const REST: &str = "HTTP+JSON";
+/// An extension of ours. The agent runs a message only once however often its id is sent, which
+/// the protocol allows but does not demand.
+pub(crate) const KNOWS_RESENDS: &str = "urn:a2a-runtime:knows-resends:v1";
 
 /// What an agent says about itself.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -302,6 +302,8 @@ impl TaskHandle {
             let handle = reopened.ok_or(StoreError::Conflict)?;
             match outcome {
                 Ok(()) => {
+                    #[cfg(feature = "client")]
+                    super::ending_watcher::tell(&handle);
                     let stored = tasks.store.read(&self.info.scope, self.info.id, 0).await?;
                     return Ok(Some(stored.ok_or(StoreError::Conflict)?.entries));
                 }
@@ -365,8 +367,15 @@ impl TaskHandle {
             inner.state.commit_batch();
             let turn = inner.state.running();
             let has_result = turn.is_some_and(|turn| turn.waits_for_commit());
+            #[cfg(feature = "client")]
+            let has_ended =
+                inner.state.log().state().is_finished() && inner.state.log().is_committed();
             drop(inner);
             self.progress.notify_waiters();
+            #[cfg(feature = "client")]
+            if has_ended {
+                super::ending_watcher::tell(&self);
+            }
             if has_result {
                 self.turn_changed.notify_waiters();
             }

@@ -6,6 +6,8 @@
 pub(crate) mod action;
 mod buffer;
 mod driver;
+#[cfg(feature = "client")]
+pub(crate) mod ending_watcher;
 pub(crate) mod handle;
 pub(crate) mod open_tasks;
 #[cfg(test)]

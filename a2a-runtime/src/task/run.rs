@@ -74,7 +74,7 @@ impl Run {
         outcome.ok_or_else(turn_is_over)
     }
 
-    pub(super) async fn committed(&self, number: usize) -> Result<(), Error> {
+    pub(crate) async fn committed(&self, number: usize) -> Result<(), Error> {
         let not_stored =
             |error: StoreError| Error::caused(FailureKind::Store, "cannot store the task", error);
         self.handle.committed(number).await.map_err(not_stored)

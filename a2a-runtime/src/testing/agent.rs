@@ -7,9 +7,10 @@ use std::time::Duration;
 use serde::Serialize;
 
 use crate::admin::{Admin, TaskDetails};
+use crate::agent::catalog::Catalog;
 use crate::agent::definition::IntoAgent;
 use crate::engine::follow::Accepted;
-use crate::engine::{CallContext, Engine};
+use crate::engine::{CallContext, Config, Engine};
 use crate::error::{Error, FailureKind};
 use crate::handler::caller::Caller;
 use crate::limits::Limits;
@@ -40,6 +41,15 @@ struct TestServer {
     clock: Arc<Clock>,
 }
 
+/// What an engine needs to run this agent with no server around it.
+pub(super) fn prepare(candidate: Candidate) -> Result<(Arc<Catalog>, Config), Error> {
+    let mut catalog = candidate.catalog;
+    catalog.resolve();
+    catalog.validate()?;
+    let config = config(&candidate.settings, Limits::default(), true)?;
+    Ok((Arc::new(catalog), config))
+}
+
 impl TestAgent {
     /// Starts the agent, and an anonymous conversation with it.
     ///
@@ -47,13 +57,7 @@ impl TestAgent {
     ///
     /// If the agent could not be served.
     pub async fn new(agent: impl IntoAgent) -> Result<Self, Error> {
-        let Candidate {
-            mut catalog,
-            settings,
-        } = Candidate::new(&agent.into_agent());
-        catalog.resolve();
-        catalog.validate()?;
-        let config = config(&settings, Limits::default(), true)?;
+        let (catalog, config) = prepare(Candidate::new(&agent.into_agent()))?;
         let (store, clock) = memory_with_clock(&config.limits);
         let engine = Mutex::new(Engine::launch(catalog, store, config).await?);
         let server = Arc::new(TestServer { engine, clock });

@@ -22,6 +22,8 @@
 
 mod agent;
 mod contract;
+#[cfg(feature = "client")]
+mod local;
 #[cfg(feature = "llm")]
 mod model;
 

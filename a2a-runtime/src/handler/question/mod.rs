@@ -1,16 +1,21 @@
 //! Asking the caller, and taking the answer from the log.
 
+#[cfg(feature = "client")]
+mod relay;
 mod wire;
 
 use std::time::Duration;
 
 use serde::de::DeserializeOwned;
 
+#[cfg(feature = "client")]
+pub(crate) use self::relay::relay;
 use self::wire::Refusal;
 pub(crate) use self::wire::STRUCTURED_INPUT;
 use crate::agent::check::Checker;
 use crate::error::Error;
-use crate::log::record::Question;
+use crate::log::record::{Question, Status};
+use crate::protocol::message::Message;
 use crate::task::action::Action;
 use crate::task::replay::Decision;
 use crate::task::state::PendingQuestion;
@@ -24,6 +29,21 @@ pub(crate) async fn ask<T: DeserializeOwned>(
     wording: String,
     checker: Checker,
     within: Option<Duration>,
+) -> Result<Option<T>, Error> {
+    let asking =
+        |question, id: &str, refusal| wire::asking(question, id, checker.root.clone(), refusal);
+    let decode = |answer: &Message| wire::decode(&checker, answer);
+    ask_with(action, wording, within, asking, decode).await
+}
+
+/// As [`ask`]. `asking` gives the status that asks the question under an id, and `decode` takes or
+/// refuses an answer.
+async fn ask_with<T>(
+    action: Action,
+    wording: String,
+    within: Option<Duration>,
+    asking: impl FnOnce(Question, &str, Option<Refusal>) -> Status,
+    decode: impl FnOnce(&Message) -> Result<T, Refusal>,
 ) -> Result<Option<T>, Error> {
     let decision = action.reach()?;
     let mut question = Question {
@@ -44,7 +64,7 @@ pub(crate) async fn ask<T: DeserializeOwned>(
             None if within.is_some() => return Ok(None),
             Some(answer) if !is_reworded => {
                 let checked = wire::check_id(&answer.message, &id, action.needs_id()?);
-                match checked.and_then(|()| wire::decode(&checker, &answer.message)) {
+                match checked.and_then(|()| decode(&answer.message)) {
                     Ok(value) => return Ok(Some(value)),
                     Err(reason) => refusal = Some(reason),
                 }
@@ -56,7 +76,7 @@ pub(crate) async fn ask<T: DeserializeOwned>(
         check_nothing_acted(&action, refusal.as_ref())?;
     }
     if decision != Decision::Wait {
-        let status = wire::asking(question, &id, checker.root, refusal);
+        let status = asking(question, &id, refusal);
         action.ask(PendingQuestion { status, within })?;
     }
     action.result().await.map(|_| None)

@@ -56,7 +56,10 @@ pub(super) fn asking(
         let report = json!({ "valid": false, "errors": [error] });
         parts.push(tagged(report, json!({ "type": "validation_error" })));
     }
+    question_status(question, id, parts)
+}
 
+pub(super) fn question_status(question: Question, id: &str, parts: Vec<Part>) -> Status {
     let mut message = Message::from_agent(parts);
     message.extensions.push(STRUCTURED_INPUT.into());
     message.metadata.insert(QUESTION_ID.into(), id.into());

@@ -5,12 +5,18 @@ use std::path::Path;
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
-use super::Client;
-use super::remotes::{Remote, Remotes};
+use super::{Remote, Remotes};
+use crate::client::Client;
 use crate::environment::variable;
 use crate::error::{Error, FailureKind};
 
-const AGENT_KEYS: [&str; 4] = ["name", "base_url", "token_env", "enabled"];
+const AGENT_KEYS: [&str; 5] = [
+    "name",
+    "base_url",
+    "token_env",
+    "enabled",
+    "model_may_answer",
+];
 const MISPLACED: &str = "each agent goes under a `[[plugins.config.agents]]` of its own";
 
 /// A value, with its place in the file.
@@ -144,7 +150,10 @@ fn read_agent(agent: &Node<'_>) -> Result<Remote, Mistake> {
     }
     let name = required_text(agent, "name")?;
     let base_url = required_text(agent, "base_url")?;
-    let remote = Remote::new(name, base_url);
+    let mut remote = Remote::new(name, base_url);
+    if flag(agent, "model_may_answer")? == Some(true) {
+        remote = remote.model_may_answer();
+    }
     match text(agent, "token_env")? {
         None | Some("") => Ok(remote),
         Some(token_env) => {
@@ -223,9 +232,18 @@ fn tables<'a, 'i>(node: Option<&'a Node<'i>>, name: &str) -> Result<&'a [Node<'i
 }
 
 fn is_enabled(table: &Node<'_>) -> Result<bool, Mistake> {
-    let Some(node) = field(table, "enabled") else {
-        return Ok(true);
+    Ok(flag(table, "enabled")?.unwrap_or(true))
+}
+
+fn flag(table: &Node<'_>, key: &str) -> Result<Option<bool>, Mistake> {
+    let Some(node) = field(table, key) else {
+        return Ok(None);
     };
-    let enabled = node.get_ref().as_bool();
-    enabled.ok_or_else(|| Mistake::at(node, "`enabled` is true or false, with no quotes"))
+    match node.get_ref().as_bool() {
+        Some(value) => Ok(Some(value)),
+        None => Err(Mistake::at(
+            node,
+            format!("`{key}` is true or false, with no quotes"),
+        )),
+    }
 }
