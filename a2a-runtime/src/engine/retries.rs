@@ -38,23 +38,25 @@ pub(super) fn key(scope: &Scope, message: &Message, request_metadata: &Metadata)
             Content::Url(url) => digest.add(b'u', url.as_bytes()),
             Content::Data(value) => digest.add_json(value),
         }
-        part.media_type
-            .iter()
-            .for_each(|mode| digest.add(b'm', mode.as_bytes()));
-        part.filename
-            .iter()
-            .for_each(|name| digest.add(b'f', name.as_bytes()));
+        if let Some(media_type) = &part.media_type {
+            digest.add(b'm', media_type.as_bytes());
+        }
+        if let Some(filename) = &part.filename {
+            digest.add(b'f', filename.as_bytes());
+        }
         digest.add_metadata(&part.metadata);
     }
     Some(digest.0.digest128())
 }
 
+/// Keys are stored, so what goes into a digest is part of the storage format.
 struct Digest(Xxh3Default);
 
 impl Digest {
+    /// The tag and the length keep one field from running into the next.
     fn add(&mut self, tag: u8, bytes: &[u8]) {
-        self.0
-            .update(&((bytes.len() as u64) << 8 | u64::from(tag)).to_le_bytes());
+        let header = (bytes.len() as u64) << 8 | u64::from(tag);
+        self.0.update(&header.to_le_bytes());
         self.0.update(bytes);
     }
 
@@ -94,9 +96,10 @@ pub(super) struct Retries {
 
 impl Retries {
     pub(super) fn find(&self, key: u128, now: Timestamp) -> Option<TaskId> {
-        let task = self.newer.get(&key).or_else(|| self.older.get(&key));
-        task.copied()
-            .filter(|task| *task >= first_id_at(now.minus(WINDOW)))
+        let task = *self.newer.get(&key).or_else(|| self.older.get(&key))?;
+        // A task's id starts with the time of its start.
+        let is_recent = task >= first_id_at(now.minus(WINDOW));
+        is_recent.then_some(task)
     }
 
     pub(super) fn insert(&mut self, key: u128, task: TaskId) {

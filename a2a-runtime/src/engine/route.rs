@@ -18,58 +18,50 @@ pub(super) fn choose<'a>(
     received: &Received,
 ) -> Outcome<&'a Handler> {
     let skills = catalog.visible(caller.id().is_some());
-    let message = &received.message;
-    let refuse = |fault: &str| {
-        let ids: Vec<_> = skills
-            .clone()
-            .map(|skill| format!("`{}`", skill.id))
-            .collect();
-        ProtocolError::field(
-            "message.metadata.skillId",
-            format!("{fault}; the skills are {}", ids.join(", ")),
-        )
+    let fault = match named_skill(received) {
+        Some(id) => match skills.clone().find(|skill| *id == *skill.id) {
+            Some(skill) => return Ok(skill),
+            None => format!("is {}, which is no skill", excerpt(&id.to_string())),
+        },
+        None => match infer(skills.clone(), &received.message) {
+            Some(skill) => return Ok(skill),
+            None => "is missing".to_owned(),
+        },
     };
-    if let Some(id) = named_skill(received) {
-        let found = skills.clone().find(|skill| *id == *skill.id);
-        return found.ok_or_else(|| {
-            refuse(&format!(
-                "is {}, which is no skill",
-                excerpt(&id.to_string())
-            ))
-        });
+    let ids: Vec<_> = skills.map(|skill| format!("`{}`", skill.id)).collect();
+    let fault = format!("{fault}; the skills are {}", ids.join(", "));
+    Err(ProtocolError::field("message.metadata.skillId", fault))
+}
+
+/// The skill for a message that names none. The first rule that gives one wins.
+fn infer<'a>(
+    skills: impl Iterator<Item = &'a Handler> + Clone,
+    message: &Message,
+) -> Option<&'a Handler> {
+    if let Some(skill) = skills.clone().find(|skill| has_input_for(skill, message)) {
+        return Some(skill);
     }
-    let stated = || {
-        message
-            .parts
-            .iter()
-            .filter(|part| part.media_type.is_some())
-            .map(Part::mode)
-    };
-    let typed = |skill: &&Handler| {
-        skill
-            .typed_input
-            .as_ref()
-            .is_some_and(|own| stated().any(|mode| media::admits(own, mode)))
-    };
-    let takes_all = |skill: &&Handler| refused_part(skill, message).is_none();
-    let default = skills.clone().find(|skill| skill.declared.is_default);
+
+    let fitting = skills.clone().filter(|skill| takes_all(skill, message));
     let has_files = message.parts.iter().any(Part::is_file);
-    (skills.clone().find(typed))
-        .or_else(|| {
-            only(
-                skills
-                    .clone()
-                    .filter(|skill| has_files && names_its_files(skill) && takes_all(skill)),
-            )
-        })
-        .or_else(|| default.filter(takes_all))
-        .or_else(|| {
-            only(skills.clone().filter(takes_all))
-                .filter(|_| has_files || stated().next().is_some())
-        })
-        .or(default)
-        .or_else(|| only(skills.clone()))
-        .ok_or_else(|| refuse("is missing"))
+    if has_files && let Some(skill) = only(fitting.clone().filter(|it| names_its_files(it))) {
+        return Some(skill);
+    }
+
+    let default = skills.clone().find(|skill| skill.declared.is_default);
+    if default.is_some_and(|skill| takes_all(skill, message)) {
+        return default;
+    }
+
+    let states_a_type = message.parts.iter().any(|part| part.media_type.is_some());
+    if (has_files || states_a_type)
+        && let Some(skill) = only(fitting)
+    {
+        return Some(skill);
+    }
+
+    // It may not take the message, and then `permit` says why.
+    default.or_else(|| only(skills))
 }
 
 /// The `skillId` of a message or of its request.
@@ -80,27 +72,41 @@ pub(super) fn named_skill(received: &Received) -> Option<&Value> {
         .find(|id| !id.is_null() && *id != "")
 }
 
+/// Whether a part states the media type of this skill's own typed input.
+fn has_input_for(skill: &Handler, message: &Message) -> bool {
+    let Some(own) = &skill.typed_input else {
+        return false;
+    };
+    let mut parts = message.parts.iter();
+    parts.any(|part| part.media_type.is_some() && media::admits(own, part.mode()))
+}
+
 fn names_its_files(skill: &Handler) -> bool {
     skill.signature.takes_files() && skill.file_modes != [media::ANY]
 }
 
+/// The item, if there is exactly one.
 fn only<T>(mut items: impl Iterator<Item = T>) -> Option<T> {
-    items.next().filter(|_| items.next().is_none())
+    match (items.next(), items.next()) {
+        (Some(item), None) => Some(item),
+        _ => None,
+    }
 }
 
-fn refused_part<'a>(skill: &Handler, message: &'a Message) -> Option<&'a Part> {
-    message.parts.iter().find(|part| !takes(skill, part))
+fn takes_all(skill: &Handler, message: &Message) -> bool {
+    message.parts.iter().all(|part| takes(skill, part))
 }
 
 fn takes(skill: &Handler, part: &Part) -> bool {
-    media::any_admits(
-        if part.is_file() {
-            &skill.file_modes
-        } else {
-            &skill.modes
-        },
-        part.mode(),
-    )
+    media::any_admits(modes_for(skill, part), part.mode())
+}
+
+fn modes_for<'a>(skill: &'a Handler, part: &Part) -> &'a [String] {
+    if part.is_file() {
+        &skill.file_modes
+    } else {
+        &skill.modes
+    }
 }
 
 /// Checks the caller's scopes and the message's media types. A question can always be answered in
@@ -111,44 +117,32 @@ pub(super) fn permit(
     message: &Message,
     is_answer: bool,
 ) -> Outcome<()> {
-    if let Some(missing) = skill
-        .declared
-        .scopes
-        .iter()
-        .find(|scope| !caller.scopes().contains(scope))
-    {
-        let kind = if caller.id().is_some() {
-            ErrorKind::Forbidden
-        } else {
-            ErrorKind::Unauthenticated
-        };
-        return Err(kind.with_message(format!(
-            "the skill `{}` needs the scope `{missing}`",
-            skill.id
-        )));
+    check_scopes(skill, caller)?;
+    for part in &message.parts {
+        let is_text_or_data = !part.is_file() && [media::TEXT, media::JSON].contains(&part.mode());
+        if (is_answer && is_text_or_data) || takes(skill, part) {
+            continue;
+        }
+        let message = format!(
+            "the skill `{}` does not take {:?}; it takes {}",
+            skill.id,
+            excerpt(part.mode()),
+            modes_for(skill, part).join(", ")
+        );
+        return Err(ErrorKind::ContentTypeNotSupported.with_message(message));
     }
-    let answers = |part: &Part| {
-        is_answer && !part.is_file() && [media::TEXT, media::JSON].contains(&part.mode())
-    };
-    let Some(part) = message
-        .parts
-        .iter()
-        .find(|part| !takes(skill, part) && !answers(part))
-    else {
+    Ok(())
+}
+
+fn check_scopes(skill: &Handler, caller: &Caller) -> Outcome<()> {
+    let mut needed = skill.declared.scopes.iter();
+    let Some(missing) = needed.find(|scope| !caller.scopes().contains(scope)) else {
         return Ok(());
     };
-    let (mode, listed) = (
-        excerpt(part.mode()),
-        if part.is_file() {
-            &skill.file_modes
-        } else {
-            &skill.modes
-        },
-    );
-    let message = format!(
-        "the skill `{}` does not take {mode:?}; it takes {}",
-        skill.id,
-        listed.join(", ")
-    );
-    Err(ErrorKind::ContentTypeNotSupported.with_message(message))
+    let kind = match caller.id() {
+        Some(_) => ErrorKind::Forbidden,
+        None => ErrorKind::Unauthenticated,
+    };
+    let message = format!("the skill `{}` needs the scope `{missing}`", skill.id);
+    Err(kind.with_message(message))
 }

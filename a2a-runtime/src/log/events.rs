@@ -10,7 +10,7 @@ use super::fold::{self, View};
 use super::record::Record;
 use super::streamed::streamed_text;
 use crate::protocol::message::Artifact;
-use crate::protocol::part::{Content, Part};
+use crate::protocol::part::Part;
 use crate::protocol::task::{ArtifactUpdate, Event, StatusUpdate, Task};
 use crate::protocol::timestamp::id_text;
 
@@ -55,7 +55,12 @@ pub(crate) fn events(info: &Arc<TaskInfo>, entries: &[Arc<LogEntry>]) -> Events 
             update(info, Artifact::new(id.clone(), parts.clone()), false, true)
         }
         Record::Chunk { .. } | Record::Artifact { .. } => {
-            return Box::new(pieces(info.clone(), entry.clone()));
+            return Box::new(Pieces {
+                info: info.clone(),
+                entry: entry.clone(),
+                part: 0,
+                offset: 0,
+            });
         }
         _ => return Box::new(iter::empty()),
     };
@@ -70,30 +75,29 @@ pub(crate) fn empty_close(info: &TaskInfo, artifact: &str) -> Events {
 
 /// The task that opens a stream, and whether its output was left out, to follow as events.
 pub(crate) fn snapshot(info: &TaskInfo, entries: &[Arc<LogEntry>], history: usize) -> (Task, bool) {
-    let weigh = |output: bool| -> usize {
-        let records = entries.iter().map(|entry| &entry.record);
-        records
-            .filter(|record| record.is_output() == output)
-            .map(|record| record.weight())
-            .sum()
+    let mut output_weight = 0;
+    let mut whole_weight = 0;
+    for entry in entries {
+        let weight = entry.record.weight();
+        whole_weight += weight;
+        if entry.record.is_output() {
+            output_weight += weight;
+        }
+    }
+    let view = View {
+        history,
+        artifacts: output_weight <= EVENT_BYTES,
     };
-    let (output, rest) = (weigh(true), weigh(false));
-    let mut task = fold::fold(
-        info,
-        entries,
-        View {
-            history,
-            artifacts: output <= EVENT_BYTES,
-        },
-    );
-    if !fits(output + rest, &task) {
+    let mut task = fold::fold(info, entries, view);
+    // The history goes first, because the caller knows it already.
+    if !fits(whole_weight, &task) {
         task.history.clear();
     }
-    let left_out = output > EVENT_BYTES || !fits(output + rest, &task);
-    if left_out {
+    let is_output_left_out = !view.artifacts || !fits(whole_weight, &task);
+    if is_output_left_out {
         task.artifacts.clear();
     }
-    (task, left_out)
+    (task, is_output_left_out)
 }
 
 fn update(info: &TaskInfo, artifact: Artifact, append: bool, last_chunk: bool) -> Event {
@@ -109,49 +113,75 @@ fn update(info: &TaskInfo, artifact: Artifact, append: bool, last_chunk: bool) -
 }
 
 /// Cuts an entry that is too large for one event, lazily, so that no reader holds a copy of it.
-fn pieces(info: Arc<TaskInfo>, entry: Arc<LogEntry>) -> impl Iterator<Item = Event> {
-    let (mut index, mut offset) = (0, 0);
-    iter::from_fn(move || {
-        let started = (index, offset) != (0, 0);
-        let (id, parts, text, append) = match &entry.record {
+struct Pieces {
+    info: Arc<TaskInfo>,
+    entry: Arc<LogEntry>,
+    /// The number of the part that the next piece is from. A chunk counts as one part.
+    part: usize,
+    /// Where in that part's text the next piece starts.
+    offset: usize,
+}
+
+impl Pieces {
+    /// The next piece of the current part's text.
+    fn cut(&mut self, text: &str) -> Part {
+        let end = text.floor_char_boundary(self.offset + SURELY_FITS);
+        let piece = Part::text(&text[self.offset..end]);
+        if end < text.len() {
+            self.offset = end;
+        } else {
+            self.part += 1;
+            self.offset = 0;
+        }
+        piece
+    }
+
+    /// The next piece of this part. Only text can be cut.
+    fn piece_of(&mut self, whole: &Part) -> Part {
+        let Some(text) = whole.as_text() else {
+            self.part += 1;
+            return whole.clone();
+        };
+        let is_first = self.offset == 0;
+        let mut piece = self.cut(text);
+        piece.media_type = whole.media_type.clone();
+        if is_first {
+            piece.filename = whole.filename.clone();
+            piece.metadata = whole.metadata.clone();
+        }
+        piece
+    }
+}
+
+impl Iterator for Pieces {
+    type Item = Event;
+
+    fn next(&mut self) -> Option<Event> {
+        let has_started = self.part > 0 || self.offset > 0;
+        match &self.entry.clone().record {
             Record::Chunk {
                 artifact,
                 text,
                 append,
                 ..
-            } if index == 0 => (artifact, &[][..], Some(&**text), *append),
-            Record::Artifact { id, parts } => (id, &parts[..], parts.get(index)?.as_text(), false),
-            _ => return None,
-        };
-        let whole = parts.get(index);
-        let part = match text {
-            Some(text) => {
-                let end = text.floor_char_boundary(offset + SURELY_FITS);
-                let content = Content::Text(text[offset..end].to_owned());
-                let first = whole.filter(|_| offset == 0);
-                offset = if end < text.len() { end } else { 0 };
-                Part {
-                    content,
-                    media_type: whole.and_then(|part| part.media_type.clone()),
-                    filename: first.and_then(|part| part.filename.clone()),
-                    metadata: first.map(|part| part.metadata.clone()).unwrap_or_default(),
-                }
+            } if self.part == 0 => {
+                let piece = Artifact::new(artifact.clone(), vec![self.cut(text)]);
+                Some(update(&self.info, piece, *append || has_started, false))
             }
-            None => whole?.clone(),
-        };
-        index += usize::from(offset == 0);
-        let last_chunk = !parts.is_empty() && index == parts.len();
-        Some(update(
-            &info,
-            Artifact::new(id.clone(), vec![part]),
-            append || started,
-            last_chunk,
-        ))
-    })
+            Record::Artifact { id, parts } => {
+                let piece = self.piece_of(parts.get(self.part)?);
+                let piece = Artifact::new(id.clone(), vec![piece]);
+                let is_last = self.part == parts.len();
+                Some(update(&self.info, piece, has_started, is_last))
+            }
+            _ => None,
+        }
+    }
 }
 
 /// Whether a value of about this weight makes an event that every client takes.
 fn fits(weight: usize, value: &impl Serialize) -> bool {
+    /// Fails once it has been given this many bytes.
     struct Room(usize);
     impl io::Write for Room {
         fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::entry::{LogEntry, TaskInfo, text_artifact};
 use super::record::Record;
 use crate::protocol::message::{Artifact, Message};
-use crate::protocol::part::{Content, Part};
+use crate::protocol::part::Content;
 use crate::protocol::task::{Task, TaskState, TaskStatus};
 use crate::protocol::timestamp::id_text;
 
@@ -25,42 +25,37 @@ impl View {
 }
 
 pub(crate) fn fold(info: &TaskInfo, entries: &[Arc<LogEntry>], view: View) -> Task {
-    let id = id_text(info.id);
-    let latest = entries
-        .iter()
-        .rposition(|entry| entry.record.state().is_some())
-        .unwrap_or(0);
-    // A question joins the history once it is no longer the status.
-    let said = entries
-        .iter()
-        .enumerate()
-        .filter_map(|(place, entry)| match &entry.record {
-            Record::Message(received) => Some(&received.message),
-            Record::Status(status) if status.state.is_waiting() && place < latest => {
-                status.message.as_deref()
-            }
-            _ => None,
-        });
-    let mut history: Vec<_> = said
-        .rev()
-        .take(view.history)
-        .map(|said| addressed(said, &id, info))
-        .collect();
-    history.reverse();
-    Task {
+    let mut task = Task {
+        id: id_text(info.id),
         context_id: info.context_id.as_ref().to_owned(),
-        status: entries
-            .get(latest)
-            .map(|entry| status(entry, &id, info))
-            .unwrap_or_default(),
-        artifacts: if view.artifacts {
-            artifacts(entries)
-        } else {
-            Vec::new()
-        },
-        history,
-        metadata: Default::default(),
-        id,
+        ..Task::default()
+    };
+    let has_state = |entry: &Arc<LogEntry>| entry.record.state().is_some();
+    let Some(latest) = entries.iter().rposition(has_state) else {
+        return task;
+    };
+    task.status = status(&entries[latest], &task.id, info);
+    if view.artifacts {
+        task.artifacts = artifacts(entries);
+    }
+
+    let numbered = entries.iter().enumerate();
+    let messages = numbered.filter_map(|(place, entry)| history_message(entry, place == latest));
+    for message in messages.rev().take(view.history) {
+        task.history.push(addressed(message, &task.id, info));
+    }
+    task.history.reverse();
+    task
+}
+
+/// A question joins the history only once it is no longer the task's status.
+fn history_message(entry: &LogEntry, is_latest_status: bool) -> Option<&Message> {
+    match &entry.record {
+        Record::Message(received) => Some(&received.message),
+        Record::Status(status) if status.state.is_waiting() && !is_latest_status => {
+            status.message.as_deref()
+        }
+        _ => None,
     }
 }
 
@@ -84,17 +79,13 @@ pub(crate) fn direct_answer(info: &TaskInfo, entries: &[Arc<LogEntry>]) -> Optio
     let [_, between @ .., last] = entries else {
         return None;
     };
-    let Record::Status(status) = &last.record else {
+    let status = last.record.status()?;
+    let message = status.message.as_deref()?;
+    let is_shown = |entry: &Arc<LogEntry>| entry.record.is_output() || entry.record.is_pushed();
+    if status.state != TaskState::Completed || between.iter().any(is_shown) {
         return None;
-    };
-    let message = status
-        .message
-        .as_deref()
-        .filter(|_| status.state == TaskState::Completed)?;
-    let unseen = between
-        .iter()
-        .all(|entry| !entry.record.is_output() && !entry.record.is_pushed());
-    unseen.then(|| Message {
+    }
+    Some(Message {
         context_id: Some(info.context_id.as_ref().to_owned()),
         ..message.clone()
     })
@@ -117,19 +108,10 @@ fn artifacts(entries: &[Arc<LogEntry>]) -> Vec<Artifact> {
                 text,
                 append,
                 ..
-            } => {
-                match all
-                    .get(artifact)
-                    .filter(|_| *append)
-                    .and_then(|open| open.parts.last_mut())
-                {
-                    Some(Part {
-                        content: Content::Text(so_far),
-                        ..
-                    }) => so_far.push_str(text),
-                    _ => all.put(text_artifact(artifact, text)),
-                }
-            }
+            } => match all.last_text(artifact) {
+                Some(so_far) if *append => so_far.push_str(text),
+                _ => all.put(text_artifact(artifact, text)),
+            },
             _ => {}
         }
     }
@@ -152,6 +134,13 @@ impl Artifacts {
         self.list.get_mut(*self.places.get(id)?)
     }
 
+    fn last_text(&mut self, id: &str) -> Option<&mut String> {
+        match &mut self.get(id)?.parts.last_mut()?.content {
+            Content::Text(text) => Some(text),
+            _ => None,
+        }
+    }
+
     /// Adds an artifact, or replaces the one with its id.
     pub(crate) fn put(&mut self, artifact: Artifact) {
         if let Some(known) = self.get(&artifact.artifact_id) {
@@ -161,9 +150,6 @@ impl Artifacts {
         if let Some(last) = self.list.last() {
             self.places
                 .insert(last.artifact_id.clone(), self.list.len() - 1);
-        }
-        if self.list.is_empty() {
-            self.list.reserve_exact(1);
         }
         self.list.push(artifact);
     }
