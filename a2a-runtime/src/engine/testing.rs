@@ -1,12 +1,15 @@
 //! What only a test asks of an engine.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use super::wakeups::WakeUps;
 use super::{Engine, task_id};
 use crate::error::{Error, FailureKind};
 use crate::protocol::timestamp::Timestamp;
+
+/// How long work may take in real time before a deadline that runs beside it comes first.
+const PATIENCE: Duration = Duration::from_secs(1);
 
 impl Engine {
     /// Stops as a crash would: nothing more is written.
@@ -22,17 +25,27 @@ impl Engine {
         }
     }
 
+    /// The next deadline of a running turn, if that is still to come and no later than `horizon`.
+    fn next_deadline_at_work(&self, horizon: Timestamp) -> Option<Timestamp> {
+        let handles = self.tasks.all();
+        let first = handles.iter().filter_map(|it| it.next_deadline()).min()?;
+        (self.tasks.now() < first && first <= horizon).then_some(first)
+    }
+
     /// Wakes all that is due, until none of that is running any more, nor the task `watched`.
-    /// Returns when the next task falls due.
+    /// Returns when the next task falls due. Work that does not end is not waited for if it has a
+    /// deadline beside it that is no later than `horizon`.
     pub(crate) async fn run_all_due(
         self: &Arc<Self>,
         watched: &str,
+        horizon: Timestamp,
     ) -> Result<Option<Timestamp>, Error> {
         let watched = task_id(watched).unwrap_or_default();
         let is_quiet = || {
             let is_running = self.tasks.get(watched).is_some_and(|it| it.is_held());
             !is_running && self.room_for_resumptions() == self.config.limits.running_tasks
         };
+        let started = Instant::now();
         loop {
             // A turn that ends between the two looks may have left something due.
             let was_quiet = is_quiet();
@@ -41,6 +54,12 @@ impl Engine {
                 WakeUps::NoneUntil(next) if was_quiet && is_quiet() => return Ok(next),
                 WakeUps::Woke => tokio::task::yield_now().await,
                 _ if is_quiet() => tokio::task::yield_now().await,
+                WakeUps::NoneUntil(next)
+                    if started.elapsed() > PATIENCE
+                        && let Some(deadline) = self.next_deadline_at_work(horizon) =>
+                {
+                    return Ok(Some(next.map_or(deadline, |next| next.min(deadline))));
+                }
                 _ => tokio::time::sleep(Duration::from_millis(1)).await,
             }
         }

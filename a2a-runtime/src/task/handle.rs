@@ -281,6 +281,12 @@ impl TaskHandle {
         self.turn_changed.notify_waiters();
     }
 
+    /// When the next wait of the running turn expires.
+    #[cfg(feature = "testing")]
+    pub(crate) fn next_deadline(&self) -> Option<crate::protocol::timestamp::Timestamp> {
+        self.look(|state| state.running()?.open_waits()?.next_deadline())
+    }
+
     /// Ends the task as canceled. Returns its log, or `None` if it had ended already.
     pub(crate) async fn cancel(self: &Arc<Self>) -> Result<Option<Vec<Arc<LogEntry>>>, StoreError> {
         let (last, is_ours) = self.change(|inner| inner.state.cancel());

@@ -81,6 +81,18 @@ impl TestAgent {
         Self::conversation(self.server.clone(), caller.into())
     }
 
+    /// Starts as [`send`](Self::send) does, but returns at once, so that a test can
+    /// [`restart`](Self::restart), [`cancel`](Self::cancel) or [`signal`](Self::signal) a handler
+    /// that is at work.
+    ///
+    /// # Errors
+    ///
+    /// As [`send`](Self::send).
+    pub async fn start(&mut self, message: impl Into<Message>) -> Result<Answer, ProtocolError> {
+        let accepted = self.accept(message.into(), false).await?;
+        Ok(self.follow(accepted.now()))
+    }
+
     /// Sends text, a `serde_json::Value`, a `File` or a `Message`, and waits until the task ends,
     /// asks, sleeps or waits for a signal. If the agent has asked a question, this answers it.
     ///
@@ -129,7 +141,8 @@ impl TestAgent {
     }
 
     /// Moves the clock forward, and returns the latest task once all that fell due has run. Timers
-    /// fire in their order, and so do those that are set on the way.
+    /// fire in their order, and so do those that are set on the way. A step that is racing a
+    /// deadline gets a second of real time to end first.
     ///
     /// # Errors
     ///
@@ -139,7 +152,8 @@ impl TestAgent {
         let clock = &self.server.clock;
         let mut left = duration;
         while !left.is_zero() {
-            let next = engine.run_all_due(self.latest_task()?).await?;
+            let horizon = clock.now().plus(left);
+            let next = engine.run_all_due(self.latest_task()?, horizon).await?;
             let jump = next.map_or(left, |next| next.since(clock.now()).min(left));
             clock.advance(jump);
             left -= jump;
@@ -239,7 +253,8 @@ impl TestAgent {
 
     async fn latest_answer(&mut self) -> Result<Answer, Error> {
         let id = self.latest_task()?;
-        self.engine().run_all_due(id).await?;
+        let now = self.server.clock.now();
+        self.engine().run_all_due(id, now).await?;
         let task = self.admin().task(id).await?.task();
         Ok(self.follow(Event::Task(task)))
     }
