@@ -47,6 +47,7 @@ mod model_wire;
 #[cfg(feature = "llm")]
 mod models;
 mod operations;
+mod programs;
 mod properties;
 mod protocol;
 #[cfg(feature = "llm")]
@@ -73,3 +74,4 @@ mod tapes;
 mod tasks;
 #[cfg(feature = "llm")]
 mod tool_schemas;
+mod waits;
