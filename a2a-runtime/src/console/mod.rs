@@ -1,4 +1,4 @@
-//! Floor 5: a page to try an agent on. It chats through the public protocol; only the list of
+//! Floor 6: a page to try an agent on. It chats through the public protocol; only the list of
 //! tasks and their logs come from here.
 
 use std::sync::Arc;
