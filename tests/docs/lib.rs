@@ -32,4 +32,5 @@ pages! {
     settings: "docs/settings.md",
     storage: "docs/storage.md",
     tapes: "docs/tapes.md",
+    waits: "docs/waits.md",
 }
