@@ -176,9 +176,15 @@ async fn every_operation_works_in_both_generations() {
             listed.ok().map(|page| page.total_size),
             (!url.ends_with("json")).then_some(1)
         );
-        assert!(
-            matches!(client.extended_card().await, Err(ClientError::Refused(error)) if error.kind == ErrorKind::UnsupportedOperation)
-        );
+        let Err(ClientError::Refused(error)) = client.extended_card().await else {
+            panic!("{url} has an extended card");
+        };
+        let expected = if url.ends_with("json") {
+            ErrorKind::ExtendedCardNotConfigured
+        } else {
+            ErrorKind::UnsupportedOperation
+        };
+        assert_eq!(error.kind, expected);
     }
 }
 
