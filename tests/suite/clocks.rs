@@ -1,9 +1,11 @@
 //! Order and timers hold on machines whose clock is wrong. libfaketime sets a process's clock.
 
 use std::path::PathBuf;
+use std::time::{Duration, Instant};
 
 use tempfile::TempDir;
 
+use crate::support::shop::Shop;
 use crate::support::*;
 
 /// A system clock for processes, which a test can set.
@@ -26,7 +28,8 @@ impl FakeClock {
         std::fs::rename(draft, self.file()).unwrap();
     }
 
-    fn probe(&self, place: &Place) -> Process {
+    /// Starts a process with the variables that put it on this clock.
+    fn start(&self, start: impl FnOnce(&[(&str, &str)]) -> Process) -> Process {
         let architecture = std::env::consts::ARCH;
         let library = format!("/usr/lib/{architecture}-linux-gnu/faketime/libfaketimeMT.so.1");
         assert!(std::fs::exists(&library).unwrap(), "install libfaketime");
@@ -37,7 +40,17 @@ impl FakeClock {
             ("FAKETIME_NO_CACHE", "1"),
             ("FAKETIME_DONT_FAKE_MONOTONIC", "1"),
         ];
-        Process::probe(&place.name, &variables)
+        start(&variables)
+    }
+
+    fn probe(&self, place: &Place) -> Process {
+        self.start(|variables| Process::probe(&place.name, variables))
+    }
+
+    /// The shop, which deletes a conversation that has been idle for a second.
+    fn shop(&self, shop: &Shop) -> Process {
+        let retention = [("PROBE_RETENTION_MS", "1000")];
+        self.start(|variables| shop.start("new", &[variables, &retention].concat()))
     }
 }
 
@@ -115,4 +128,49 @@ async fn replicas_whose_clocks_differ_keep_turns_in_order() {
     let recalled = replicas[1].send(following(&first, "recall")).await;
     assert_eq!(output(&recalled), "0|1|2|3|4|5|6|7|8");
     assert!((0..20_000).contains(&millis_between(&first, &last)));
+}
+
+/// Sleeps for two seconds by the test's own clock, and is then deleted. `meanwhile` runs once the
+/// timer is recorded.
+async fn check_timer_and_retention(shop: &Shop, agent: &Wire, meanwhile: impl FnOnce()) {
+    let sent = Instant::now();
+    let request = for_skill("rest", json!({ "nap": 2000, "works": false }));
+    let task = agent.begin(request).await;
+    shop.has_logged(&task, "suspended").await;
+    meanwhile();
+
+    shop.has_begun("rise", 1).await;
+    let slept = sent.elapsed();
+    let on_time = Duration::from_secs(2)..Duration::from_secs(20);
+    assert!(on_time.contains(&slept), "{slept:?}");
+    eventually("the task is deleted", async || {
+        (shop.place.number("SELECT count(*) FROM a2a_tasks") == 0).then_some(())
+    })
+    .await;
+    let kept = sent.elapsed();
+    assert!(kept < slept + Duration::from_secs(20), "{kept:?}");
+    assert!(kept > Duration::from_secs(3), "{kept:?}");
+    assert_eq!(shop.work("rise").len(), 1);
+}
+
+#[tokio::test]
+#[ignore = "needs libfaketime"]
+async fn timers_and_retention_go_on_when_the_clock_steps_back() {
+    let shop = Shop::on(Place::sqlite());
+    let clock = FakeClock::new("+0");
+    let agent = clock.shop(&shop);
+    check_timer_and_retention(&shop, &agent, || clock.set("-1h")).await;
+}
+
+#[cfg(feature = "postgres")]
+#[tokio::test]
+#[ignore = "needs PostgreSQL and libfaketime"]
+async fn a_timer_holds_between_replicas_whose_clocks_differ() {
+    for offsets in [["-30", "+1h"], ["+1h", "-30"]] {
+        let shop = Shop::on(Place::postgres());
+        let clocks = offsets.map(FakeClock::new);
+        let [mut setter, _waker] = clocks.each_ref().map(|clock| clock.shop(&shop));
+        let wire = setter.wire.clone();
+        check_timer_and_retention(&shop, &wire, || setter.kill()).await;
+    }
 }
