@@ -121,6 +121,11 @@ async fn no_flow_timer_or_signal_suffers_from_kills_and_a_rolling_deploy() {
             let (Fault::Kill(place) | Fault::Upgrade(place)) = fault;
             if let Fault::Upgrade(_) = fault {
                 releases[place] = "new";
+                // On a slow machine, no flow may have met both releases yet.
+                if !releases.contains(&"old") {
+                    let declined = "a2a_entries WHERE kind = 'released' AND body LIKE '%declined%'";
+                    shop.counts(declined, 1).await;
+                }
                 replicas[place].terminate().await;
             }
             replicas[place].kill();
@@ -159,7 +164,7 @@ async fn no_flow_timer_or_signal_suffers_from_kills_and_a_rolling_deploy() {
          {declined} declined, {repeated} unrecorded steps ran again"
     );
     assert!(timers >= 2 * flows as i64);
-    assert!(declined > 0 && repeated > 0, "the faults met no flow");
+    assert!(repeated > 0, "the faults met no step");
 }
 
 /// No wait began or ended twice, and none ran out before its time.
