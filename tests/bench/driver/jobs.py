@@ -11,6 +11,7 @@ from .load import COMPLETED, Fill, Load, PileUp
 from .model import FLOOR, OURS, Job
 from .restart import Restart
 from .seed import OneContext
+from .sleepers import Sleepers, WakeUp
 from .streams import IdleStreams, Stream
 
 RUST = (OURS, "lf", "protocol")
@@ -64,6 +65,11 @@ SIGNED_IN = replace(
     SEND, request=replace(SEND.request, headers=HEADERS | {"Authorization": "Bearer t"})
 )
 MILLION = Fill(send(TEXT), 1_000_000)
+REMIND = rpc(
+    "SendMessage",
+    message=MESSAGE | {"metadata": {"skillId": "remind"}},
+    configuration={"returnImmediately": True},
+)
 
 
 def waiting(dialogues: int) -> Restart:
@@ -144,6 +150,10 @@ JOBS = (
         waiting(1_000), (OURS,), "postgres", pinned=False),
     Job("start-waiting", "Start-up, PostgreSQL with 100,000 waiting dialogues",
         waiting(100_000), (OURS,), "postgres", pinned=False),
+    Job("start-sleeping", "Start-up, SQLite with 1,000,000 sleeping flows",
+        Restart(Sleepers(REMIND, 1_000_000)), (OURS,), "sqlite"),
+    Job("wake", "100,000 of 1,000,000 sleeping flows fall due, SQLite",
+        WakeUp(Sleepers(REMIND, 1_000_000, due=100_000), send(TEXT)), (OURS,), "sqlite"),
     Job("crates", "Crates, without a database",
         Crates(), RUST_AND_FLOOR),
     Job("crates-sqlite", "Crates, with SQLite",

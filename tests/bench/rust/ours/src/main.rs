@@ -1,5 +1,7 @@
 //! The benchmark's agent on a2a-runtime, with every setting as shipped.
 
+use std::time::Duration;
+
 use a2a_runtime::prelude::*;
 use contract::{Command, chunk};
 
@@ -30,6 +32,13 @@ impl Echo {
     #[skill]
     async fn confirm(&self, flow: &mut Flow) -> Result<Json<bool>> {
         Ok(Json(flow.ask("sure", "Sure?").await?))
+    }
+
+    /// Sleeps for a week.
+    #[skill]
+    async fn remind(&self, flow: &mut Flow) -> Result<&'static str> {
+        flow.sleep("week", Duration::from_secs(7 * 86_400)).await?;
+        Ok("It is time.")
     }
 }
 
