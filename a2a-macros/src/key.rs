@@ -48,6 +48,7 @@ pub(crate) const TAGS: Key = Key::new("tags", Shape::List);
 pub(crate) const EXAMPLES: Key = Key::new("examples", Shape::List);
 pub(crate) const SCOPES: Key = Key::new("scopes", Shape::List);
 pub(crate) const PRIVATE: Key = Key::new("private", Shape::Flag);
+pub(crate) const CONFIRM: Key = Key::new("confirm", Shape::Flag);
 pub(crate) const TOOL_NAME: Key = Key::new("name", Shape::Literal);
 
 pub(crate) const OF_AGENT: &[Key] = &[
@@ -84,7 +85,7 @@ pub(crate) const OF_SKILL: &[Key] = &[
     PRIVATE,
 ];
 
-pub(crate) const OF_TOOL: &[Key] = &[TOOL_NAME, DESCRIPTION];
+pub(crate) const OF_TOOL: &[Key] = &[TOOL_NAME, DESCRIPTION, CONFIRM];
 
 impl Key {
     const fn new(name: &'static str, shape: Shape) -> Self {

@@ -137,11 +137,6 @@ impl Handler {
                            one with `#[tool(name = \"…\")]`";
             mistakes.add(self.id_tokens(), message);
         }
-        for flow in self.params_named_flow() {
-            let message = "a tool cannot take a flow, because a model's calls cannot be replayed; \
-                           make the whole chat a step of the handler's flow";
-            mistakes.add(&flow.original.ty, message);
-        }
     }
 
     fn refuse_repeated_id(&self, mistakes: &mut Mistakes) {
@@ -181,9 +176,7 @@ impl Handler {
         for param in &self.params {
             param.check(mistakes);
         }
-        if self.role == Role::Skill {
-            self.check_flow(mistakes);
-        }
+        self.check_flow(mistakes);
         mistakes.count() == before
     }
 
@@ -208,7 +201,10 @@ impl Handler {
     fn check_flow(&self, mistakes: &mut Mistakes) {
         let mut flows = self.params_named_flow();
         if flows.next().is_some() && self.original.asyncness.is_none() {
-            let message = "a handler with a flow has to await it; make it `async fn`";
+            let message = match self.role {
+                Role::Skill => "a handler with a flow has to await it; make it `async fn`",
+                Role::Tool => "a tool with a flow has to await it; make it `async fn`",
+            };
             mistakes.add(&self.original.ident, message);
         }
         for further in flows {

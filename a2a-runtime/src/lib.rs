@@ -31,7 +31,7 @@
 //! | Keep tasks | [`store`] |
 #![cfg_attr(
     feature = "llm",
-    doc = "| Use a model | [`Llm`], [`Chat`], [`Model`], [`Tools`] |"
+    doc = "| Use a model | [`Llm`], [`Chat`], [`Model`], [`Tool`], [`Tools`] |"
 )]
 #![cfg_attr(
     feature = "client",
@@ -135,7 +135,7 @@ pub use crate::limits::Limits;
 #[cfg(feature = "llm")]
 pub use crate::llm::{
     Ask, Chat, Completion, Llm, LlmBuilder, Model, ModelError, ModelErrorKind, Prompt,
-    PromptMessage, ProviderData, Tokens, ToolCall, ToolSpec, Tools, Usage,
+    PromptMessage, ProviderData, Tokens, Tool, ToolCall, ToolSpec, Tools, Usage,
 };
 pub use crate::log::transcript::{Entry, EntryKind};
 #[cfg(any(feature = "client", feature = "testing"))]

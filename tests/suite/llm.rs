@@ -202,32 +202,37 @@ async fn the_context_is_whole_turns_within_the_budget() {
         calls(&[("price", r#"{"stay":{"nights":1}}"#)]),
         reply("2"),
         reply("3"),
+        reply("Of a and b."),
         reply("4"),
+        reply("Of a to d."),
         reply("5"),
     ])
     .await;
-    for text in ["a", "b", "c", "d"] {
+    for text in ["a", "b", "c"] {
         agent.send(text).await.unwrap();
     }
     assert_eq!(
         prompt(&script),
         [
             "system: Be brief.",
+            "user: a",
+            "assistant: 1",
             "user: b",
             "assistant: -",
             "tool: [80]",
             "assistant: 2",
             "user: c",
-            "assistant: 3",
-            "user: d"
         ]
     );
+    agent.send("d").await.unwrap();
+    assert!(prompt(&script)[0].ends_with("\nOf a and b."));
+    assert_eq!(prompt(&script)[1..], ["user: c", "assistant: 3", "user: d"]);
     agent.send("x".repeat(6000)).await.unwrap();
     assert_eq!(prompt(&script).len(), 2);
 
     script.add([reply("In short."), reply("6")]);
     assert_eq!(agent.call("compact", "now").await.unwrap().text(), "");
-    assert_eq!(prompt(&script).last().unwrap(), "user: Summarize.");
+    assert_eq!(prompt(&script).last().unwrap(), "user: now\n\nSummarize.");
     agent
         .send(Message::new([
             "look".into(),
@@ -458,7 +463,7 @@ async fn a_call_that_a_cancel_cut_short_is_reported_as_interrupted() {
     agent.send(following(&task, "and now?")).await;
     let prompt = prompt(&script);
     assert_has(&prompt[3], "tool: The call was interrupted");
-    assert!(prompt[4].contains("no tool") && prompt[5] == "user: and now?");
+    assert!(prompt[4].contains("no tool") && prompt[6] == "user: and now?");
 }
 
 #[tokio::test]

@@ -63,6 +63,7 @@ pub(super) fn of_handler(handler: &Handler, runtime: &Runtime<'_>) -> TokenStrea
             key::OUTPUT_MODES,
             key::SCOPES,
             key::PRIVATE,
+            key::CONFIRM,
         ],
     );
     let id = handler.id();

@@ -40,6 +40,9 @@ pub(crate) struct Declaration {
     pub(crate) is_flow: bool,
     /// Whether it is for the agent's model instead of its callers.
     pub(crate) is_tool: bool,
+    /// Whether the caller has to approve each call of this tool.
+    #[cfg_attr(not(feature = "llm"), expect(dead_code))]
+    pub(crate) confirm: bool,
 }
 
 /// One handler of an agent of type `A`. The attributes make these; [`Skill::new`] is for an

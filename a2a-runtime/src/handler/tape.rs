@@ -129,7 +129,7 @@ impl Tape {
         let mut page_size = FIRST_PAGE;
         loop {
             let page = queries
-                .conversation(run.info(), before, since, page_size)
+                .conversation(run.info(), before, since, page_size, None)
                 .await;
             let page = page.map_err(|error| {
                 Error::caused(FailureKind::Store, "cannot read the tape", error)

@@ -59,6 +59,21 @@ impl Turn {
         }
     }
 
+    /// The same turn, showing the message in this entry.
+    #[cfg(feature = "llm")]
+    pub(crate) fn with_input(&self, input: Arc<LogEntry>) -> Self {
+        let own = &self.tape.turn;
+        let turn = Self::new(TurnData {
+            run: own.run.clone(),
+            caller: own.caller.clone(),
+            traceparent: own.traceparent.clone(),
+            input,
+            catalog: own.catalog.clone(),
+            addressed: OnceLock::new(),
+        });
+        turn.within(self.action())
+    }
+
     /// The action that it was made for.
     pub(crate) fn action(&self) -> ActionId {
         self.tape.action

@@ -5,14 +5,11 @@ use serde::de::DeserializeOwned;
 
 use super::completion::Completion;
 use super::model::{Llm, model_failed};
-use super::parse::{Parser, correction};
+use super::parse::{PARSE_TRIES, Parser, correction, never_fitted};
 use super::prompt::{Prompt, PromptMessage};
 use super::tokens::Tokens;
 use crate::error::Error;
 use crate::handler::file::File;
-
-/// How many answers a model may give before one has to fit the type.
-const PARSE_TRIES: usize = 3;
 
 impl Llm {
     /// Asks one thing, outside any conversation. Nothing is streamed or put on a tape.
@@ -82,8 +79,7 @@ impl Ask<'_> {
             };
             prompt.messages.extend(correction(answer.into(), &reason));
         }
-        let cause = format!("its answer did not fit in {PARSE_TRIES} tries: {reason}");
-        Err(model_failed(cause))
+        Err(model_failed(never_fitted(&reason)))
     }
 
     fn prompt(&self) -> Prompt {

@@ -15,6 +15,8 @@ pub struct ModelError {
     kind: ModelErrorKind,
     wait: Option<Duration>,
     cause: BoxError,
+    /// It is final only because its retries are used up, so the prompt is not to blame.
+    is_outage: bool,
 }
 
 /// What can be done about a [`ModelError`].
@@ -38,6 +40,7 @@ impl ModelError {
             kind,
             wait: None,
             cause: cause.into(),
+            is_outage: kind == ModelErrorKind::Retryable,
         }
     }
 
@@ -58,6 +61,15 @@ impl ModelError {
         self.wait
     }
 
+    pub(super) fn is_outage(&self) -> bool {
+        self.is_outage
+    }
+
+    pub(super) fn with_outage(mut self, is_outage: bool) -> Self {
+        self.is_outage = is_outage;
+        self
+    }
+
     pub(super) fn into_final(mut self) -> Self {
         self.kind = ModelErrorKind::Final;
         self
@@ -71,6 +83,7 @@ impl From<BoxError> for ModelError {
         Self {
             kind: inner.map_or(ModelErrorKind::Final, Self::kind),
             wait: inner.and_then(Self::wait),
+            is_outage: inner.is_some_and(Self::is_outage),
             cause,
         }
     }

@@ -6,8 +6,8 @@
 mod ask;
 mod chat;
 mod completion;
-mod context;
 mod error;
+mod method_tools;
 mod model;
 mod openai;
 mod parse;
@@ -26,4 +26,4 @@ pub use self::model::{Llm, Model};
 pub use self::openai::LlmBuilder;
 pub use self::prompt::{Prompt, PromptMessage, ToolSpec};
 pub use self::tokens::Tokens;
-pub use self::tools::Tools;
+pub use self::tools::{Tool, Tools};

@@ -208,6 +208,7 @@ impl Model for Fallback {
             kind => kind,
         };
         let cause = format!("{first_cause}; and its fallback: {}", describe(&second));
-        Err(ModelError::new(kind, cause).into())
+        let is_outage = first.is_outage() && second.is_outage();
+        Err(ModelError::new(kind, cause).with_outage(is_outage).into())
     }
 }

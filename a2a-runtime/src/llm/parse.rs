@@ -13,6 +13,8 @@ use crate::agent::schema;
 use crate::error::Error;
 use crate::protocol::json;
 
+/// How many answers a model may give before one has to fit the type.
+pub(super) const PARSE_TRIES: usize = 3;
 /// Providers take only an object as the schema of an answer, so any other value goes in this field.
 const WRAPPER: &str = "value";
 
@@ -78,6 +80,28 @@ impl<T: DeserializeOwned + JsonSchema> Parser<T> {
             .decode(&self.checker.root, value)
             .map_err(|misfit| format!("`{}` {}", misfit.field(&root), misfit.reason))
     }
+}
+
+/// A [`Parser`] of any type.
+pub(super) trait Format: Sync {
+    fn request(&self, prompt: &mut Prompt);
+
+    /// Why an answer holds no value, if it does not.
+    fn misfit(&self, answer: &str) -> Option<String>;
+}
+
+impl<T: DeserializeOwned + JsonSchema> Format for Parser<T> {
+    fn request(&self, prompt: &mut Prompt) {
+        Parser::request(self, prompt);
+    }
+
+    fn misfit(&self, answer: &str) -> Option<String> {
+        self.read(answer).err()
+    }
+}
+
+pub(super) fn never_fitted(reason: &str) -> String {
+    format!("its answer did not fit in {PARSE_TRIES} tries: {reason}")
 }
 
 /// The messages that ask again, after an answer that [`Parser::read`] refused for this reason.

@@ -2,10 +2,9 @@
 
 use serde_json::{Value, json};
 
-use super::ToolSpec;
 use super::tools::{Tool, Tools};
 use crate::client::{ClientError, Remote, Remotes};
-use crate::error::{BoxError, Error, Result, chain};
+use crate::error::{BoxError, Result, chain};
 use crate::handler::reply::Rejected;
 use crate::handler::turn::Turn;
 use crate::protocol::error::excerpt_of;
@@ -15,24 +14,23 @@ use crate::protocol::task::TaskState;
 const LONGEST_DESCRIPTION: usize = 1000;
 
 impl Tools for Remotes {
-    fn offer(&self, turn: &Turn) -> Result<Vec<Tool>, Error> {
-        let tool = |remote: &Remote| {
-            let message = json!({ "type": "string", "description": "What to say to the agent. It remembers your earlier messages." });
-            let parameters = json!({ "type": "object", "properties": { "message": message }, "required": ["message"] });
-            let spec = ToolSpec {
-                name: format!("a2a_{}", remote.name),
-                description: description(remote),
-                parameters,
-            };
-            let (remotes, turn, name) = (self.clone(), turn.clone(), remote.name.clone());
-            Tool {
-                spec,
-                call: Box::new(move |arguments| {
-                    Box::pin(ask(remotes.clone(), turn.clone(), name.clone(), arguments))
-                }),
-            }
-        };
-        Ok(self.0.iter().map(|remote| tool(remote)).collect())
+    async fn offer(&self, turn: &Turn) -> Result<Vec<Tool>> {
+        let about = "What to say to the agent. It remembers your earlier messages.";
+        let message = json!({ "type": "string", "description": about });
+        let schema = json!({ "properties": { "message": message }, "required": ["message"] });
+        let mut tools = Vec::new();
+        for remote in self.0.iter() {
+            let remotes = self.clone();
+            let turn = turn.clone();
+            let name = remote.name.clone();
+            tools.push(Tool::new(
+                format!("a2a_{name}"),
+                description(remote),
+                schema.clone(),
+                move |arguments| ask(remotes, turn, name, arguments),
+            ));
+        }
+        Ok(tools)
     }
 }
 

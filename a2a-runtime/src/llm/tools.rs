@@ -1,97 +1,226 @@
-//! What a model can call, and the agent's `#[tool]` methods as such.
+//! What a model can call.
 
-use std::panic::AssertUnwindSafe;
+use std::fmt;
 use std::sync::Arc;
 
-use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use serde_json::Value;
 
-use super::ToolSpec;
-use crate::agent::catalog::{Catalog, Handler};
-use crate::agent::definition::Agent;
+use super::prompt::ToolSpec;
+use crate::agent::check::Checker;
+use crate::agent::skill::Call;
 use crate::error::{Error, FailureKind, Result};
-use crate::handler::panic::panicked;
-use crate::handler::reply::Rejected;
+use crate::handler::flow::{Flow, Replayed};
+use crate::handler::reply::{Rejected, Reply};
 use crate::handler::turn::Turn;
+use crate::protocol::error::excerpt;
 
-/// Something that a model can call. A `Rejected` is told to the model; other errors are logged.
-pub struct Tool {
-    pub(super) spec: ToolSpec,
-    pub(super) call: Box<dyn Fn(Value) -> BoxFuture<'static, Result<String>> + Send + Sync>,
-}
+/// OpenAI's limit, which is the strictest.
+const LONGEST_NAME: usize = 64;
 
-/// A source of tools for a chat: the agent itself, for its `#[tool]` methods, or `Remotes`.
+/// A source of tools for [`Chat::tools`](super::Chat::tools): the agent itself for its `#[tool]`
+/// methods, a [`Tool`] or a `Vec` of them, `Remotes`, or a type of your own:
+///
+/// ```
+/// use a2a_runtime::{Result, Tool, Tools, Turn};
+/// use serde_json::json;
+///
+/// struct Lamps(Vec<String>);
+///
+/// impl Tools for Lamps {
+///     async fn offer(&self, _turn: &Turn) -> Result<Vec<Tool>> {
+///         let mut tools = Vec::new();
+///         for room in self.0.clone() {
+///             let name = format!("light_{room}");
+///             let switch = async move |_arguments| Ok(format!("The {room} is lit."));
+///             tools.push(Tool::new(name, "Switches a lamp on.", json!({}), switch));
+///         }
+///         Ok(tools)
+///     }
+/// }
+/// ```
 #[diagnostic::on_unimplemented(
     message = "`{Self}` has no tools",
-    note = "pass the agent (`self`), or `&Remotes`"
+    label = "not a source of tools",
+    note = "pass the agent (`self`), `&Remotes`, a `&Tool` or a `&Vec<Tool>`, or implement `Tools`"
 )]
-pub trait Tools {
-    #[doc(hidden)]
-    fn offer(&self, turn: &Turn) -> Result<Vec<Tool>, Error>;
+pub trait Tools: Sync {
+    /// The tools that the caller of this turn may have a model use. A chat asks when it starts,
+    /// and again when it is resumed.
+    ///
+    /// # Errors
+    ///
+    /// An error fails the chat. To let it go on without this source, return no tools.
+    fn offer(&self, turn: &Turn) -> impl Future<Output = Result<Vec<Tool>>> + Send;
 }
 
-impl<A: Agent> Tools for A {
-    fn offer(&self, turn: &Turn) -> Result<Vec<Tool>, Error> {
-        // A tool that is not async runs on another thread, and so needs the agent that we share.
-        let catalog = Some(turn.catalog().clone()).filter(|catalog| catalog.is_of(self));
-        let catalog = catalog.ok_or_else(|| {
-            Error::new(
-                FailureKind::Setting,
-                "`tools` takes the agent whose handler is running, which is `self`",
-            )
-        })?;
-        // A tool that is also a skill has that skill's guards, or the model would be a way round them.
-        let is_open = |Handler { declared, .. }: &Handler| {
-            let caller = turn.caller();
-            (caller.id().is_some() || !declared.private)
-                && declared
-                    .scopes
-                    .iter()
-                    .all(|it| caller.scopes().contains(it))
-        };
-        let tool = |(place, handler): (usize, &Handler)| {
-            let (card, catalog, turn) = (&handler.declared.card, catalog.clone(), turn.clone());
-            let spec = ToolSpec::new(&card.id, &card.description, handler.signature.schema());
-            Tool {
-                spec,
-                call: Box::new(move |arguments| {
-                    Box::pin(call_method(catalog.clone(), place, turn.clone(), arguments))
-                }),
-            }
-        };
-        Ok(catalog
-            .tools
-            .iter()
-            .enumerate()
-            .filter(|(_, tool)| is_open(tool))
-            .map(tool)
-            .collect())
+/// [`Tools`] as a trait object.
+pub(super) trait DynTools: Sync {
+    fn offer_boxed<'a>(&'a self, turn: &'a Turn) -> BoxFuture<'a, Result<Vec<Tool>>>;
+}
+
+impl<T: Tools> DynTools for T {
+    fn offer_boxed<'a>(&'a self, turn: &'a Turn) -> BoxFuture<'a, Result<Vec<Tool>>> {
+        Box::pin(self.offer(turn))
     }
 }
 
-async fn call_method(
-    catalog: Arc<Catalog>,
-    place: usize,
-    turn: Turn,
-    arguments: Value,
-) -> Result<String> {
-    let tool = &catalog.tools[place];
-    let call = tool
-        .signature
-        .bind_object(arguments, turn.parts())
-        .and_then(|mut args| (tool.prepare)(&mut args));
-    let call = call.map_err(|error| Rejected::new(error.message))?;
-    let reply = AssertUnwindSafe(call(turn))
-        .catch_unwind()
-        .await
-        .unwrap_or_else(|panic| Err(panicked(panic)))?;
-    match (
-        reply.fault,
-        reply.parts.first().and_then(|part| part.as_data()),
-    ) {
-        (Some(fault), _) => Err(fault.into()),
-        (_, Some(Value::String(text))) => Ok(text.clone()),
-        (_, value) => Ok(value.unwrap_or(&Value::Null).to_string()),
+#[diagnostic::do_not_recommend]
+impl Tools for Tool {
+    async fn offer(&self, _: &Turn) -> Result<Vec<Tool>> {
+        Ok(vec![self.clone()])
+    }
+}
+
+#[diagnostic::do_not_recommend]
+impl Tools for Vec<Tool> {
+    async fn offer(&self, _: &Turn) -> Result<Vec<Tool>> {
+        Ok(self.clone())
+    }
+}
+
+/// Decodes a call's arguments. That is apart from the call, so that nobody is asked to approve
+/// arguments that would be refused.
+type Prepare = dyn Fn(Value, &Turn) -> Result<Call, Rejected> + Send + Sync;
+
+/// A tool that is made at run time. It is cheap to clone.
+///
+/// ```
+/// use a2a_runtime::{Rejected, Tool};
+/// use serde_json::{Value, json};
+///
+/// let schema = json!({ "properties": { "city": { "type": "string" } }, "required": ["city"] });
+/// let weather = Tool::new("weather", "Today's weather.", schema, async |arguments: Value| {
+///     match arguments["city"].as_str() {
+///         Some("Oslo") => Ok("Snow."),
+///         _ => Err(Rejected::new("there is no forecast for that city").into()),
+///     }
+/// });
+/// ```
+///
+/// It returns text, a `Value`, a [`Json`](crate::Json), a [`File`](crate::File), or a [`Reply`] of
+/// several. The model is shown the text and the data, and is given the images and PDFs. It is also
+/// told the reason of a [`Rejected`]. Any other error is logged, and the model only learns that
+/// the tool failed.
+#[derive(Clone)]
+pub struct Tool {
+    pub(super) spec: Arc<ToolSpec>,
+    pub(super) needs_confirmation: bool,
+    /// Whether it may run again after a crash or a wait.
+    pub(super) is_resumable: bool,
+    /// Making a tool cannot fail, so an error waits here for a chat to report it.
+    checker: Option<Arc<Result<Checker, Error>>>,
+    prepare: Arc<Prepare>,
+}
+
+impl Tool {
+    /// A tool that is never run twice for one call. If a crash cuts it short, the model is told so.
+    ///
+    /// `name` has at most 64 ASCII letters, digits, `_` and `-`. `schema` is the JSON Schema of an
+    /// object, and `work` gets only arguments that fit it.
+    pub fn new<F, R>(
+        name: impl Into<String>,
+        description: impl Into<String>,
+        schema: Value,
+        work: impl FnOnce(Value) -> F + Clone + Send + Sync + 'static,
+    ) -> Self
+    where
+        F: Future<Output = Result<R>> + Send + 'static,
+        R: Into<Reply>,
+    {
+        let work = move |_, arguments| work(arguments);
+        Self {
+            is_resumable: false,
+            ..Self::with_flow(name, description, schema, work)
+        }
+    }
+
+    /// As [`new`](Self::new), for a tool with a [`Flow`] of its own, in which it can ask the
+    /// caller, wait and take steps. After a wait or a crash it runs again from the top.
+    pub fn with_flow<F, R>(
+        name: impl Into<String>,
+        description: impl Into<String>,
+        schema: Value,
+        work: impl FnOnce(Flow, Value) -> F + Clone + Send + Sync + 'static,
+    ) -> Self
+    where
+        F: Future<Output = Result<R>> + Send + 'static,
+        R: Into<Reply>,
+    {
+        let spec = ToolSpec::new(name, description, &schema);
+        let mut tool = Self::prepared(spec, move |arguments, _| {
+            let work = work.clone();
+            Ok(Box::new(move |turn| {
+                let working = work(Flow::begin(&turn), arguments);
+                Box::pin(async { Ok(working.await?.into()) })
+            }))
+        });
+        tool.is_resumable = true;
+        tool.checker = Some(Arc::new(Checker::new(schema)));
+        tool
+    }
+
+    pub(super) fn prepared(
+        spec: ToolSpec,
+        prepare: impl Fn(Value, &Turn) -> Result<Call, Rejected> + Send + Sync + 'static,
+    ) -> Self {
+        Self {
+            spec: Arc::new(spec),
+            needs_confirmation: false,
+            is_resumable: false,
+            checker: None,
+            prepare: Arc::new(prepare),
+        }
+    }
+
+    /// Asks the caller before each call, showing the tool's name and its exact arguments.
+    #[must_use]
+    pub fn confirm(mut self) -> Self {
+        self.needs_confirmation = true;
+        self
+    }
+
+    /// Passes on any object as the arguments, for a tool that checks them itself. Without this, a
+    /// schema that cannot be enforced fails the chat.
+    #[must_use]
+    pub fn unchecked(mut self) -> Self {
+        self.checker = None;
+        self
+    }
+
+    /// The name that the model calls it by.
+    pub fn name(&self) -> &str {
+        &self.spec.name
+    }
+
+    /// Fails if no model could be offered it.
+    pub(super) fn validate(&self) -> Result<(), Error> {
+        let name = self.name();
+        let is_allowed = |byte: u8| byte.is_ascii_alphanumeric() || byte == b'_' || byte == b'-';
+        if name.is_empty() || name.len() > LONGEST_NAME || !name.bytes().all(is_allowed) {
+            let allowed = "it must have 1 to 64 ASCII letters, digits, `_` and `-`";
+            return Err(Error::setting("a tool's name", &excerpt(name), allowed));
+        }
+        if let Some(Err(error)) = self.checker.as_deref() {
+            let fault = format!("cannot check the arguments of the tool `{name}`: {error}");
+            return Err(Error::new(FailureKind::Setting, fault));
+        }
+        Ok(())
+    }
+
+    /// The call that is ready to run, or what to tell the model of its arguments.
+    pub(super) fn prepare(&self, mut arguments: Value, turn: &Turn) -> Result<Call, Rejected> {
+        if let Some(Ok(checker)) = self.checker.as_deref() {
+            arguments = checker.decode(&checker.root, arguments).map_err(|misfit| {
+                Rejected::new(format!("`{}` {}", misfit.field("$"), misfit.reason))
+            })?;
+        }
+        (self.prepare)(arguments, turn)
+    }
+}
+
+impl fmt::Debug for Tool {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Tool").field(&self.name()).finish()
     }
 }

@@ -1,5 +1,6 @@
 //! Floor 0: the entries of a task's log, and their views. No I/O.
 
+pub(crate) mod chat;
 pub(crate) mod entry;
 pub(crate) mod events;
 pub(crate) mod fold;

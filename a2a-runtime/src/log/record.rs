@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use serde_json::value::RawValue;
 
+use super::chat::{ChatFailure, ModelReply, Outline, Summary};
 use super::path::{ActionKind, Segment};
 use super::remote::RemoteCall;
 use crate::protocol::json::{self, Metadata};
@@ -67,9 +68,40 @@ records! {
     "note" => Note(Value),
     "anchor" => Anchor(String),
 
-    "tool_call" => ToolCall { id: String, name: String, arguments: String },
-    "tool_result" => ToolResult { id: String, output: String },
-    "usage" => Usage { input_tokens: u64, output_tokens: u64 },
+    "chat" => Chat {},
+    "chat_end" => ChatEnd {
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        failure: Option<ChatFailure>,
+    },
+    "reply" => Reply(Box<ModelReply>),
+    "usage" => Usage {
+        input_tokens: u64,
+        output_tokens: u64,
+        #[serde(default, skip_serializing_if = "is_zero")]
+        cached_tokens: u64,
+        #[serde(default, skip_serializing_if = "is_zero")]
+        reasoning_tokens: u64,
+    },
+    /// A model wants a tool called.
+    "tool_call" => ToolCall {
+        id: String,
+        name: String,
+        arguments: String,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        provider_data: Option<JsonText>,
+    },
+    /// A tool is about to run. Unless it is resumable, it never runs again.
+    "tool_start" => ToolStart { resumable: bool },
+    "tool_result" => ToolResult {
+        id: String,
+        output: String,
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        files: Vec<Part>,
+        #[serde(default, skip_serializing_if = "json::is_false")]
+        is_error: bool,
+    },
+    "summary" => Summary(Box<Summary>),
+    "outline" => Outline(Box<Outline>),
     /// Where the conversation with another agent stood, in format 1.
     "remote" => Remote { name: String, context_id: Option<String>, task_id: Option<String> },
     "remote_call" => RemoteCall(Box<RemoteCall>),
@@ -92,6 +124,8 @@ records! {
 
     /// Stands for an entry that a newer runtime wrote. It is never written.
     "unknown" => Unknown {},
+    /// Stands for a large entry that a query has left out. It is never written.
+    "omitted" => Omitted {},
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -237,6 +271,9 @@ impl PartialEq for JsonText {
 }
 
 impl Record {
+    /// Stands for a large entry in a [conversation](crate::store::TaskQueries::conversation).
+    pub const OMITTED: Self = Self::Omitted {};
+
     /// Reads its JSON form. An entry of a kind that only a newer runtime knows reads as the kind
     /// `unknown`, so that its task can still be served.
     ///
@@ -310,6 +347,8 @@ impl Record {
             Self::Status(status) if status.question.is_some() => Some(Stage::Start),
             Self::Step { .. } | Self::Woke { .. } => Some(Stage::Result),
             Self::RemoteCall(call) => Some(call.stage()),
+            Self::Chat {} | Self::ToolStart { .. } => Some(Stage::Start),
+            Self::ChatEnd { .. } | Self::Reply(_) | Self::ToolResult { .. } => Some(Stage::Result),
             Self::Abandoned {} => Some(Stage::Abandoned),
             _ => None,
         }
@@ -361,7 +400,7 @@ impl Record {
                 let text = value.as_str();
                 return text.contains(json::RESERVED) && json::value_in(text).is_err();
             }
-            Self::Artifact { parts, .. } => parts,
+            Self::Artifact { parts, .. } | Self::ToolResult { files: parts, .. } => parts,
             Self::Status(Status {
                 message: Some(message),
                 ..
@@ -373,6 +412,10 @@ impl Record {
                 || json::map_has_reserved_key(&part.metadata)
         })
     }
+}
+
+fn is_zero(count: &u64) -> bool {
+    *count == 0
 }
 
 mod hex_key {

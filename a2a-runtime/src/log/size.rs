@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::record::{Received, Record, StepOutcome};
+use super::record::{JsonText, Received, Record, StepOutcome};
 use crate::protocol::json;
 use crate::protocol::message::Message;
 use crate::protocol::part::Part;
@@ -32,12 +32,18 @@ impl Record {
             },
             Self::RemoteCall(call) => call.weight(),
             Self::Signal(signal) => signal.value.as_str().len(),
-            Self::Chunk { text, .. }
-            | Self::Anchor(text)
-            | Self::ToolCall {
-                arguments: text, ..
+            Self::Chunk { text, .. } | Self::Anchor(text) => text.len(),
+            Self::Reply(reply) => reply.text.len() + json_size(reply.provider_data.as_ref()),
+            Self::ToolCall {
+                arguments,
+                provider_data,
+                ..
+            } => arguments.len() + json_size(provider_data.as_ref()),
+            Self::ToolResult { output, files, .. } => {
+                output.len() + files.iter().map(Part::weight).sum::<usize>()
             }
-            | Self::ToolResult { output: text, .. } => text.len(),
+            Self::Summary(summary) => summary.text.len(),
+            Self::Outline(outline) => outline.record.weight(),
             _ => 0,
         };
         ENTRY_BYTES + content
@@ -57,9 +63,15 @@ impl Record {
             Self::Status(status) => {
                 ENTRY_BYTES + status.parts().iter().map(part_size).sum::<usize>()
             }
+            // The runtime keeps these for itself, and a streamed reply has counted as its chunks.
+            Self::Reply(_) | Self::Summary(_) | Self::Outline(_) => ENTRY_BYTES,
             other => other.weight(),
         }
     }
+}
+
+fn json_size(value: Option<&JsonText>) -> usize {
+    value.map_or(0, |value| value.as_str().len())
 }
 
 fn text_size(value: &Value) -> usize {

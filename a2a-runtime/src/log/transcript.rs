@@ -24,7 +24,8 @@ pub enum EntryKind {
     ToolCall,
     /// What a tool returned. Its data has `id` and `output`.
     ToolResult,
-    /// What one model call cost. Its data has `input_tokens` and `output_tokens`.
+    /// What one model call cost. Its data has `input_tokens` and `output_tokens`, and the
+    /// `cached_tokens` and `reasoning_tokens` among them if there were any.
     Usage,
     /// A summary that stands for everything before it.
     Anchor,
@@ -158,20 +159,29 @@ fn content(record: &Record) -> Option<(EntryKind, Vec<Part>)> {
             id,
             name,
             arguments,
+            ..
         } => data(
             EntryKind::ToolCall,
             json!({ "id": id, "name": name, "arguments": arguments }),
         ),
-        Record::ToolResult { id, output } => {
+        Record::ToolResult { id, output, .. } => {
             data(EntryKind::ToolResult, json!({ "id": id, "output": output }))
         }
         Record::Usage {
             input_tokens,
             output_tokens,
-        } => data(
-            EntryKind::Usage,
-            json!({ "input_tokens": input_tokens, "output_tokens": output_tokens }),
-        ),
+            cached_tokens,
+            reasoning_tokens,
+        } => {
+            let mut usage = json!({ "input_tokens": input_tokens, "output_tokens": output_tokens });
+            if *cached_tokens > 0 {
+                usage["cached_tokens"] = json!(cached_tokens);
+            }
+            if *reasoning_tokens > 0 {
+                usage["reasoning_tokens"] = json!(reasoning_tokens);
+            }
+            data(EntryKind::Usage, usage)
+        }
         _ => None,
     }
 }

@@ -19,12 +19,16 @@ pub trait TaskQueries: Send + Sync {
 
     /// The tasks on the fixed tape of `task`, or else in its context, latest start first. With
     /// `since`, only those whose status is from that moment or later.
+    ///
+    /// With `largest`, an entry whose JSON has more bytes may be given as
+    /// [`Record::OMITTED`](super::Record::OMITTED), if that spares the store reading it.
     fn conversation<'a>(
         &'a self,
         task: &'a TaskInfo,
         before: Option<Position>,
         since: Option<Timestamp>,
         limit: usize,
+        largest: Option<usize>,
     ) -> Pending<'a, Vec<TaskLog>>;
 
     /// The latest tasks of an agent, whoever owns them.

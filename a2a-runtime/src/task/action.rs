@@ -13,7 +13,7 @@ use std::time::Duration;
 use super::replay::{ActionId, Decision};
 use super::run::{Run, turn_is_over};
 use super::state::PendingQuestion;
-use crate::error::Error;
+use crate::error::{Error, FailureKind};
 use crate::log::entry::LogEntry;
 use crate::log::path::{ActionKind, Path};
 use crate::log::record::Record;
@@ -167,8 +167,46 @@ impl Action {
         number?
     }
 
+    /// Records several entries, of which a crash leaves all or none.
+    #[cfg(feature = "llm")]
+    pub(crate) fn record_all(&self, records: Vec<Record>) -> Result<(), Error> {
+        let recorded = self.run.change(|turn, log| {
+            for record in records {
+                turn.record_action(log, self.id, record)?;
+            }
+            Ok(())
+        });
+        self.run.handle.commit();
+        recorded?
+    }
+
+    /// The number of the entry that [`recorded_start`](Self::recorded_start) returns.
+    #[cfg(feature = "llm")]
+    pub(crate) fn start_number(&self) -> Result<Option<usize>, Error> {
+        self.run.change(|turn, _| turn.replay().start_of(self.id))
+    }
+
+    /// Its work cannot run again, so the task must not be suspended by a wait inside it.
+    #[cfg(feature = "llm")]
+    pub(crate) fn forbid_waits(&self) -> Result<(), Error> {
+        self.run
+            .change(|turn, _| turn.replay().forbid_waits(self.id))
+    }
+
+    fn check_may_wait(&self) -> Result<(), Error> {
+        if self.run.change(|turn, _| turn.replay().may_wait(self.id))? {
+            return Ok(());
+        }
+        let fault = format!(
+            "`{}` cannot wait inside a tool that is never run twice; let that tool take a flow",
+            self.name()
+        );
+        Err(Error::new(FailureKind::Setting, fault))
+    }
+
     /// Begins a sleep, or a wait for a signal.
     pub(crate) fn begin_wait(&self, within: Option<Duration>) -> Result<(), Error> {
+        self.check_may_wait()?;
         let begun = self
             .run
             .change(|turn, log| turn.begin_wait(log, self.id, within));
@@ -179,6 +217,7 @@ impl Action {
 
     /// Has its question go out when the turn is suspended. This run will not see the answer.
     pub(crate) fn ask(&self, question: PendingQuestion) -> Result<(), Error> {
+        self.check_may_wait()?;
         self.run.change(|turn, _| turn.ask(self.id, question))
     }
 

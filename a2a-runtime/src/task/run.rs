@@ -35,7 +35,7 @@ impl Drop for Busy<'_> {
     }
 }
 
-pub(super) fn turn_is_over() -> Error {
+pub(crate) fn turn_is_over() -> Error {
     let message = "the turn is over: its task has ended, is waiting, or was canceled";
     Error::new(FailureKind::TurnOver, message)
 }
@@ -52,6 +52,11 @@ impl Run {
     pub(crate) fn is_over(&self) -> bool {
         self.handle
             .look(|state| state.running_id() != Some(self.turn))
+    }
+
+    #[cfg(feature = "llm")]
+    pub(crate) fn is_flow(&self) -> Result<bool, Error> {
+        self.change(|turn, _| turn.is_flow)
     }
 
     pub(crate) async fn over(&self) {

@@ -18,9 +18,9 @@ impl Booking {
     #[skill]
     fn blocks(&self, _flow: &mut Flow) {}
 
-    /// Is called by a model.
+    /// Cannot await either.
     #[tool]
-    async fn book(&self, _flow: &mut Flow) {}
+    fn book(&self, _flow: &mut Flow) {}
 }
 
 fn main() {}

@@ -93,3 +93,22 @@ fn check_nothing_acted(action: &Action, refusal: Option<&Refusal>) -> Result<(),
         format!("the question `{name}` has changed since the step `{later}` acted on its answer");
     Err(action.mismatch(difference, None))
 }
+
+/// Asks for a yes or a no, with a part that tells a program what it is about.
+#[cfg(feature = "llm")]
+pub(crate) async fn confirm(
+    action: Action,
+    wording: String,
+    subject: crate::protocol::part::Part,
+) -> Result<bool, Error> {
+    let checker = Checker::new(crate::agent::schema::of_input::<bool>())?;
+    let asking = |question, id: &str, refusal| {
+        let mut status = wire::asking(question, id, checker.root.clone(), refusal);
+        if let Some(message) = &mut status.message {
+            message.parts.push(subject);
+        }
+        status
+    };
+    let decode = |answer: &Message| wire::decode(&checker, answer);
+    Ok(ask_with(action, wording, None, asking, decode).await? == Some(true))
+}

@@ -21,6 +21,7 @@ impl TaskQueries for MemoryStore {
         before: Option<Position>,
         since: Option<Timestamp>,
         limit: usize,
+        _largest: Option<usize>,
     ) -> Pending<'a, Vec<TaskLog>> {
         self.with_tasks(|tasks| {
             let conversation = GroupBy::conversation_of(task);

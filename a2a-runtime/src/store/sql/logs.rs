@@ -44,7 +44,7 @@ pub(super) enum Purpose {
     /// Showing tasks without their output, which the query leaves out.
     ListWithoutOutput,
     /// Reading what was said. A notice of damage would pass for the agent's words there.
-    Conversation,
+    Conversation { largest: Option<usize> },
 }
 
 /// One task's log from entry `from` on. It is an error unless every entry can be read.
@@ -84,7 +84,7 @@ fn readable_log(agent: &str, mut rows: Vec<Row>, purpose: Purpose) -> Result<Tas
     // Part of a damaged log could pass for all of it, so none of it is given.
     let mut entries = selected_entries(&rows, purpose).unwrap_or_else(|error| {
         tracing::warn!(agent, task = %info.id, cause = %error, "cannot read a task");
-        if purpose != Purpose::Conversation {
+        if !matches!(purpose, Purpose::Conversation { .. }) {
             notice.push(Part::text(DAMAGE_NOTICE));
         }
         Vec::new()

@@ -3,12 +3,12 @@
 use std::cmp::Reverse;
 
 use super::logs::{Purpose, log_columns, readable_logs};
-use super::rows::{SqlValue, owner, readable, values};
+use super::rows::{SqlValue, owner, readable, to_json, values};
 use super::{Database, SqlStore};
 use crate::log::entry::last_status;
 use crate::protocol::timestamp::{Timestamp, first_id_at};
 use crate::store::{
-    ListQuery, Pending, Position, Scope, StoreError, TaskId, TaskInfo, TaskLog, TaskQueries,
+    ListQuery, Pending, Position, Record, Scope, StoreError, TaskId, TaskInfo, TaskLog, TaskQueries,
 };
 
 const EXPIRY_BATCH: usize = 100;
@@ -24,10 +24,21 @@ impl<D: Database> SqlStore<D> {
         values: Vec<SqlValue>,
         purpose: Purpose,
     ) -> Result<Vec<TaskLog>, StoreError> {
-        let columns = log_columns!();
+        let mut columns = log_columns!().to_owned();
+        if let Purpose::Conversation {
+            largest: Some(largest),
+        } = purpose
+        {
+            // Both databases know this length without reading the body.
+            let omitted = to_json(&Record::OMITTED);
+            let body = format!(
+                "CASE WHEN octet_length(e.body) > {largest} THEN '{omitted}' ELSE e.body END"
+            );
+            columns = columns.replace("e.body", &body);
+        }
         let kinds = match purpose {
             Purpose::ListWithoutOutput => "AND e.kind IN ('message', 'status')",
-            Purpose::List | Purpose::Conversation => "",
+            Purpose::List | Purpose::Conversation { .. } => "",
         };
         let sql = format!(
             "SELECT {columns} FROM (SELECT * FROM a2a_tasks WHERE {selection}) t
@@ -110,6 +121,7 @@ impl<D: Database> TaskQueries for SqlStore<D> {
         before: Option<Position>,
         since: Option<Timestamp>,
         limit: usize,
+        largest: Option<usize>,
     ) -> Pending<'a, Vec<TaskLog>> {
         let (in_conversation, name) = if task.fixed_tape {
             ("fixed_tape = 1 AND tape = $3", &*task.tape)
@@ -132,7 +144,7 @@ impl<D: Database> TaskQueries for SqlStore<D> {
         let (at, id) = before.unwrap_or(END);
         let values = values![agent, owner(&task.scope), name, since, at, id, limit];
         Box::pin(async move {
-            self.logs(agent, &selection, values, Purpose::Conversation)
+            self.logs(agent, &selection, values, Purpose::Conversation { largest })
                 .await
         })
     }

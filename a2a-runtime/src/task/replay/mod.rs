@@ -79,6 +79,8 @@ struct Action {
     delivered: usize,
     /// Its output is known to be in the log, under no path that would tell.
     is_silent: bool,
+    /// It could not be run again after a wait inside it.
+    forbids_waits: bool,
 }
 
 impl ActionKind {
@@ -207,6 +209,33 @@ impl Replay {
         id == outer
     }
 
+    #[cfg(feature = "llm")]
+    pub(super) fn forbid_waits(&mut self, id: ActionId) {
+        self.actions[id].forbids_waits = true;
+    }
+
+    pub(super) fn may_wait(&self, mut id: ActionId) -> bool {
+        while id != ROOT && !self.actions[id].forbids_waits {
+            id = self.actions[id].parent;
+        }
+        id == ROOT
+    }
+
+    /// A call that a step made on a spawned task is recorded beside the step and not in it. The
+    /// flow does not come to it again once it has come to a later record.
+    fn pass_calls_before(&mut self, parent: ActionId, first: usize) {
+        let mut passed = Vec::new();
+        for (number, child) in self.actions[parent].unreached.range(..first) {
+            let kind = self.actions[*child].kind();
+            if matches!(kind, Some(ActionKind::Chat | ActionKind::Remote)) {
+                passed.push(*number);
+            }
+        }
+        for number in passed {
+            self.actions[parent].unreached.remove(&number);
+        }
+    }
+
     /// The handler has come to this action.
     pub(super) fn reach(&mut self, id: ActionId) -> Decision {
         let parent = self.actions[id].parent;
@@ -221,6 +250,7 @@ impl Replay {
             around.reached_up_to = around.reached_up_to.max(first);
             if is_in_sequence {
                 around.passed = around.passed.max(first);
+                self.pass_calls_before(parent, first);
             }
         } else if let Some(expected) = self.expected_child(parent) {
             if is_in_sequence {

@@ -131,25 +131,25 @@ pub(super) async fn check_conversations(it: Subject<'_>) -> Checked {
     let between = it.store.now();
     it.append(&first, &[message()]).await?;
 
-    let found = queries.conversation(&first, None, None, 10).await?;
+    let found = queries.conversation(&first, None, None, 10, None).await?;
     let rule = "a conversation is one scope's context, latest start first";
     expect(rule, ids_of_logs(&found), ids([&second, &first]))?;
     expect("a conversation has whole logs", found[0].entries.len(), 3)?;
-    let found = queries.conversation(&first, None, None, 1).await?;
+    let found = queries.conversation(&first, None, None, 1, None).await?;
     expect(
         "a conversation keeps to its limit",
         ids_of_logs(&found),
         ids([&second]),
     )?;
     let before = Some((second.created, second.id));
-    let found = queries.conversation(&first, before, None, 10).await?;
+    let found = queries.conversation(&first, before, None, 10, None).await?;
     expect(
         "a conversation goes on before a position",
         ids_of_logs(&found),
         ids([&first]),
     )?;
     let found = queries
-        .conversation(&first, None, Some(between), 10)
+        .conversation(&first, None, Some(between), 10, None)
         .await?;
     expect(
         "a conversation keeps to its time",
@@ -163,7 +163,9 @@ pub(super) async fn check_conversations(it: Subject<'_>) -> Checked {
         task.fixed_tape = true;
         on_tape.push(it.create_as(task, &[completed()]).await?);
     }
-    let found = queries.conversation(&on_tape[0], None, None, 10).await?;
+    let found = queries
+        .conversation(&on_tape[0], None, None, 10, None)
+        .await?;
     expect(
         "a fixed tape spans contexts",
         ids_of_logs(&found),
