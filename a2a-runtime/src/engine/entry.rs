@@ -60,9 +60,9 @@ impl Engine {
         let caller = &context.caller;
         let result = match request {
             Request::Send(send) => {
-                let waits = !send.configuration.return_immediately;
-                let accepted = self.accept_message(context, send, waits).await?;
-                if waits {
+                let is_blocking = !send.configuration.return_immediately;
+                let accepted = self.accept_message(context, send, is_blocking).await?;
+                if is_blocking {
                     return Ok(Response::Pending(accepted));
                 }
                 OperationResult::Event(accepted.now())
@@ -104,14 +104,14 @@ impl Engine {
         self: &Arc<Self>,
         context: &CallContext,
         mut send: Box<SendRequest>,
-        waits: bool,
+        is_blocking: bool,
     ) -> Result<Accepted, ProtocolError> {
         match send.configuration.webhook.take() {
             #[cfg(not(feature = "push"))]
             Some(_) => Err(super::webhook_policy::not_offered()),
             #[cfg(feature = "push")]
             Some(webhook) => Box::pin(self.send_with_webhook(context, send, webhook)).await,
-            None => self.send(context, send, waits, None).await,
+            None => self.send(context, send, is_blocking, None).await,
         }
     }
 

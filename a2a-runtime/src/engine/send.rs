@@ -47,13 +47,13 @@ pub(super) struct Address {
 }
 
 impl Engine {
-    /// With `waits`, the caller wants nothing before the turn's end, which may then be one commit.
+    /// A blocking send wants nothing before the turn's end, so all of it may be one commit.
     /// A webhook is committed together with the message, unless that is a resend.
     pub(crate) async fn send(
         self: &Arc<Self>,
         context: &CallContext,
         request: Box<SendRequest>,
-        waits: bool,
+        is_blocking: bool,
         webhook: Option<Arc<Webhook>>,
     ) -> Outcome<Accepted> {
         let history = history_length(request.configuration.history_length)?;
@@ -70,7 +70,7 @@ impl Engine {
             };
             let placed = match address.task_id.as_ref().or(found.as_ref()) {
                 Some(id) => Box::pin(self.answer(context, id, &address, message)).await?,
-                None => self.start(context, &address, message, waits).await?,
+                None => self.start(context, &address, message, is_blocking).await?,
             };
             if placed.how == Placement::RunsAhead {
                 return Ok(Accepted::new(placed, history));
@@ -178,7 +178,7 @@ impl Engine {
         context: &CallContext,
         address: &Address,
         message: Incoming,
-        waits: bool,
+        is_blocking: bool,
     ) -> Outcome<Placed> {
         let caller = &context.caller;
         let context_id = address.context_id.as_deref();
@@ -215,7 +215,7 @@ impl Engine {
             }
 
             // Nobody can see the task before its end, and it is not resumed after a crash anyway.
-            let runs_ahead = waits
+            let runs_ahead = is_blocking
                 && !skill.declared.is_flow
                 && !self.tasks.is_shared
                 && !self.tasks.is_failing();

@@ -67,6 +67,7 @@ async fn decode(
     };
     encoder.version = version;
     encoder.operation = Some(operation);
+    // The method has told the version. This only refuses one that we do not serve.
     stated_version(parts)?;
     let params = envelope.params.unwrap_or(Params::Text("{}"));
     let request = params.into_request(operation, version, endpoint, parts)?;

@@ -15,6 +15,7 @@ use crate::protocol::part::Part;
 use crate::report::report;
 use crate::store::StoreError;
 
+/// A handler's hold on its task, which lasts for one turn.
 #[derive(Clone)]
 pub(crate) struct Run {
     pub(crate) handle: Arc<TaskHandle>,
