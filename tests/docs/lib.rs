@@ -27,6 +27,7 @@ pages! {
     hosting: "docs/hosting.md",
     models_and_agents: "docs/models-and-agents.md",
     performance: "docs/performance.md",
+    postgres: "docs/postgres.md",
     protocol: "docs/protocol.md",
     providers: "docs/providers.md",
     settings: "docs/settings.md",

@@ -47,6 +47,10 @@ mod model_wire;
 #[cfg(feature = "llm")]
 mod models;
 mod operations;
+#[cfg(feature = "postgres")]
+mod postgres_hosting;
+#[cfg(feature = "postgres")]
+mod postgres_tls;
 mod programs;
 mod properties;
 mod protocol;

@@ -15,7 +15,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use a2a_runtime::{Serve, Server};
-pub use postgres::{Postgres, certificate};
+pub use postgres::{Postgres, certificate, openssl};
 pub use process::{Process, example, free_port};
 pub use serde_json::{Value, json};
 use tempfile::TempDir;

@@ -1,7 +1,7 @@
 //! A throwaway PostgreSQL.
 
 use std::path::{Path, PathBuf};
-use std::process::Command;
+use std::process::{Child, Command};
 
 use tempfile::TempDir;
 
@@ -25,7 +25,7 @@ fn run(command: &mut Command) -> String {
 }
 
 impl Postgres {
-    pub fn start() -> Self {
+    fn unstarted() -> Self {
         let database = Self {
             folder: TempDir::new().unwrap(),
             programs: run(Command::new("pg_config").arg("--bindir")).into(),
@@ -33,19 +33,57 @@ impl Postgres {
             is_root: run(Command::new("id").arg("-u")) == "0",
         };
         database.hand_over(database.folder.path());
-        run(database.program("initdb").args([
-            "-A",
-            "trust",
-            "-U",
-            "postgres",
-            "-E",
-            "UTF8",
-            "--no-sync",
-            "-D",
-            "data",
-        ]));
+        database
+    }
+
+    pub fn start() -> Self {
+        let database = Self::unstarted();
+        let arguments = "-A trust -U postgres -E UTF8 --no-sync -D data";
+        run(database.program("initdb").args(arguments.split(' ')));
         database.resume();
         database
+    }
+
+    /// A hot standby that follows this one.
+    pub fn standby(&self) -> Self {
+        let standby = Self::unstarted();
+        let arguments = "-D data --write-recovery-conf --no-sync --checkpoint=fast -d";
+        let mut copy = standby.program("pg_basebackup");
+        run(copy.args(arguments.split(' ')).arg(self.url()));
+        standby.resume();
+        standby
+    }
+
+    pub fn port(&self) -> u16 {
+        self.port
+    }
+
+    /// Writes a file into the data folder. It counts from the next start.
+    pub fn configure(&self, file: &str, text: &str) {
+        let path = self.folder.path().join("data").join(file);
+        std::fs::write(&path, text).unwrap();
+        self.hand_over(&path);
+    }
+
+    /// Starts PgBouncer in front of it, with these lines among its settings.
+    pub fn pooler(&self, settings: &str) -> PgBouncer {
+        let port = super::free_port();
+        let text = format!(
+            "[databases]\npostgres = host=127.0.0.1 port={} user=postgres\n[pgbouncer]\n\
+             listen_addr = 127.0.0.1\nlisten_port = {port}\nunix_socket_dir =\n\
+             auth_type = any\n{settings}\n",
+            self.port
+        );
+        let file = self.folder.path().join(format!("pgbouncer-{port}.ini"));
+        std::fs::write(&file, text).unwrap();
+        let mut command = Command::new("/usr/sbin/pgbouncer");
+        if self.is_root {
+            command.args(["-u", "postgres"]);
+        }
+        PgBouncer {
+            child: command.arg("-q").arg(file).spawn().unwrap(),
+            port,
+        }
     }
 
     /// PostgreSQL refuses to run as root.
@@ -87,8 +125,12 @@ impl Postgres {
     }
 
     pub fn psql(&self, arguments: &[&str]) -> String {
+        self.psql_at(&self.url(), arguments)
+    }
+
+    pub fn psql_at(&self, url: &str, arguments: &[&str]) -> String {
         run(Command::new(self.programs.join("psql"))
-            .args([&self.url(), "-qAt", "-v", "ON_ERROR_STOP=1"])
+            .args([url, "-qAt", "-v", "ON_ERROR_STOP=1"])
             .args(arguments))
     }
 
@@ -113,12 +155,39 @@ impl Drop for Postgres {
     }
 }
 
+pub struct PgBouncer {
+    child: Child,
+    port: u16,
+}
+
+impl PgBouncer {
+    /// Its URL, once it listens.
+    pub async fn url(&self) -> String {
+        super::eventually("PgBouncer listens", async || {
+            std::net::TcpStream::connect(("127.0.0.1", self.port)).ok()
+        })
+        .await;
+        format!("postgres://postgres@127.0.0.1:{}/postgres", self.port)
+    }
+}
+
+impl Drop for PgBouncer {
+    fn drop(&mut self) {
+        let _ = self.child.kill();
+        let _ = self.child.wait();
+    }
+}
+
+pub fn openssl(folder: &Path, arguments: &str) {
+    run(Command::new("openssl")
+        .args(arguments.split_whitespace())
+        .current_dir(folder));
+}
+
 /// Writes a certificate for `localhost` and its key into the folder, and returns their paths.
 pub fn certificate(folder: &Path) -> (PathBuf, PathBuf) {
     let arguments = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 1 -subj /CN=localhost \
         -addext subjectAltName=DNS:localhost -addext basicConstraints=CA:FALSE -out cert.pem -keyout key.pem";
-    run(Command::new("openssl")
-        .args(arguments.split_whitespace())
-        .current_dir(folder));
+    openssl(folder, arguments);
     (folder.join("cert.pem"), folder.join("key.pem"))
 }

@@ -2,13 +2,14 @@
 
 use std::borrow::Cow;
 use std::sync::Arc;
+use std::time::Duration;
 
-use deadpool_postgres::{Object, Pool};
 use tokio::sync::{mpsc, oneshot};
-use tokio_postgres::types::ToSql;
+use tokio_postgres::types::Type;
 
+use super::connections::Connections;
 use super::lease::ReplicaLease;
-use super::statements::{Failure, escape, with_connection};
+use super::statements::{Failure, Parameter, Session, escape};
 use crate::store::StoreError;
 use crate::store::sql::append::AppendRows;
 use crate::store::sql::rows::owner;
@@ -16,6 +17,8 @@ use crate::store::sql::rows::owner;
 const LARGEST_GROUP: usize = 512;
 /// Keeps a group's one message far below the protocol's limit of 1 GB.
 const GROUP_BYTES: usize = 32 << 20;
+/// Every send waits for the group before it, so one silent connection stops them all for this long.
+const GROUP_TIMEOUT: Duration = Duration::from_secs(10);
 
 type Outcome = Result<(), StoreError>;
 type Job = (AppendRows, oneshot::Sender<Outcome>);
@@ -24,9 +27,9 @@ type Job = (AppendRows, oneshot::Sender<Outcome>);
 pub(super) struct AppendQueue(mpsc::UnboundedSender<Job>);
 
 impl AppendQueue {
-    pub(super) fn start(pool: Pool, lease: Arc<ReplicaLease>) -> Self {
+    pub(super) fn start(connections: Connections, lease: Arc<ReplicaLease>) -> Self {
         let (sender, queue) = mpsc::unbounded_channel();
-        tokio::spawn(Writer { pool, lease }.serve(queue));
+        tokio::spawn(Writer { connections, lease }.serve(queue));
         Self(sender)
     }
 
@@ -39,7 +42,7 @@ impl AppendQueue {
 }
 
 struct Writer {
-    pool: Pool,
+    connections: Connections,
     lease: Arc<ReplicaLease>,
 }
 
@@ -89,14 +92,13 @@ impl Writer {
             columns.push(number, rows);
         }
         let parameters = columns.parameters(&self.lease.replica_id);
-        with_connection(&self.pool, async |client: &Object| {
+        let append = async |session: Session<'_>| {
             // Without a lease, the others would take a task that starts now for an abandoned one.
             if !self.lease.is_held() {
-                self.lease.renew(client).await?;
+                self.lease.renew(session.client()).await?;
             }
-            let statement = client.prepare_cached(APPEND).await?;
             let mut outcomes = vec![Ok(()); group.len()];
-            for refused in client.query(&statement, &parameters).await? {
+            for refused in session.query(APPEND, &parameters).await? {
                 let number: i64 = refused.try_get("refused")?;
                 let original: Option<&str> = refused.try_get("original")?;
                 let error = match original.and_then(|id| id.parse().ok()) {
@@ -108,8 +110,8 @@ impl Writer {
                 }
             }
             Ok(outcomes)
-        })
-        .await
+        };
+        self.connections.run(GROUP_TIMEOUT, append).await
     }
 }
 
@@ -195,39 +197,39 @@ impl<'a> Columns<'a> {
         }
     }
 
-    fn parameters(&'a self, replica_id: &'a String) -> Vec<&'a (dyn ToSql + Sync)> {
+    fn parameters(&'a self, replica_id: &'a String) -> Vec<Parameter<'a>> {
         vec![
-            replica_id,
-            &self.ids,
-            &self.agents,
-            &self.owners,
-            &self.contexts,
-            &self.tapes,
-            &self.fixed_tapes,
-            &self.skills,
-            &self.created_ats,
-            &self.retry_keys,
-            &self.states,
-            &self.updated_ats,
-            &self.counts,
-            &self.firsts,
-            &self.pushes,
-            &self.ends,
-            &self.runnings,
-            &self.wake_ats,
-            &self.entry_appends,
-            &self.entry_offsets,
-            &self.entry_ats,
-            &self.entry_kinds,
-            &self.entry_bodies,
-            &self.entry_paths,
-            &self.signal_appends,
-            &self.signal_numbers,
-            &self.webhook_appends,
-            &self.webhook_ids,
-            &self.webhook_configs,
-            &self.webhook_secrets,
-            &self.webhook_legacies,
+            (replica_id, Type::TEXT),
+            (&self.ids, Type::TEXT_ARRAY),
+            (&self.agents, Type::TEXT_ARRAY),
+            (&self.owners, Type::TEXT_ARRAY),
+            (&self.contexts, Type::TEXT_ARRAY),
+            (&self.tapes, Type::TEXT_ARRAY),
+            (&self.fixed_tapes, Type::INT8_ARRAY),
+            (&self.skills, Type::TEXT_ARRAY),
+            (&self.created_ats, Type::INT8_ARRAY),
+            (&self.retry_keys, Type::TEXT_ARRAY),
+            (&self.states, Type::TEXT_ARRAY),
+            (&self.updated_ats, Type::INT8_ARRAY),
+            (&self.counts, Type::INT8_ARRAY),
+            (&self.firsts, Type::INT8_ARRAY),
+            (&self.pushes, Type::BOOL_ARRAY),
+            (&self.ends, Type::BOOL_ARRAY),
+            (&self.runnings, Type::INT8_ARRAY),
+            (&self.wake_ats, Type::INT8_ARRAY),
+            (&self.entry_appends, Type::INT8_ARRAY),
+            (&self.entry_offsets, Type::INT8_ARRAY),
+            (&self.entry_ats, Type::INT8_ARRAY),
+            (&self.entry_kinds, Type::TEXT_ARRAY),
+            (&self.entry_bodies, Type::TEXT_ARRAY),
+            (&self.entry_paths, Type::TEXT_ARRAY),
+            (&self.signal_appends, Type::INT8_ARRAY),
+            (&self.signal_numbers, Type::INT8_ARRAY),
+            (&self.webhook_appends, Type::INT8_ARRAY),
+            (&self.webhook_ids, Type::TEXT_ARRAY),
+            (&self.webhook_configs, Type::TEXT_ARRAY),
+            (&self.webhook_secrets, Type::TEXT_ARRAY),
+            (&self.webhook_legacies, Type::INT8_ARRAY),
         ]
     }
 }

@@ -24,6 +24,17 @@ CREATE TABLE a2a_signals (
     PRIMARY KEY (task_id, number)
 );
 
+-- Some hosts grant every new table to roles that strangers can use. With no policy, only the
+-- tables' owner sees a row.
+ALTER TABLE a2a_format ENABLE ROW LEVEL SECURITY;
+ALTER TABLE a2a_tasks ENABLE ROW LEVEL SECURITY;
+ALTER TABLE a2a_entries ENABLE ROW LEVEL SECURITY;
+ALTER TABLE a2a_counts ENABLE ROW LEVEL SECURITY;
+ALTER TABLE a2a_signals ENABLE ROW LEVEL SECURITY;
+ALTER TABLE a2a_webhooks ENABLE ROW LEVEL SECURITY;
+ALTER TABLE a2a_replicas ENABLE ROW LEVEL SECURITY;
+ALTER TABLE a2a_declines ENABLE ROW LEVEL SECURITY;
+
 -- Sets due_at anew for those of these tasks that are idle, which ends a claim. The caller holds
 -- their locks. As a statement of its own, it sees a signal that came while the caller waited.
 CREATE FUNCTION a2a_reschedule(ids TEXT[]) RETURNS void

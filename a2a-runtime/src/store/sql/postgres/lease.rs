@@ -1,5 +1,5 @@
-//! A replica's own connection, which renews its lease, sets its clock, and hears of other
-//! replicas' writes.
+//! A replica's own connection, which renews its lease, sets its clock, hears of other
+//! replicas' writes, and notices when the database goes silent.
 
 use std::collections::BTreeSet;
 use std::future::poll_fn;
@@ -9,9 +9,12 @@ use std::{io, thread};
 
 use tokio::sync::{broadcast, watch};
 use tokio::time::timeout;
-use tokio_postgres::{AsyncMessage, Client, Config};
-use tokio_postgres_rustls::MakeRustlsConnect;
+use tokio_postgres::types::Type;
+use tokio_postgres::{AsyncMessage, Client};
 
+use super::connections::Connections;
+use super::statements::{Parameter, is_read_only};
+use super::url::Target;
 use crate::error::{BoxError, describe};
 use crate::protocol::timestamp::{Timestamp, fresh_id, micros};
 use crate::store::{Clock, TaskId};
@@ -21,6 +24,8 @@ const LEASE: Duration = Duration::from_secs(10);
 const RENEW_EVERY: Duration = Duration::from_secs(2);
 /// A longer gap between renewals means an outage, or that this process was paused.
 const LONGEST_GAP: Duration = Duration::from_secs(5);
+/// A database that takes longer to answer an empty statement is taken to be out of reach.
+const LONGEST_SILENCE: Duration = Duration::from_secs(3);
 const RECONNECT_AFTER: Duration = Duration::from_millis(500);
 /// After an outage every lease has lapsed. The others get this long to renew theirs.
 const GRACE: Duration = Duration::from_secs(4);
@@ -87,9 +92,13 @@ impl ReplicaLease {
         self.set_clock(client).await?;
         let agents: Vec<_> = self.agents().iter().cloned().collect();
         let now = self.clock.now().0;
-        client
-            .execute(RENEW, &[&self.replica_id, &micros(LEASE), &agents, &now])
-            .await?;
+        let parameters: [Parameter<'_>; 4] = [
+            (&self.replica_id, Type::TEXT),
+            (&micros(LEASE), Type::INT8),
+            (&agents, Type::TEXT_ARRAY),
+            (&now, Type::INT8),
+        ];
+        client.query_typed(RENEW, &parameters).await?;
         let first = self.held_since().unwrap_or_else(Instant::now);
         *lock(&self.renewals) = Some(Renewals { first, latest });
         Ok(())
@@ -102,14 +111,17 @@ impl ReplicaLease {
             (extract(epoch FROM clock_timestamp()) * 1e6)::BIGINT,
             (SELECT max(clock) FROM a2a_replicas),
             (SELECT updated FROM a2a_tasks ORDER BY id DESC LIMIT 1))";
-        let row = client.query_one(NOW, &[]).await?;
+        let row = client.query_typed_one(NOW, &[]).await?;
         self.clock.observe(Timestamp(row.try_get(0)?));
         Ok(())
     }
 
-    async fn keep_renewed(&self, config: Config, tls: MakeRustlsConnect, mut stop: StopSignal) {
+    async fn keep_renewed(&self, target: Target, pool: Connections, mut stop: StopSignal) {
         loop {
-            if let Err(error) = self.renew_and_listen(&config, tls.clone(), &mut stop).await {
+            if let Err(error) = self.renew_and_listen(&target, &pool, &mut stop).await {
+                if error.downcast_ref().is_some_and(is_read_only) {
+                    pool.replace_all();
+                }
                 // An outage fails many attempts, and is logged at the first.
                 let was_held = lock(&self.renewals).take().is_some();
                 if was_held {
@@ -128,11 +140,15 @@ impl ReplicaLease {
     /// Ends when its connection fails, or between two renewals when it is told to stop.
     async fn renew_and_listen(
         &self,
-        config: &Config,
-        tls: MakeRustlsConnect,
+        target: &Target,
+        pool: &Connections,
         stop: &mut StopSignal,
     ) -> Result<(), BoxError> {
-        let (client, mut connection) = timeout(LONGEST_GAP, config.connect(tls)).await??;
+        let connect = target.config.connect(target.tls.clone());
+        let connected = timeout(target.connect_limit(), connect).await?;
+        // Even a refusal is an answer, for which no caller has to wait.
+        pool.end_silence();
+        let (client, mut connection) = connected?;
         let listen = async {
             while let Some(message) = poll_fn(|context| connection.poll_message(context)).await {
                 if let AsyncMessage::Notification(notification) = message? {
@@ -148,6 +164,12 @@ impl ReplicaLease {
                 if stop.comes_within(RENEW_EVERY).await {
                     return Ok(());
                 }
+                // A renewal may wait for a lock or a disk, and this for neither.
+                let Ok(answer) = timeout(LONGEST_SILENCE, client.batch_execute("")).await else {
+                    pool.begin_silence();
+                    return Err("it does not answer".into());
+                };
+                answer?;
             }
         };
         tokio::select! {
@@ -177,8 +199,8 @@ pub(super) struct LeaseThread {
 impl LeaseThread {
     pub(super) fn start(
         lease: Arc<ReplicaLease>,
-        config: Config,
-        tls: MakeRustlsConnect,
+        target: Target,
+        pool: Connections,
     ) -> io::Result<Self> {
         let (stop, signal) = watch::channel(false);
         let (started, outcome) = std::sync::mpsc::channel();
@@ -192,7 +214,7 @@ impl LeaseThread {
                 {
                     Ok(runtime) => {
                         let _ = started.send(Ok(()));
-                        runtime.block_on(lease.keep_renewed(config, tls, StopSignal(signal)));
+                        runtime.block_on(lease.keep_renewed(target, pool, StopSignal(signal)));
                     }
                     Err(error) => drop(started.send(Err(error))),
                 }

@@ -63,18 +63,20 @@ async fn take_turn(migration: &Transaction<'_>, place: &str) -> Result<(), tokio
     lock.await.map(drop)
 }
 
-async fn format_version(migration: &Transaction<'_>) -> Result<i64, tokio_postgres::Error> {
+async fn format_version(migration: &Transaction<'_>) -> Result<i64, BoxError> {
     const EXISTS: &str =
         "SELECT 1 FROM pg_tables WHERE tablename = 'a2a_format' AND schemaname = current_schema()";
     const CREATE: &str = "CREATE TABLE a2a_format AS SELECT 0::BIGINT AS version";
+    const HIDDEN: &str = "row-level security hides its tables from this role; connect as their \
+                          owner, or as a member of that role";
 
     if migration.query_opt(EXISTS, &[]).await?.is_none() {
         migration.batch_execute(CREATE).await?;
     }
     let row = migration
-        .query_one("SELECT version FROM a2a_format", &[])
+        .query_opt("SELECT version FROM a2a_format", &[])
         .await?;
-    row.try_get(0)
+    Ok(row.ok_or(HIDDEN)?.try_get(0)?)
 }
 
 /// A replica of format 1 checks the format only at start-up, so it would go on unaware. The lease

@@ -1,40 +1,37 @@
 //! PostgreSQL, which any number of replicas may share.
 
 mod append;
+mod connections;
 mod lease;
 mod migrate;
 mod replicas;
 mod statements;
 mod tls;
+mod url;
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use deadpool_postgres::{Manager, Object, Pool};
 use futures_util::future::BoxFuture;
 use tokio::time::timeout;
-use tokio_postgres::Config;
-use tokio_postgres::config::Host;
-use tokio_postgres_rustls::MakeRustlsConnect;
 
 use self::append::AppendQueue;
+use self::connections::Connections;
 use self::lease::{LeaseThread, ReplicaLease};
-use self::statements::{CONNECT_TIMEOUT, query, with_connection};
+use self::statements::Session;
+use self::url::Target;
 use super::append::AppendRows;
 use super::rows::{Row, SqlValue, values};
 use super::{Database, Sql, SqlStore};
-use crate::error::{BoxError, Error, FailureKind};
+use crate::error::{BoxError, Error, FailureKind, describe};
 use crate::protocol::timestamp::Timestamp;
 use crate::store::{Pending, SharedStore, Store};
 
-const CONNECTIONS: usize = 8;
-/// Plans are cached while the tables are small, so they must not depend on the tables' size.
-const SESSION_OPTIONS: &str = "-c enable_seqscan=off -c enable_bitmapscan=off \
-                               -c enable_mergejoin=off -c enable_sort=off -c jit=off";
+const STATEMENT_TIMEOUT: Duration = Duration::from_secs(30);
 
 struct Postgres {
     description: String,
-    pool: Pool,
+    connections: Connections,
     appends: AppendQueue,
     lease: Arc<ReplicaLease>,
     lease_thread: LeaseThread,
@@ -42,63 +39,57 @@ struct Postgres {
 
 /// `address` is what follows `postgres://`.
 pub(in crate::store) async fn open(address: &str) -> Result<Arc<dyn Store>, Error> {
-    let (mut config, tls) = tls::configure(address).map_err(|error| {
+    let target = Target::parse(address).map_err(|error| {
         let message = "the postgres:// URL of the store (`store`, A2A_STORE) is not valid";
         Error::caused(FailureKind::Setting, message, error)
     })?;
-    let own_options = config.get_options().unwrap_or_default();
-    config.options(format!("{SESSION_OPTIONS} {own_options}"));
-    if config.get_connect_timeout().is_none() {
-        config.connect_timeout(CONNECT_TIMEOUT);
-    }
-
-    let place = describe_place(&config);
-    let database = Postgres::connect(config, tls, &place).await;
-    let database = database.map_err(|error| match error.downcast::<Error>() {
-        Ok(explained) => *explained,
-        Err(cause) => {
-            let message = format!("cannot open the store {place}");
-            Error::caused(FailureKind::Store, message, cause)
-        }
-    })?;
+    let database = Postgres::connect(&target).await;
+    let database = database.map_err(|error| explain(error, &target))?;
     let clock = database.lease.clock.clone();
     Ok(Arc::new(SqlStore { database, clock }))
 }
 
+fn explain(error: BoxError, target: &Target) -> Error {
+    const VERIFIED: &str = ". With no sslmode in its URL, a remote host has to pass \
+                            sslmode=verify-full; on a network that you trust, add sslmode=disable";
+
+    let cause = match error.downcast::<Error>() {
+        Ok(explained) => return *explained,
+        Err(cause) => cause,
+    };
+    let mut message = format!("cannot open the store {}", target.describe());
+    if target.is_verified_by_default && describe(&*cause).contains("TLS") {
+        message.push_str(VERIFIED);
+    }
+    Error::caused(FailureKind::Store, message, cause)
+}
+
 impl Postgres {
-    async fn connect(
-        config: Config,
-        tls: MakeRustlsConnect,
-        place: &str,
-    ) -> Result<Self, BoxError> {
+    async fn connect(target: &Target) -> Result<Self, BoxError> {
         const START_TIMEOUT: Duration = Duration::from_secs(30);
 
-        let manager = Manager::new(config.clone(), tls.clone());
-        let pool = Pool::builder(manager).max_size(CONNECTIONS).build()?;
-        let mut client = timeout(START_TIMEOUT, pool.get()).await??;
-        let found_format = migrate::migrate(&mut client, place).await?;
-        let remark = if found_format == 0 { " (new)" } else { "" };
+        let place = target.describe();
+        let connections = timeout(START_TIMEOUT, Connections::open(target)).await??;
+        let mut client = timeout(START_TIMEOUT, connections.get()).await??;
+        let found_format = migrate::migrate(&mut client, &place).await?;
         let lease = Arc::new(ReplicaLease::new());
         timeout(START_TIMEOUT, lease.renew(&client)).await??;
+
+        let mut description = format!("PostgreSQL, {place}");
+        if found_format == 0 {
+            description.push_str(" (new)");
+        }
+        if connections.is_behind_pooler() {
+            description.push_str(", through a pooler");
+        }
         Ok(Self {
-            description: format!("PostgreSQL, {place}{remark}"),
-            appends: AppendQueue::start(pool.clone(), lease.clone()),
-            lease_thread: LeaseThread::start(lease.clone(), config, tls)?,
-            pool,
+            description,
+            appends: AppendQueue::start(connections.clone(), lease.clone()),
+            lease_thread: LeaseThread::start(lease.clone(), target.clone(), connections.clone())?,
+            connections,
             lease,
         })
     }
-}
-
-/// Names the database without its password.
-fn describe_place(config: &Config) -> String {
-    let host = match config.get_hosts().first() {
-        Some(Host::Tcp(name)) => name,
-        _ => "localhost",
-    };
-    let port = config.get_ports().first().unwrap_or(&5432);
-    let name = config.get_dbname().or(config.get_user());
-    format!("{host}:{port}/{}", name.unwrap_or_default())
 }
 
 impl Database for Postgres {
@@ -112,8 +103,8 @@ impl Database for Postgres {
 
     fn read(&self, sql: Sql, values: Vec<SqlValue>) -> Pending<'_, Vec<Row>> {
         Box::pin(async move {
-            let run = async |client: &Object| query(client, &sql, &values).await;
-            let rows = with_connection(&self.pool, run).await;
+            let run = async |session: Session<'_>| session.rows(&sql, &values).await;
+            let rows = self.connections.run(STATEMENT_TIMEOUT, run).await;
             rows.map_err(|failure| failure.error)
         })
     }
@@ -151,7 +142,7 @@ impl Database for Postgres {
             let _ = self
                 .write(RELEASE.into(), values![&*self.lease.replica_id])
                 .await;
-            self.pool.close();
+            self.connections.close();
         })
     }
 }

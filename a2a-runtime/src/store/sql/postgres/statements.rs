@@ -1,10 +1,10 @@
-//! Running a statement on a pooled connection, within a time limit.
+//! Running a statement on a connection.
 
 use std::borrow::Cow;
-use std::time::Duration;
 
-use deadpool_postgres::{Object, Pool};
-use tokio::time::timeout;
+use deadpool_postgres::Object;
+use futures_util::future::join3;
+use tokio_postgres::Client;
 use tokio_postgres::error::SqlState;
 use tokio_postgres::types::{ToSql, Type};
 
@@ -12,8 +12,25 @@ use crate::error::describe;
 use crate::store::StoreError;
 use crate::store::sql::rows::{Row, SqlValue};
 
-pub(super) const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
-const STATEMENT_TIMEOUT: Duration = Duration::from_secs(30);
+pub(super) type Parameter<'a> = (&'a (dyn ToSql + Sync), Type);
+
+/// Plans are cached while the tables are small, so they must not depend on the tables' size.
+pub(super) fn planner_settings(command: &str, separator: &str) -> String {
+    const TURNED_OFF: [&str; 5] = [
+        "enable_seqscan",
+        "enable_bitmapscan",
+        "enable_mergejoin",
+        "enable_sort",
+        "jit",
+    ];
+    let settings = TURNED_OFF.map(|name| format!("{command} {name}=off"));
+    settings.join(separator)
+}
+
+/// Whether the connection leads to a standby.
+pub(super) fn is_read_only(error: &tokio_postgres::Error) -> bool {
+    error.code() == Some(&SqlState::READ_ONLY_SQL_TRANSACTION)
+}
 
 /// Why a statement failed.
 pub(super) struct Failure {
@@ -24,14 +41,14 @@ pub(super) struct Failure {
 }
 
 impl Failure {
-    fn new(cause: &str) -> Self {
+    pub(super) fn new(cause: &str) -> Self {
         Self {
             error: StoreError::Failed(format!("PostgreSQL: {cause}")),
             may_split: false,
         }
     }
 
-    fn timed_out() -> Self {
+    pub(super) fn timed_out() -> Self {
         Self::new("no answer in time")
     }
 }
@@ -58,33 +75,71 @@ impl From<tokio_postgres::Error> for Failure {
     }
 }
 
-pub(super) async fn with_connection<T>(
-    pool: &Pool,
-    work: impl AsyncFnOnce(&Object) -> Result<T, tokio_postgres::Error>,
-) -> Result<T, Failure> {
-    let client = match timeout(2 * CONNECT_TIMEOUT, pool.get()).await {
-        Ok(Ok(client)) => client,
-        Ok(Err(error)) => return Err(Failure::new(&describe(&error))),
-        Err(_) => return Err(Failure::timed_out()),
-    };
-    let Ok(outcome) = timeout(STATEMENT_TIMEOUT, work(&client)).await else {
-        // The connection is still busy with the statement, so it must not go back to the pool.
-        drop(Object::take(client));
-        return Err(Failure::timed_out());
-    };
-    Ok(outcome?)
+#[derive(Clone, Copy)]
+pub(super) enum Session<'a> {
+    /// It has the planner's settings, and keeps prepared statements.
+    Own(&'a Object),
+    /// A pooler may give each transaction another session.
+    Shared(&'a Object),
 }
 
-pub(super) async fn query(
-    client: &Object,
+impl<'a> Session<'a> {
+    pub(super) fn client(self) -> &'a Client {
+        let (Self::Own(client) | Self::Shared(client)) = self;
+        client
+    }
+
+    pub(super) async fn query(
+        self,
+        sql: &str,
+        parameters: &[Parameter<'_>],
+    ) -> Result<Vec<tokio_postgres::Row>, tokio_postgres::Error> {
+        match self {
+            Self::Own(client) => {
+                let (values, types): (Vec<_>, Vec<_>) = parameters.iter().cloned().unzip();
+                let statement = client.prepare_typed_cached(sql, &types).await?;
+                client.query(&statement, &values).await
+            }
+            Self::Shared(client) => Box::pin(query_with_settings(client, sql, parameters)).await,
+        }
+    }
+
+    pub(super) async fn rows(
+        self,
+        sql: &str,
+        values: &[SqlValue],
+    ) -> Result<Vec<Row>, tokio_postgres::Error> {
+        let values: Vec<_> = values.iter().map(to_parameter).collect();
+        let mut parameters: Vec<Parameter<'_>> = Vec::with_capacity(values.len());
+        for (kind, value) in &values {
+            parameters.push((&**value, kind.clone()));
+        }
+        let rows = self.query(sql, &parameters).await?;
+        rows.iter().map(read_row).collect()
+    }
+}
+
+/// The three requests are all queued at the first poll. So they take one round trip, and a caller
+/// that hangs up leaves no transaction open.
+async fn query_with_settings(
+    client: &Client,
     sql: &str,
-    values: &[SqlValue],
-) -> Result<Vec<Row>, tokio_postgres::Error> {
-    let (types, parameters): (Vec<_>, Vec<_>) = values.iter().map(to_parameter).unzip();
-    let parameters: Vec<&(dyn ToSql + Sync)> = parameters.iter().map(|it| &**it as _).collect();
-    let statement = client.prepare_typed_cached(sql, &types).await?;
-    let rows = client.query(&statement, &parameters).await?;
-    rows.iter().map(read_row).collect()
+    parameters: &[Parameter<'_>],
+) -> Result<Vec<tokio_postgres::Row>, tokio_postgres::Error> {
+    // A replica that is paused before it sends the last must not keep its locks.
+    const BEGIN: &str = "BEGIN; SET LOCAL idle_in_transaction_session_timeout = '5s'";
+
+    let begin = format!("{BEGIN}; {}", planner_settings("SET LOCAL", "; "));
+    let (begun, rows, committed) = join3(
+        client.batch_execute(&begin),
+        client.query_typed(sql, parameters),
+        client.batch_execute("COMMIT"),
+    )
+    .await;
+    begun?;
+    let rows = rows?;
+    committed?;
+    Ok(rows)
 }
 
 fn to_parameter(value: &SqlValue) -> (Type, Box<dyn ToSql + Send + Sync + '_>) {

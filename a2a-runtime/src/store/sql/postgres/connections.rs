@@ -1,0 +1,164 @@
+//! The pool of connections, and giving up on those that no longer lead to the primary.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use deadpool_postgres::{Manager, Object, Pool};
+use tokio::sync::watch;
+use tokio::time::timeout;
+use tokio_postgres::Config;
+
+use super::statements::{Failure, Session, is_read_only, planner_settings};
+use super::url::Target;
+use crate::error::{BoxError, describe};
+
+const CONNECTIONS: usize = 8;
+
+/// What is known of the way to the database.
+#[derive(Clone, Copy)]
+struct Route {
+    /// A connection from before this moment may lead nowhere.
+    trusted_since: Instant,
+    /// Whether the database does not answer, so that no caller should wait for it.
+    is_silent: bool,
+}
+
+#[derive(Clone)]
+pub(super) struct Connections {
+    pool: Pool,
+    /// A change that is announced here ends every statement that is under way.
+    route: Arc<watch::Sender<Route>>,
+    connect_limit: Duration,
+    is_behind_pooler: bool,
+}
+
+impl Connections {
+    /// A pooler refuses or drops the settings that a session starts with. It may also share its
+    /// sessions among programs, so behind one, nothing is kept in a session.
+    pub(super) async fn open(target: &Target) -> Result<Self, BoxError> {
+        let route = Route {
+            trusted_since: Instant::now(),
+            is_silent: false,
+        };
+        let mut pool = new_pool(with_planner_settings(&target.config), target)?;
+        let is_behind_pooler = !has_planner_settings(&pool).await?;
+        if is_behind_pooler {
+            pool = new_pool(target.config.clone(), target)?;
+        }
+        Ok(Self {
+            pool,
+            route: Arc::new(watch::Sender::new(route)),
+            connect_limit: target.connect_limit(),
+            is_behind_pooler,
+        })
+    }
+
+    pub(super) fn is_behind_pooler(&self) -> bool {
+        self.is_behind_pooler
+    }
+
+    pub(super) async fn get(&self) -> Result<Object, deadpool_postgres::PoolError> {
+        loop {
+            let client = self.pool.get().await?;
+            if Object::metrics(&client).created >= self.route.borrow().trusted_since {
+                return Ok(client);
+            }
+            drop(Object::take(client));
+        }
+    }
+
+    /// Does some work on a connection, within a time limit.
+    pub(super) async fn run<T>(
+        &self,
+        limit: Duration,
+        work: impl AsyncFnOnce(Session<'_>) -> Result<T, tokio_postgres::Error>,
+    ) -> Result<T, Failure> {
+        let mut route = self.route.subscribe();
+        if route.borrow().is_silent {
+            return Err(Failure::timed_out());
+        }
+        tokio::select! {
+            biased;
+            outcome = self.run_to_its_end(limit, work) => outcome,
+            _ = route.changed() => Err(Failure::new("the connection no longer leads to the primary")),
+        }
+    }
+
+    async fn run_to_its_end<T>(
+        &self,
+        limit: Duration,
+        work: impl AsyncFnOnce(Session<'_>) -> Result<T, tokio_postgres::Error>,
+    ) -> Result<T, Failure> {
+        let client = match timeout(self.connect_limit, self.get()).await {
+            Ok(Ok(client)) => client,
+            Ok(Err(error)) => return Err(Failure::new(&describe(&error))),
+            Err(_) => return Err(Failure::timed_out()),
+        };
+        let session = if self.is_behind_pooler {
+            Session::Shared(&client)
+        } else {
+            Session::Own(&client)
+        };
+        let Ok(outcome) = timeout(limit, work(session)).await else {
+            // This connection is still busy, and what silenced it may have silenced the others.
+            self.replace_all();
+            return Err(Failure::timed_out());
+        };
+        if outcome.as_ref().is_err_and(is_read_only) {
+            self.replace_all();
+        }
+        Ok(outcome?)
+    }
+
+    /// No connection that is open now is used again. Statements that are under way go on.
+    pub(super) fn replace_all(&self) {
+        self.route.send_if_modified(|route| {
+            route.trusted_since = Instant::now();
+            false
+        });
+    }
+
+    /// Fails all statements, those under way too, until [`end_silence`](Self::end_silence).
+    pub(super) fn begin_silence(&self) {
+        self.route.send_replace(Route {
+            trusted_since: Instant::now(),
+            is_silent: true,
+        });
+    }
+
+    pub(super) fn end_silence(&self) {
+        self.route.send_if_modified(|route| {
+            route.is_silent = false;
+            false
+        });
+    }
+
+    pub(super) fn close(&self) {
+        self.pool.close();
+    }
+}
+
+fn new_pool(config: Config, target: &Target) -> Result<Pool, BoxError> {
+    let manager = Manager::new(config, target.tls.clone());
+    Ok(Pool::builder(manager).max_size(CONNECTIONS).build()?)
+}
+
+fn with_planner_settings(config: &Config) -> Config {
+    let ours = planner_settings("-c", " ");
+    let users = config.get_options().unwrap_or_default();
+    let mut config = config.clone();
+    config.options(format!("{ours} {users}"));
+    config
+}
+
+async fn has_planner_settings(pool: &Pool) -> Result<bool, BoxError> {
+    const IS_SET: &str = "SELECT current_setting('enable_mergejoin') = 'off'";
+
+    let client = match pool.get().await {
+        Ok(client) => client,
+        // Poolers have no error code for this in common, but each names the parameter.
+        Err(error) if describe(&error).contains("options") => return Ok(false),
+        Err(error) => return Err(error.into()),
+    };
+    Ok(client.query_typed_one(IS_SET, &[]).await?.try_get(0)?)
+}
