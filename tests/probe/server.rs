@@ -35,6 +35,14 @@ async fn main() -> Result<(), a2a_runtime::Error> {
     if let Some(idle) = millis("PROBE_RETENTION_MS") {
         server = server.retention(idle);
     }
+    #[cfg(feature = "jwt")]
+    if let Ok(url) = std::env::var("PROBE_JWKS") {
+        server = server.auth(a2a_runtime::Auth::jwt(
+            &url,
+            "https://issuer.example",
+            "agent",
+        ));
+    }
     #[cfg(feature = "push")]
     let server = server.push(a2a_runtime::Push::new().allow_host("127.0.0.1"));
     server.await?;

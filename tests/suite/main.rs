@@ -76,6 +76,8 @@ mod store_wakeups;
 mod streams;
 mod tapes;
 mod tasks;
+#[cfg(feature = "jwt")]
+mod tokens;
 #[cfg(feature = "llm")]
 mod tool_schemas;
 mod waits;

@@ -4,6 +4,8 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
+use base64::Engine;
+use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use jsonwebtoken::DecodingKey;
 use jsonwebtoken::jwk::{Jwk, PublicKeyUse};
 use serde::Deserialize;
@@ -55,7 +57,7 @@ impl KeySet {
         let mut keys = Vec::new();
         for key in document["keys"].as_array().ok_or("it has no `keys`")? {
             // A key of a kind that we do not know must not spoil the others.
-            if let Ok(jwk) = Jwk::deserialize(key)
+            if let Ok(jwk) = Jwk::deserialize(without_padding(key.clone()))
                 && jwk.common.public_key_use != Some(PublicKeyUse::Encryption)
                 && let Ok(decoding) = DecodingKey::from_jwk(&jwk)
             {
@@ -89,6 +91,23 @@ impl KeySet {
         }
         tokens.insert(token, verified);
     }
+}
+
+/// RFC 7518 forbids both, but some providers end a key's numbers with `=`, and Java's `BigInteger`
+/// puts a zero byte before the modulus.
+fn without_padding(mut key: Value) -> Value {
+    for name in ["n", "e", "x", "y"] {
+        if let Some(Value::String(number)) = key.get_mut(name) {
+            number.truncate(number.trim_end_matches('=').len());
+        }
+    }
+    if let Some(Value::String(modulus)) = key.get_mut("n")
+        && let Ok(bytes) = URL_SAFE_NO_PAD.decode(&*modulus)
+        && let Some(digits) = bytes.strip_prefix(&[0])
+    {
+        *modulus = URL_SAFE_NO_PAD.encode(digits);
+    }
+    key
 }
 
 #[derive(Default)]

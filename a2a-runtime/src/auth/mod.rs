@@ -6,6 +6,7 @@ mod jwks;
 mod jwt;
 mod secrets;
 
+use std::borrow::Cow;
 use std::fmt;
 use std::sync::Arc;
 
@@ -13,11 +14,11 @@ use axum::http::header::AUTHORIZATION;
 use axum::http::request::Parts;
 use axum::http::{HeaderName, HeaderValue};
 use futures_util::future::BoxFuture;
-use serde_json::json;
+use serde_json::{Value, json};
 
 #[cfg(any(feature = "console", feature = "jwt"))]
 pub(crate) use self::secrets::Secret;
-use crate::error::{Error, FailureKind, Result, describe};
+use crate::error::{BoxError, Error, FailureKind, Result, describe};
 use crate::handler::caller::Caller;
 use crate::limits::MAX_KEY_BYTES;
 use crate::protocol::card::AgentCard;
@@ -90,6 +91,35 @@ impl Scheme {
             }
         }
     }
+
+    /// What a refused caller is told to send.
+    fn wanted(&self) -> String {
+        match self {
+            Self::Bearer => "token in `Authorization: Bearer …`".into(),
+            Self::ApiKey(header) => format!("key in `{header}`"),
+        }
+    }
+
+    fn challenge(&self) -> &'static str {
+        match self {
+            Self::Bearer => "Bearer realm=\"a2a\"",
+            Self::ApiKey(_) => "ApiKey realm=\"a2a\"",
+        }
+    }
+
+    /// Its name and its form on a card.
+    fn declaration(&self) -> (&'static str, Value) {
+        match self {
+            Self::Bearer => (
+                "bearer",
+                json!({ "httpAuthSecurityScheme": { "scheme": "bearer" } }),
+            ),
+            Self::ApiKey(header) => (
+                "apiKey",
+                json!({ "apiKeySecurityScheme": { "location": "header", "name": header } }),
+            ),
+        }
+    }
 }
 
 /// With two values, a proxy in front might have checked the other one.
@@ -101,14 +131,34 @@ fn only_value(request: &Parts, header: impl axum::http::header::AsHeaderName) ->
     }
 }
 
-/// [`Authenticator`] in a form that can stand behind `dyn`.
-trait DynAuthenticator: Send + Sync {
-    fn check<'a>(&'a self, request: &'a Parts) -> BoxFuture<'a, Result<Option<Caller>>>;
+/// Why a request is not signed in.
+enum Denial {
+    /// It has no credential where this way looks for one, or several.
+    NoCredential,
+    /// The reason is for the log, and never holds the credential.
+    Refused(Cow<'static, str>),
+    /// Nobody can be checked just now.
+    Unavailable(BoxError),
 }
 
-impl<A: Authenticator> DynAuthenticator for A {
-    fn check<'a>(&'a self, request: &'a Parts) -> BoxFuture<'a, Result<Option<Caller>>> {
-        Box::pin(self.authenticate(request))
+impl Denial {
+    fn because(reason: impl Into<Cow<'static, str>>) -> Self {
+        Self::Refused(reason.into())
+    }
+}
+
+/// One way to sign in. Unlike an [`Authenticator`], it can stand behind `dyn`, and gives reasons.
+trait Way: Send + Sync + 'static {
+    fn check<'a>(&'a self, request: &'a Parts) -> BoxFuture<'a, Result<Caller, Denial>>;
+}
+
+impl<A: Authenticator> Way for A {
+    fn check<'a>(&'a self, request: &'a Parts) -> BoxFuture<'a, Result<Caller, Denial>> {
+        Box::pin(async {
+            let caller = self.authenticate(request).await;
+            let caller = caller.map_err(Denial::Unavailable)?;
+            caller.ok_or(Denial::because("the authenticator found no caller"))
+        })
     }
 }
 
@@ -126,49 +176,64 @@ impl<A: Authenticator> DynAuthenticator for A {
 /// ```
 #[derive(Clone)]
 pub struct Auth {
-    authenticator: Arc<dyn DynAuthenticator>,
-    scheme: Scheme,
+    ways: Vec<Arc<dyn Way>>,
+    /// Those of the ways, each once.
+    schemes: Vec<Scheme>,
     /// What is wrong with the arguments that it was made from.
     mistake: Option<String>,
 }
 
 impl<A: Authenticator> From<A> for Auth {
     fn from(authenticator: A) -> Self {
-        Self {
-            scheme: authenticator.scheme(),
-            authenticator: Arc::new(authenticator),
-            mistake: None,
-        }
-    }
-}
-
-/// Stands in for an authenticator that could not be made.
-struct RefuseAll;
-
-impl Authenticator for RefuseAll {
-    async fn authenticate(&self, _: &Parts) -> Result<Option<Caller>> {
-        Ok(None)
+        Self::from_way(authenticator.scheme(), Ok(authenticator))
     }
 }
 
 impl Auth {
     /// Keeps a mistake for `validate` to report.
-    fn from_result(made: Result<impl Authenticator, String>) -> Self {
+    fn from_way(scheme: Scheme, made: Result<impl Way, String>) -> Self {
+        let mut auth = Self {
+            ways: Vec::new(),
+            schemes: vec![scheme],
+            mistake: None,
+        };
         match made {
-            Ok(authenticator) => authenticator.into(),
-            Err(mistake) => Self {
-                mistake: Some(mistake),
-                ..RefuseAll.into()
-            },
+            Ok(way) => auth.ways.push(Arc::new(way)),
+            Err(mistake) => auth.mistake = Some(mistake),
         }
+        auth
+    }
+
+    /// Also lets in those whom `other` lets in. The ways are tried in order, and the card offers
+    /// each. Callers with the same id are one caller, whichever way they came.
+    ///
+    /// ```
+    /// use a2a_runtime::Auth;
+    ///
+    /// let people = Auth::bearer_tokens([("ann", "token-of-ann")]);
+    /// let auth = people.or(Auth::api_keys("X-API-Key", [("billing", "key-of-billing")]));
+    /// ```
+    #[must_use]
+    pub fn or(mut self, other: impl Into<Self>) -> Self {
+        let other = other.into();
+        self.ways.extend(other.ways);
+        for scheme in other.schemes {
+            if !self.schemes.contains(&scheme) {
+                self.schemes.push(scheme);
+            }
+        }
+        self.mistake = self.mistake.or(other.mistake);
+        self
     }
 
     pub(crate) fn validate(&self) -> Result<(), Error> {
-        if let Scheme::ApiKey(header) = &self.scheme
-            && HeaderName::try_from(header).is_err()
-        {
-            let advice = "a header's name is like \"X-API-Key\"";
-            return Err(Error::setting("the header of `auth`", header, advice));
+        for scheme in &self.schemes {
+            if let Scheme::ApiKey(header) = scheme
+                && HeaderName::try_from(header).is_err()
+            {
+                let advice = "a header's name is like \"X-API-Key\"";
+                return Err(Error::setting("the header of `auth`", header, advice));
+            }
         }
         if let Some(mistake) = &self.mistake {
             let message = format!("in `auth` (A2A_BEARER_TOKEN), {mistake}");
@@ -182,52 +247,65 @@ impl Auth {
         agent: &str,
         request: &Parts,
     ) -> Result<Caller, ProtocolError> {
-        match self.authenticator.check(request).await {
-            Ok(Some(caller)) if has_valid_id(&caller) => Ok(caller),
-            Ok(_) => Err(self.refusal()),
-            Err(error) => {
-                report(agent, None, "cannot check a credential", &describe(&*error));
-                let message = "credentials cannot be checked now; try again later";
-                Err(ErrorKind::Unavailable.with_message(message))
+        let mut reasons = Vec::new();
+        let mut failure = None;
+        for way in &self.ways {
+            match way.check(request).await {
+                // One whose token could not be checked must not go on as a stranger.
+                Ok(caller) if caller.id().is_none() && failure.is_some() => break,
+                Ok(caller) if has_valid_id(&caller) => return Ok(caller),
+                Ok(_) => reasons.push("the caller's id is empty or too long".into()),
+                Err(Denial::NoCredential) => {}
+                Err(Denial::Refused(reason)) => reasons.push(reason),
+                Err(Denial::Unavailable(error)) => failure = Some(error),
             }
         }
+        if let Some(error) = failure {
+            report(agent, None, "cannot check a credential", &describe(&*error));
+            let message = "credentials cannot be checked now; try again later";
+            return Err(ErrorKind::Unavailable.with_message(message));
+        }
+        Err(self.refuse(agent, reasons))
     }
 
-    fn refusal(&self) -> ProtocolError {
-        let needed = match &self.scheme {
-            Scheme::Bearer => "token in `Authorization: Bearer …`".into(),
-            Scheme::ApiKey(header) => format!("key in `{header}`"),
-        };
-        ErrorKind::Unauthenticated.with_message(format!("the request needs a valid {needed}"))
+    /// Only the log has the reasons, which would help a stranger to guess.
+    fn refuse(&self, agent: &str, mut reasons: Vec<Cow<'_, str>>) -> ProtocolError {
+        let wanted: Vec<_> = self.schemes.iter().map(Scheme::wanted).collect();
+        let wanted = wanted.join(" or ");
+        if reasons.is_empty() {
+            reasons.push(format!("it has no {wanted}, or several").into());
+        }
+        tracing::info!(agent, reason = reasons.join("; "), "refused a request");
+        ErrorKind::Unauthenticated.with_message(format!("the request needs a valid {wanted}"))
     }
 
-    /// The value of `WWW-Authenticate`.
-    pub(crate) fn challenge(&self) -> HeaderValue {
-        HeaderValue::from_static(match self.scheme {
-            Scheme::Bearer => "Bearer realm=\"a2a\"",
-            Scheme::ApiKey(_) => "ApiKey realm=\"a2a\"",
-        })
+    /// The values of `WWW-Authenticate`.
+    pub(crate) fn challenges(&self) -> impl Iterator<Item = HeaderValue> {
+        let challenges = self.schemes.iter().map(Scheme::challenge);
+        challenges.map(HeaderValue::from_static)
     }
 
-    /// Writes the scheme on a card, and the scopes that each of its skills needs.
+    /// Writes the schemes on a card, and the scopes that each of its skills needs.
     pub(crate) fn declare<'a>(
         &self,
         card: &mut AgentCard,
         scopes_of: impl Fn(&str) -> &'a [String],
     ) {
-        let (name, scheme) = match &self.scheme {
-            Scheme::Bearer => (
-                "bearer",
-                json!({ "httpAuthSecurityScheme": { "scheme": "bearer" } }),
-            ),
-            Scheme::ApiKey(header) => (
-                "apiKey",
-                json!({ "apiKeySecurityScheme": { "location": "header", "name": header } }),
-            ),
+        let mut names: Vec<String> = Vec::new();
+        for scheme in &self.schemes {
+            let (kind, declaration) = scheme.declaration();
+            let name = match names.iter().filter(|name| name.starts_with(kind)).count() {
+                0 => kind.to_owned(),
+                earlier => format!("{kind}{}", earlier + 1),
+            };
+            card.security_schemes.insert(name.clone(), declaration);
+            names.push(name);
+        }
+        // A caller has to meet any one requirement of a list.
+        let requiring = |scopes: &[String]| {
+            let requirement = |name: &String| json!({ "schemes": { name: { "list": scopes } } });
+            names.iter().map(requirement).collect()
         };
-        let requiring =
-            |scopes: &[String]| vec![json!({ "schemes": { name: { "list": scopes } } })];
-        card.security_schemes.insert(name.into(), scheme);
         card.security_requirements = requiring(&[]);
         for skill in &mut card.skills {
             let scopes = scopes_of(&skill.id);
@@ -241,7 +319,7 @@ impl Auth {
 impl fmt::Debug for Auth {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Auth")
-            .field("scheme", &self.scheme)
+            .field("schemes", &self.schemes)
             .finish_non_exhaustive()
     }
 }

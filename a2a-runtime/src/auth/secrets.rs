@@ -4,9 +4,10 @@ use std::collections::HashMap;
 use std::hash::{Hash, Hasher};
 
 use axum::http::request::Parts;
+use futures_util::future::BoxFuture;
 use subtle::ConstantTimeEq;
 
-use super::{Auth, Authenticator, Scheme, has_valid_id};
+use super::{Auth, Denial, Scheme, Way, has_valid_id};
 use crate::error::Result;
 use crate::handler::caller::Caller;
 use crate::limits::MAX_KEY_BYTES;
@@ -21,7 +22,7 @@ impl Auth {
     pub fn bearer_tokens(
         tokens: impl IntoIterator<Item = (impl Into<Caller>, impl Into<String>)>,
     ) -> Self {
-        Self::from_result(SecretTable::new(Scheme::Bearer, tokens))
+        Self::from_way(Scheme::Bearer, SecretTable::new(Scheme::Bearer, tokens))
     }
 
     /// A key for each caller, sent in the header with this name.
@@ -33,7 +34,8 @@ impl Auth {
         header: &str,
         keys: impl IntoIterator<Item = (impl Into<Caller>, impl Into<String>)>,
     ) -> Self {
-        Self::from_result(SecretTable::new(Scheme::ApiKey(header.into()), keys))
+        let scheme = Scheme::ApiKey(header.into());
+        Self::from_way(scheme.clone(), SecretTable::new(scheme, keys))
     }
 }
 
@@ -100,15 +102,13 @@ impl SecretTable {
     }
 }
 
-impl Authenticator for SecretTable {
-    async fn authenticate(&self, request: &Parts) -> Result<Option<Caller>> {
-        let Some(given) = self.scheme.credential(request) else {
-            return Ok(None);
-        };
-        Ok(self.callers.get(&Secret(given.into())).cloned())
-    }
-
-    fn scheme(&self) -> Scheme {
-        self.scheme.clone()
+impl Way for SecretTable {
+    fn check<'a>(&'a self, request: &'a Parts) -> BoxFuture<'a, Result<Caller, Denial>> {
+        Box::pin(async {
+            let given = self.scheme.credential(request);
+            let given = given.ok_or(Denial::NoCredential)?;
+            let caller = self.callers.get(&Secret(given.into())).cloned();
+            caller.ok_or(Denial::because("the secret is not among those listed"))
+        })
     }
 }

@@ -144,5 +144,7 @@ fn check_scopes(skill: &Handler, caller: &Caller) -> Outcome<()> {
         None => ErrorKind::Unauthenticated,
     };
     let message = format!("the skill `{}` needs the scope `{missing}`", skill.id);
+    let reason = message.as_str();
+    tracing::info!(caller = caller.id(), has = ?caller.scopes(), reason, "refused a request");
     Err(kind.with_message(message))
 }

@@ -126,7 +126,9 @@ impl Responder {
         if error.kind == ErrorKind::Unauthenticated
             && let Some(auth) = &self.endpoint.auth
         {
-            headers.insert(WWW_AUTHENTICATE, auth.challenge());
+            for challenge in auth.challenges() {
+                headers.append(WWW_AUTHENTICATE, challenge);
+            }
         }
         response
     }
