@@ -1,5 +1,6 @@
 //! The pool of connections, and giving up on those that no longer lead to the primary.
 
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -89,17 +90,17 @@ impl Connections {
         limit: Duration,
         work: impl AsyncFnOnce(Session<'_>) -> Result<T, tokio_postgres::Error>,
     ) -> Result<T, Failure> {
-        let client = match timeout(self.connect_limit, self.get()).await {
-            Ok(Ok(client)) => client,
-            Ok(Err(error)) => return Err(Failure::new(&describe(&error))),
-            Err(_) => return Err(Failure::timed_out()),
+        let client = match within(self.connect_limit, self.get()).await {
+            Some(Ok(client)) => client,
+            Some(Err(error)) => return Err(Failure::new(&describe(&error))),
+            None => return Err(Failure::timed_out()),
         };
         let session = if self.is_behind_pooler {
             Session::Shared(&client)
         } else {
             Session::Own(&client)
         };
-        let Ok(outcome) = timeout(limit, work(session)).await else {
+        let Some(outcome) = within(limit, work(session)).await else {
             // This connection is still busy, and what silenced it may have silenced the others.
             self.replace_all();
             return Err(Failure::timed_out());
@@ -136,6 +137,20 @@ impl Connections {
     pub(super) fn close(&self) {
         self.pool.close();
     }
+}
+
+/// A timeout that leaves out the time in which this process was paused or its executor blocked.
+/// The answer may have been waiting all along, and its timer would fire before it is read.
+pub(super) async fn within<F: Future>(limit: Duration, work: F) -> Option<F::Output> {
+    const TICK: Duration = Duration::from_millis(500);
+
+    let mut work = pin!(work);
+    for _ in 0..limit.as_millis() / TICK.as_millis() {
+        if let Ok(output) = timeout(TICK, &mut work).await {
+            return Some(output);
+        }
+    }
+    None
 }
 
 fn new_pool(config: Config, target: &Target) -> Result<Pool, BoxError> {

@@ -12,7 +12,7 @@ use tokio::time::timeout;
 use tokio_postgres::types::Type;
 use tokio_postgres::{AsyncMessage, Client};
 
-use super::connections::Connections;
+use super::connections::{Connections, within};
 use super::statements::{Parameter, is_read_only};
 use super::url::Target;
 use crate::error::{BoxError, describe};
@@ -165,7 +165,7 @@ impl ReplicaLease {
                     return Ok(());
                 }
                 // A renewal may wait for a lock or a disk, and this for neither.
-                let Ok(answer) = timeout(LONGEST_SILENCE, client.batch_execute("")).await else {
+                let Some(answer) = within(LONGEST_SILENCE, client.batch_execute("")).await else {
                     pool.begin_silence();
                     return Err("it does not answer".into());
                 };
