@@ -56,6 +56,8 @@ async fn a_page_of_an_allowed_origin_may_post_to_the_base_url() {
         assert_eq!(response.status(), 200);
         assert_eq!(response.headers()["access-control-allow-origin"], origin);
     }
+    let root = page.fetch("/").await;
+    assert!(!root.headers().contains_key("access-control-allow-origin"));
 }
 
 #[tokio::test]
@@ -81,7 +83,7 @@ async fn a_wrong_path_or_method_is_told_where_the_card_and_the_endpoint_are() {
         (Method::POST, "/invoke/v1/message:send", 404),
         (Method::GET, "/invoke/message:send", 404),
         (Method::GET, "/invoke", 405),
-        (Method::POST, "/health", 405),
+        (Method::POST, "/invoke/health", 405),
         (Method::POST, WELL_KNOWN_AGENT_CARD_PATH, 405),
     ] {
         let (status, text) = status_and_text(&agent, method, path).await;
@@ -288,4 +290,28 @@ async fn agentcore_finds_its_ping_the_card_and_json_rpc_at_the_root() {
     let card = platform.fetch(WELL_KNOWN_AGENT_CARD_PATH).await;
     assert_eq!(card.json::<Value>().await.unwrap()["url"], public_url);
     assert_eq!(output(&at(&platform, "/").say("hi").await), "other");
+}
+
+#[tokio::test]
+async fn the_program_may_have_a_health_route_of_its_own() {
+    let own = Router::new().route("/health", get(async || "mine"));
+    let agent = probe_with(|server| server.routes(|_| own)).await;
+    assert_eq!(
+        status_and_text(&agent, Method::GET, "/health").await.1,
+        "mine"
+    );
+    assert_eq!(
+        status_and_text(&agent, Method::GET, "/invoke/health")
+            .await
+            .1,
+        "ok"
+    );
+}
+
+/// As in any axum app, and not on a task in the background while the port stays shut.
+#[tokio::test]
+#[should_panic(expected = "Overlapping method route")]
+async fn a_route_that_takes_the_endpoint_panics_at_the_start() {
+    let own = Router::new().route("/invoke", post(async || "mine"));
+    probe_with(|server| server.routes(|_| own)).await;
 }

@@ -3,74 +3,61 @@
 use axum::Router;
 use axum::body::HttpBody;
 use axum::extract::Request;
-use axum::http::request::Parts;
-use axum::http::{Method, StatusCode};
+use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
-use axum::routing::post;
+use axum::routing::{get, post};
 use tower_service::Service;
 
 use super::mounted::Mounted;
-use crate::http::{directions, serve_json_rpc};
+use crate::http::{directions, health, serve_json_rpc};
 
-/// Adds JSON-RPC at each agent's base URL, where several frameworks post without reading the card,
-/// and gives a 404 or 405 its directions. Neither is a route, so the program's own routes win.
+/// Adds `/health`, and JSON-RPC at each agent's base URL, where several frameworks post without
+/// reading the card. Both stand behind `routes`, so that the program can have those paths.
 pub(super) fn add_to(routes: Router, mounted: &Mounted) -> Router {
-    let mut base_paths = Vec::new();
-    let mut at_base = Router::new();
-    for endpoint in mounted.endpoints() {
-        for path in endpoint.base_paths() {
-            let endpoint = endpoint.clone();
-            at_base = at_base.route(&path, post(|request| serve_json_rpc(endpoint, request)));
-            base_paths.push(path);
-        }
-    }
-    let fallback = Fallback {
-        routes: routes.clone(),
-        at_base: mounted.with_cors(at_base),
-        base_paths,
-        mounted: mounted.clone(),
+    let check_health = {
+        let mounted = mounted.clone();
+        || async move { health(mounted.endpoints()).await }
     };
-    let handler = move |request| fallback.respond(request);
+    let last_resort = {
+        let routes = routes.clone();
+        let mounted = mounted.clone();
+        |request| answer_miss(routes, mounted, request)
+    };
+    let mut defaults = Router::new().route("/health", get(check_health));
+    for endpoint in mounted.endpoints() {
+        let called = endpoint.clone();
+        let mut json_rpc = post(|request| serve_json_rpc(called, request));
+        if let Some(cors) = &mounted.0.cors {
+            // The layer answers the preflight. Other methods are the program's, and get no CORS.
+            json_rpc = json_rpc.options(async || ()).route_layer(cors.clone());
+        }
+        for path in endpoint.base_paths() {
+            defaults = defaults.route(&path, json_rpc.clone());
+        }
+    }
+    let mut defaults = defaults
+        .method_not_allowed_fallback(last_resort.clone())
+        .fallback(last_resort);
+
+    let try_defaults = |request: Request| async move { defaults.call(request).await };
     routes
-        .method_not_allowed_fallback(handler.clone())
-        .fallback(handler)
+        .method_not_allowed_fallback(try_defaults.clone())
+        .fallback(try_defaults)
 }
 
-#[derive(Clone)]
-struct Fallback {
-    /// As they came, with any fallback of the program's own.
-    routes: Router,
-    at_base: Router,
-    base_paths: Vec<String>,
-    mounted: Mounted,
-}
-
-impl Fallback {
-    async fn respond(mut self, request: Request) -> Response {
-        let (parts, body) = request.into_parts();
-        if self.is_call_at_base(&parts) {
-            let request = Request::from_parts(parts, body);
-            return self.at_base.call(request).await.into_response();
-        }
-        let request = Request::from_parts(parts.clone(), body);
-        let response = self.routes.call(request).await.into_response();
-        let status = response.status();
-        let is_miss = matches!(
-            status,
-            StatusCode::NOT_FOUND | StatusCode::METHOD_NOT_ALLOWED
-        );
-        if is_miss && response.body().is_end_stream() {
-            return (status, directions(self.mounted.endpoints(), &parts)).into_response();
-        }
-        response
+/// `routes` may have a fallback of the program's own. If not, axum's empty answer gets directions.
+async fn answer_miss(mut routes: Router, mounted: Mounted, request: Request) -> Response {
+    let (parts, body) = request.into_parts();
+    let request = Request::from_parts(parts.clone(), body);
+    let response = routes.call(request).await.into_response();
+    let status = response.status();
+    let is_miss = matches!(
+        status,
+        StatusCode::NOT_FOUND | StatusCode::METHOD_NOT_ALLOWED
+    );
+    if is_miss && response.body().is_end_stream() {
+        let text = directions(mounted.endpoints(), &parts);
+        return (status, text).into_response();
     }
-
-    fn is_call_at_base(&self, request: &Parts) -> bool {
-        let is_preflight = request.method == Method::OPTIONS && self.mounted.0.cors.is_some();
-        let is_base = self
-            .base_paths
-            .iter()
-            .any(|path| path == request.uri.path());
-        is_base && (request.method == Method::POST || is_preflight)
-    }
+    response
 }

@@ -10,7 +10,6 @@ use axum::extract::Request;
 use axum::http::header::HOST;
 use axum::http::{Method, StatusCode};
 use axum::response::{IntoResponse, Response};
-use axum::routing::get;
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use tokio::net::{TcpListener, TcpSocket};
@@ -23,7 +22,7 @@ use super::connection::{self, LAST_WRITES};
 use super::fallback;
 use super::mounted::Mounted;
 use crate::error::{Error, FailureKind};
-use crate::http::{Endpoint, health, serve_json_rpc};
+use crate::http::{Endpoint, serve_json_rpc};
 use crate::limits::Limits;
 
 const BACKLOG: u32 = 4096;
@@ -61,10 +60,10 @@ impl Listener {
     pub(super) async fn serve(
         self,
         mounted: Mounted,
-        extra_routes: Router,
+        app: Option<App>,
         stop: impl Future<Output = ()>,
     ) {
-        let Some(app) = App::new(&mounted, extra_routes) else {
+        let Some(app) = app else {
             return;
         };
         // Each connection holds a receiver, so the channel closes when the last one has ended.
@@ -119,19 +118,11 @@ pub(super) struct App {
 
 impl App {
     /// `None` if there is no agent.
-    fn new(mounted: &Mounted, extra_routes: Router) -> Option<Self> {
+    pub(super) fn new(mounted: &Mounted, extra_routes: Router) -> Option<Self> {
         let endpoints = mounted.endpoints();
         // All agents of a server have the same limits, and are local together.
         let config = &endpoints.first()?.engine.config;
-        let mut router = mounted.router().merge(extra_routes);
-        let is_health_taken = endpoints
-            .iter()
-            .any(|endpoint| matches!(endpoint.path().as_str(), "" | "/health"));
-        if !is_health_taken {
-            let mounted = mounted.clone();
-            let check_health = || async move { health(mounted.endpoints()).await };
-            router = router.route("/health", get(check_health));
-        }
+        let router = mounted.router().merge(extra_routes);
         let mut shortcuts = Vec::new();
         // CORS is a layer of the router, so with it no request may go round.
         if mounted.0.cors.is_none() {

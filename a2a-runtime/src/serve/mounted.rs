@@ -80,10 +80,7 @@ impl Mounted {
         admin_of(self.endpoints())
     }
 
-    pub(super) fn with_cors<S: Clone + Send + Sync + 'static>(
-        &self,
-        router: Router<S>,
-    ) -> Router<S> {
+    fn with_cors<S: Clone + Send + Sync + 'static>(&self, router: Router<S>) -> Router<S> {
         match &self.0.cors {
             Some(cors) => router.route_layer(cors.clone()),
             None => router,

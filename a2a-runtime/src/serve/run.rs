@@ -10,7 +10,7 @@ use tokio::sync::Notify;
 use tokio::task::JoinHandle;
 
 use super::builder::{Serve, serve};
-use super::listener::{Listener, base_url};
+use super::listener::{App, Listener, base_url};
 use super::mounted::Mounted;
 use super::signals::Signals;
 use super::{address, terminal};
@@ -57,7 +57,9 @@ impl Server {
         let admin = mounted.admin();
         let stop = Arc::new(Notify::new());
         let stopped = stop.clone().notified_owned();
-        let serving = tokio::spawn(listener.serve(mounted, extra_routes, stopped));
+        // axum panics if the program's routes overlap ours, and its author has to see that.
+        let app = App::new(&mounted, extra_routes);
+        let serving = tokio::spawn(listener.serve(mounted, app, stopped));
         Self {
             addr,
             admin,
