@@ -187,7 +187,7 @@ async def error_details(agent: GrpcAgent) -> None:
 async def extended_card(agent: GrpcAgent) -> None:
     params = types.GetExtendedAgentCardRequest()
     card = await agent.blocking.get_extended_agent_card(params)
-    assert len(card.skills) > len(agent.card.skills), card
+    assert len(card.skills) > len(agent.card.skills) and card.signatures, card
     expect(card, await agent.json_rpc.get_extended_agent_card(params))
 
 

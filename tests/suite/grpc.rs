@@ -342,7 +342,15 @@ async fn a_shutdown_ends_a_subscription_with_a_status() {
     assert_status(&reply, INTERNAL, "shutting down");
 }
 
-#[cfg(feature = "push")]
+#[cfg(feature = "client")]
+#[tokio::test]
+async fn our_client_passes_over_the_grpc_interface() {
+    let (agent, _client) = limited(|_| {}).await;
+    let client = a2a_runtime::Client::connect(&agent.base).await.unwrap();
+    assert_eq!(client.send("hello").await.unwrap().text(), "hello");
+}
+
+#[cfg(all(feature = "client", feature = "push", feature = "signing"))]
 mod official_python_client {
     use super::*;
 
@@ -350,11 +358,17 @@ mod official_python_client {
     async fn check(server: Serve, paths: &[&str]) -> String {
         let push = a2a_runtime::Push::new().allow_host("127.0.0.1");
         let server = server.grpc().auth(two_callers()).push(push);
-        let agents = start(server.provider("Acme", "https://acme.invalid")).await;
+        // A signed card needs its address before the server starts.
+        let address = format!("127.0.0.1:{}", free_port());
+        let server = server
+            .provider("Acme", "https://acme.invalid")
+            .public_url(format!("http://{address}/invoke"))
+            .sign_card(crate::signed_cards::Key::new("key").signing());
+        let agents = server.addr(address).bind().await.unwrap();
         let receiver = host(axum::Router::new().fallback(async || "")).await;
 
         let mut script = crate::interop::script(".venv", "python_grpc_client.py");
-        script.args(paths.iter().map(|path| format!("{}{path}", agents.base)));
+        script.args(paths.iter().map(|path| format!("{}{path}", agents.url())));
         script.env("A2A_WEBHOOK", receiver);
         let ran = tokio::process::Command::from(script)
             .output()

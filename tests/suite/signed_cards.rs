@@ -35,14 +35,14 @@ impl Desk {
 }
 
 /// Both halves of a key, in PEM.
-struct Key {
+pub struct Key {
     id: &'static str,
     private: String,
     public: String,
 }
 
 impl Key {
-    fn new(id: &'static str) -> Self {
+    pub fn new(id: &'static str) -> Self {
         let pair = EcdsaKeyPair::generate(&ECDSA_P256_SHA256_FIXED_SIGNING).unwrap();
         let pem = |label: &str, der: &[u8]| {
             let body = BASE64_STANDARD.encode(der);
@@ -55,7 +55,7 @@ impl Key {
         }
     }
 
-    fn signing(&self) -> SigningKey {
+    pub fn signing(&self) -> SigningKey {
         SigningKey::from_pem(self.id, &self.private).unwrap()
     }
 
