@@ -48,7 +48,10 @@ async fn one_instance_delegates_to_another_through_a_question_and_a_restart() {
     };
     std::fs::write(
         folder.path().join("agents.toml"),
-        config(&(entry("devkit", &format!("http://{address}")) + "token_env = \"DEVKIT_TOKEN\"\n")),
+        config(
+            &(entry("devkit", &format!("http://{address}"))
+                + "token_env = \"DEVKIT_TOKEN\"\nmodel_may_answer = true\n"),
+        ),
     )
     .unwrap();
     let variables = [
@@ -295,6 +298,14 @@ async fn the_file_is_read_as_people_save_it() {
         (
             clean.replace("config.agents", "config.agent"),
             "did you mean `agents`?",
+        ),
+        (
+            clean.clone() + "model_may_answer = 'no'",
+            "line 8: `model_may_answer` is true or false",
+        ),
+        (
+            clean.clone() + "modelMayAnswer = true",
+            "did you mean `model_may_answer`?",
         ),
         ("x = 1".into(), "no `[[plugins]]`"),
     ];

@@ -6,7 +6,7 @@ use super::catalog::{Catalog, Handler};
 use crate::handler::question::STRUCTURED_INPUT;
 use crate::protocol::card::{AgentCard, Extension, KNOWS_RESENDS};
 
-const SCHEMAS: &str = "https://a2a-protocol.org/extensions/media-type-schemas/v1";
+pub(crate) const SCHEMAS: &str = "https://a2a-protocol.org/extensions/media-type-schemas/v1";
 
 impl Catalog {
     /// Only the extended card has the private skills.

@@ -6,7 +6,7 @@
 //! and `check` decodes each of them by its schema.
 
 pub(crate) mod args;
-mod card;
+pub(crate) mod card;
 pub(crate) mod catalog;
 pub(crate) mod check;
 mod defaults;

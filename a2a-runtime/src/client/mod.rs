@@ -14,7 +14,7 @@ mod http;
 mod jsonrpc;
 mod operations;
 mod refusal;
-mod remotes;
+pub(crate) mod remotes;
 mod rest;
 pub(crate) mod transport;
 pub(crate) mod typed;

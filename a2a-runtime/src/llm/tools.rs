@@ -224,3 +224,19 @@ impl fmt::Debug for Tool {
         f.debug_tuple("Tool").field(&self.name()).finish()
     }
 }
+
+/// A tool's error that is not for the model. It ends the chat with this rejection.
+#[derive(Debug)]
+pub(super) struct EndsChat(pub(super) Rejected);
+
+impl fmt::Display for EndsChat {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a tool ended the chat")
+    }
+}
+
+impl std::error::Error for EndsChat {
+    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
+        Some(&self.0)
+    }
+}

@@ -3,6 +3,8 @@
 mod bank;
 mod calls;
 mod cancels;
+#[cfg(feature = "llm")]
+mod chats;
 mod questions;
 
 use std::sync::Arc;

@@ -39,16 +39,19 @@ const MAX_DEPTH: u64 = 16;
 const CIRCLE: &str = "Agents seem to delegate in a circle";
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Purpose {
+pub(crate) enum Purpose {
     /// Answers the task that an earlier call left waiting, or else starts one.
     Call,
+    /// Starts a task whose questions are for a later `Call`.
+    #[cfg_attr(not(feature = "llm"), expect(dead_code))]
+    Start,
     /// Starts a task whose questions go to our caller.
     Delegate,
     /// Carries our caller's answer to such a task.
     Relay,
 }
 
-pub(super) struct Exchange {
+pub(crate) struct Exchange {
     turn: Turn,
     remote: Arc<Remote>,
     purpose: Purpose,
@@ -80,7 +83,7 @@ impl Exchange {
     }
 
     /// If an earlier run has recorded a message here, that one stands in place of `message`.
-    pub(super) async fn run(self, message: Message) -> Result<Answer, Error> {
+    pub(crate) async fn run(self, message: Message) -> Result<Answer, Error> {
         let mut cause = None;
         if self.action.reach()? == Decision::Run {
             match self.action.work(|| self.carry_out(message)).await? {
@@ -144,7 +147,7 @@ impl Exchange {
             Err(error) => error,
         })?;
         underway.task_id = None;
-        if answer.state() == TaskState::Rejected && answer.text().starts_with(CIRCLE) {
+        if answer.state() == TaskState::Rejected && is_circle(&answer.text()) {
             return Err(Rejected::new(answer.text()).into());
         }
         Ok(answer)
@@ -173,7 +176,7 @@ impl Exchange {
     fn unsettled_in_earlier_try(&self) -> Option<Arc<LogEntry>> {
         let path = self.action.path().segments();
         let place = match self.purpose {
-            Purpose::Call => path,
+            Purpose::Call | Purpose::Start => path,
             // A delegation goes on at whichever of its exchanges it had come to.
             Purpose::Delegate => &path[..path.len() - 1],
             Purpose::Relay => return None,
@@ -203,7 +206,7 @@ impl Exchange {
         }
         let ids = history::recall(&self.turn, &self.remote.name).await?;
         let mut message = ids.address(message);
-        if self.purpose == Purpose::Delegate {
+        if self.purpose != Purpose::Call {
             message.task_id = None;
         }
         Ok(message)
@@ -259,7 +262,7 @@ impl Exchange {
         self.action.record(Record::RemoteCall(Box::new(RemoteCall {
             name: self.remote.name.clone(),
             address: self.remote.address_digest(),
-            relays: self.purpose != Purpose::Call,
+            relays: matches!(self.purpose, Purpose::Delegate | Purpose::Relay),
             context_id: ids.context_id,
             task_id: ids.task_id,
             progress,
@@ -326,6 +329,11 @@ async fn open(
         *may_have_arrived = false;
     }
     underway.open(client.clone(), message.clone()).await
+}
+
+/// Whether a rejection with this reason comes from agents that delegate in a circle.
+pub(crate) fn is_circle(reason: &str) -> bool {
+    reason.starts_with(CIRCLE)
 }
 
 fn knows_resends(client: &Client) -> bool {

@@ -14,7 +14,10 @@ use std::sync::Arc;
 
 use futures_util::future::try_join_all;
 
-use self::exchange::{Exchange, Purpose};
+use self::exchange::Exchange;
+pub(crate) use self::exchange::Purpose;
+#[cfg(feature = "llm")]
+pub(crate) use self::exchange::is_circle;
 pub use self::remote::Remote;
 use crate::error::{Error, FailureKind};
 use crate::handler::question;
@@ -94,12 +97,18 @@ impl Remotes {
         name: &str,
         message: M,
     ) -> impl Future<Output = Result<Answer, Error>> + Send + use<T, M> {
-        let turn = turn.as_ref();
         let message = message.into();
-        let exchange = self
-            .find(name)
-            .and_then(|remote| Exchange::new(turn, turn.tape().writer(), remote, Purpose::Call));
+        let exchange = self.exchange(turn.as_ref(), name, Purpose::Call);
         async move { exchange?.run(message).await }
+    }
+
+    pub(crate) fn exchange(
+        &self,
+        turn: &Turn,
+        name: &str,
+        purpose: Purpose,
+    ) -> Result<Exchange, Error> {
+        Exchange::new(turn, turn.tape().writer(), self.find(name)?, purpose)
     }
 
     fn find(&self, name: &str) -> Result<Arc<Remote>, Error> {

@@ -26,7 +26,7 @@ type Connect = dyn Fn() -> BoxFuture<'static, Result<Client, ClientError>> + Sen
 #[derive(Clone)]
 pub struct Remote {
     pub(crate) name: String,
-    #[allow(dead_code, reason = "only a chat reads it")]
+    #[cfg_attr(not(feature = "llm"), expect(dead_code))]
     pub(crate) model_may_answer: bool,
     /// Its base URL, unless it has a `connect` of its own.
     address: String,
@@ -135,19 +135,32 @@ impl Remote {
         self.client.get_or_try_init(|| self.connect()).await
     }
 
+    async fn client_by(&self, deadline: Instant) -> Result<&Client, ClientError> {
+        let mut patience = Patience::until(deadline);
+        loop {
+            match self.client().await {
+                Err(error) if patience.outlasts(&error).await => {}
+                connected => return connected,
+            }
+        }
+    }
+
+    /// Waits for its card as long as a call that is under way would wait for the agent.
+    #[cfg(feature = "llm")]
+    pub(crate) async fn await_card(&self) {
+        let deadline = Instant::now() + super::exchange::PATIENCE_UNDER_WAY;
+        if let Err(error) = self.client_by(deadline).await {
+            tracing::warn!(remote = self.name, %error, "a remote agent is still not available");
+        }
+    }
+
     /// A client that acts for this caller. An agent that is down is waited for until `deadline`.
     pub(super) async fn client_for(
         &self,
         caller: &Caller,
         deadline: Instant,
     ) -> Result<Client, BoxError> {
-        let mut patience = Patience::until(deadline);
-        let client = loop {
-            match self.client().await {
-                Err(error) if patience.outlasts(&error).await => {}
-                connected => break connected?,
-            }
-        };
+        let client = self.client_by(deadline).await?;
         let Some(credential) = &self.credential else {
             return Ok(client.clone());
         };

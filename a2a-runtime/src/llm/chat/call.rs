@@ -11,11 +11,12 @@ use super::decide::{may_run, needs_approval};
 use super::exchange::text_of;
 use super::run::Context;
 use super::steps::{CONFIRMATION, INTERRUPTED, RecordedCall, Step};
-use crate::error::{Error, Result, describe};
+use crate::error::{Error, FailureKind, Result, describe};
 use crate::handler::file::File;
 use crate::handler::panic::panicked;
 use crate::handler::question;
 use crate::handler::reply::{Rejected, Reply};
+use crate::llm::tools::EndsChat;
 use crate::llm::{Tool, ToolCall};
 use crate::log::path::ActionKind;
 use crate::log::record::Record;
@@ -159,6 +160,9 @@ async fn outcome_of(
     let returned = returned.unwrap_or_else(|panic| Err(panicked(panic)));
     Ok(match returned.and_then(check_reply) {
         Ok(reply) => Outcome::of_reply(reply),
+        Err(error) if error.is::<EndsChat>() => {
+            return Err(Error::caused(FailureKind::Remote, "a tool failed", error));
+        }
         Err(error) => failure(chat, tool, &*error),
     })
 }
