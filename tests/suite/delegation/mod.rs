@@ -4,6 +4,8 @@ mod bank;
 mod calls;
 mod cancels;
 #[cfg(feature = "llm")]
+mod chain;
+#[cfg(feature = "llm")]
 mod chats;
 mod questions;
 
