@@ -1,10 +1,12 @@
-//! Holds one conversation with an agent in each of three ways, and prints the answers as JSON.
+//! Holds one conversation with an agent in each of four ways, and prints the answers as JSON.
 //!
 //! Usage: `frameworks-caller URL MESSAGE...`
 
+use std::convert::Infallible;
+
 use a2a_runtime::prelude::*;
 use a2a_runtime::testing::TestAgent;
-use a2a_runtime::{Answer, Client, Remote, Remotes};
+use a2a_runtime::{Answer, Client, Remote, Remotes, TaskState};
 use serde_json::{Value, json};
 
 struct Relay(Remotes);
@@ -13,6 +15,15 @@ struct Relay(Remotes);
 impl Relay {
     async fn run(&self, input: &str, turn: &Turn) -> Json<Value> {
         Json(outcome(self.0.call(turn, "other", input).await))
+    }
+}
+
+struct Delegator(Remotes);
+
+#[a2a_agent]
+impl Delegator {
+    async fn run(&self, input: &str, flow: &mut Flow) -> Json<Value> {
+        Json(outcome(self.0.delegate(flow, "other", input).await))
     }
 }
 
@@ -31,7 +42,8 @@ async fn main() -> Result<()> {
     let mut sending = client.conversation();
     let mut streaming = client.conversation();
     let remotes = Remotes::new([Remote::new("other", &url)]).await?;
-    let mut relay = TestAgent::new(Relay(remotes)).await?;
+    let mut relay = TestAgent::new(Relay(remotes.clone())).await?;
+    let mut delegator = TestAgent::new(Delegator(remotes)).await?;
 
     let mut turns = Vec::new();
     for message in arguments {
@@ -39,9 +51,19 @@ async fn main() -> Result<()> {
         let sent = sending.send(message).await;
         let streamed = async { streaming.stream(message).await?.answer().await }.await;
         let relayed: Value = relay.send(message).await?.data()?;
-        let turn =
-            json!({ "send": outcome(sent), "stream": outcome(streamed), "remotes": relayed });
-        turns.push(turn);
+        let delegated = match delegator.send(message).await? {
+            // The server's question has become the delegating task's own.
+            asked if asked.state() == TaskState::InputRequired => {
+                outcome(Ok::<_, Infallible>(asked))
+            }
+            ended => ended.data()?,
+        };
+        turns.push(json!({
+            "send": outcome(sent),
+            "stream": outcome(streamed),
+            "call": relayed,
+            "delegate": delegated,
+        }));
     }
     println!("{}", json!(turns));
     Ok(())
