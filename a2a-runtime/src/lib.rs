@@ -101,6 +101,7 @@ mod outbound;
 mod protocol;
 #[cfg(feature = "push")]
 mod push;
+mod quota;
 mod report;
 mod serve;
 #[cfg(feature = "signing")]

@@ -8,6 +8,9 @@ const MIB: usize = 1 << 20;
 
 /// The limits of a server, each with its default. Change them with
 /// [`Serve::limits`](crate::Serve::limits).
+///
+/// Of a limit that callers share, one that is signed in gets at most four fifths of what the
+/// others leave.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Limits {
@@ -20,14 +23,28 @@ pub struct Limits {
     pub upload_bytes: usize,
     /// All answers and events over 128 KiB that are still being sent, together: 256 MiB.
     pub download_bytes: usize,
+    /// All tasks over 128 KiB that are in memory for a caller, because they run its message or
+    /// it follows them, together: 256 MiB.
+    pub open_task_bytes: usize,
+    /// The memory of all answers to one task's questions, together: 64 MiB.
+    pub answer_bytes: usize,
+    /// The signals that wait in one task's inbox, at 1 KiB each beside their values: 16 MiB.
+    pub inbox_bytes: usize,
     /// The nesting of a request's JSON: 128. At most 256.
     pub json_depth: usize,
     /// The parts of one message: 10,000.
     pub parts: usize,
     /// What the handlers of one task may write: 256 MiB.
     pub output_bytes: usize,
-    /// The tasks that one agent runs at once: 20,000.
+    /// The new tasks that one agent runs at once: 20,000. Tasks that were answered have as many
+    /// places of their own, and so have those that wake or are recovered.
     pub running_tasks: usize,
+    /// The streams, subscriptions and blocking sends that are open at once. Each needs a
+    /// connection, so the default is 15/16 of the process's limit on open files.
+    pub waiting_requests: usize,
+    /// How long a message's task is kept whatever `retention` says, so that a resend does not run
+    /// again: 10 minutes.
+    pub resend_window: Duration,
     /// The time to send the headers, and again to send the body: 30 s.
     pub read_timeout: Duration,
     /// How long our own listener waits for a caller that reads nothing: 2 minutes.
@@ -57,10 +74,15 @@ impl Default for Limits {
             decoded_bytes: crate::protocol::json::DECODED_BYTES,
             upload_bytes: 256 * MIB,
             download_bytes: 256 * MIB,
+            open_task_bytes: 256 * MIB,
+            answer_bytes: 64 * MIB,
+            inbox_bytes: 16 * MIB,
             json_depth: 128,
             parts: 10_000,
             output_bytes: 256 * MIB,
             running_tasks: 20_000,
+            waiting_requests: connections_to_spare(),
+            resend_window: Duration::from_secs(600),
             read_timeout: Duration::from_secs(30),
             write_timeout: Duration::from_secs(120),
             idle_timeout: Duration::from_secs(620),
@@ -85,6 +107,7 @@ impl Limits {
             ("request_bytes", self.request_bytes == 0),
             ("parts", self.parts == 0),
             ("running_tasks", self.running_tasks == 0),
+            ("waiting_requests", self.waiting_requests == 0),
             ("memory_bytes", self.memory_bytes == 0),
             ("read_timeout", self.read_timeout.is_zero()),
             ("write_timeout", self.write_timeout.is_zero()),
@@ -100,6 +123,15 @@ impl Limits {
         }
         Ok(())
     }
+}
+
+/// The rest of the process's files is for its store, its own calls, and requests that are quick.
+fn connections_to_spare() -> usize {
+    let files = cfg_select! {
+        unix => rlimit::Resource::NOFILE.get_soft().unwrap_or(u64::MAX),
+        _ => u64::MAX,
+    };
+    usize::try_from(files - files / 16).unwrap_or(usize::MAX)
 }
 
 /// Deeper JSON could overflow the stack of a debug build.

@@ -70,7 +70,10 @@ impl ClientError {
         match self {
             Self::Transport(_) => true,
             Self::Refused(refusal) => {
-                matches!(refusal.kind, ErrorKind::Internal | ErrorKind::Unavailable)
+                matches!(
+                    refusal.kind,
+                    ErrorKind::Internal | ErrorKind::Unavailable | ErrorKind::RateLimited
+                )
             }
             Self::Status { code, .. } => matches!(code, 429 | 500..),
             _ => false,

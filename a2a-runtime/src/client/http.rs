@@ -164,6 +164,12 @@ impl HttpTransport {
                 Ok(outcome) => return Ok(outcome),
                 Err(failure) => failure,
             };
+            // Trying sooner would only be refused again, and so long a wait is the user's choice.
+            if let ClientError::Refused(refusal) = &failure.error
+                && refusal.retry_after > Some(outbound::LONGEST_RETRY_AFTER)
+            {
+                return Err(failure.error);
+            }
             let is_safe = is_repeatable || failure.had_no_effect;
             match pauses.next() {
                 Some(pause) if is_safe && failure.error.is_retryable() => {

@@ -1,5 +1,7 @@
 //! Reading why a server said no: an A2A error of either binding, or an HTTP error's reason.
 
+use std::time::Duration;
+
 use reqwest::StatusCode;
 use reqwest::header::HeaderMap;
 use serde_json::Value;
@@ -94,7 +96,14 @@ fn refusal(kind: ErrorKind, error: &Value, details: &Value) -> ProtocolError {
     let mut refusal = kind.with_message(excerpt_of(message, LONGEST_MESSAGE));
     refusal.field = detail(details, "/fieldViolations/0/field").map(String::from);
     refusal.task_id = detail(details, "/metadata/taskId").map(String::from);
+    refusal.retry_after = detail(details, "/retryDelay").and_then(duration);
     refusal
+}
+
+/// Reads protobuf's JSON form, such as `1.5s`.
+fn duration(text: &str) -> Option<Duration> {
+    let seconds = text.strip_suffix('s')?.parse().ok()?;
+    Duration::try_from_secs_f64(seconds).ok()
 }
 
 fn detail<'a>(details: &'a Value, pointer: &str) -> Option<&'a str> {

@@ -1,30 +1,54 @@
-//! Whether a turn may start now. Nothing else decides that.
+//! Whether a request or a turn may start now. Nothing else decides that.
 
 use std::pin::pin;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
 
+use futures_util::future::BoxFuture;
 use tokio::sync::Notify;
 
-use super::Engine;
+use super::{Engine, Outcome};
+use crate::handler::caller::Caller;
+use crate::limits::Limits;
 use crate::protocol::error::{ErrorKind, ProtocolError};
+use crate::quota::{NoRoom, Quota, Share};
 use crate::store::StoreError;
 
-/// Why a turn is to start.
+/// The program's own check of a caller and a skill. Its error is how long to wait.
+pub(crate) type AdmitHook =
+    Arc<dyn Fn(Caller, String) -> BoxFuture<'static, Result<(), Duration>> + Send + Sync>;
+
+/// What all agents of a server share, because it stands for the process's files and memory.
+#[derive(Clone)]
+pub(crate) struct ServerQuotas {
+    waiting_requests: Quota,
+    pub(super) open_task_bytes: Quota,
+}
+
+impl ServerQuotas {
+    pub(crate) fn new(limits: &Limits) -> Self {
+        Self {
+            waiting_requests: Quota::new(limits.waiting_requests),
+            open_task_bytes: Quota::new(limits.open_task_bytes),
+        }
+    }
+}
+
+/// Why a turn is to start. Each has places of its own, so that none can shut out another.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Purpose {
     NewTask,
     Answer,
-    /// A task wakes or is recovered. These have places of their own, so that they and callers can
-    /// never shut each other out.
+    /// A task wakes or is recovered.
     Resumption,
 }
 
 /// The turns that are running.
-#[derive(Default)]
 pub(super) struct Admission {
-    for_callers: AtomicUsize,
-    for_resumptions: AtomicUsize,
+    new_tasks: Quota,
+    answers: Quota,
+    resumptions: Quota,
     is_stopping: AtomicBool,
     /// Rung when a turn of a stopping engine ends.
     turn_ended: Notify,
@@ -33,19 +57,26 @@ pub(super) struct Admission {
 /// A place among the running turns.
 pub(super) struct Slot {
     pub(super) engine: Arc<Engine>,
-    purpose: Purpose,
+    share: Share,
 }
 
 impl Admission {
-    fn counter(&self, purpose: Purpose) -> &AtomicUsize {
-        match purpose {
-            Purpose::NewTask | Purpose::Answer => &self.for_callers,
-            Purpose::Resumption => &self.for_resumptions,
+    pub(super) fn new(limits: &Limits) -> Self {
+        Self {
+            new_tasks: Quota::new(limits.running_tasks),
+            answers: Quota::new(limits.running_tasks),
+            resumptions: Quota::new(limits.running_tasks),
+            is_stopping: AtomicBool::new(false),
+            turn_ended: Notify::new(),
         }
     }
 
-    fn running(&self, purpose: Purpose) -> usize {
-        self.counter(purpose).load(Ordering::SeqCst)
+    fn quota(&self, purpose: Purpose) -> &Quota {
+        match purpose {
+            Purpose::NewTask => &self.new_tasks,
+            Purpose::Answer => &self.answers,
+            Purpose::Resumption => &self.resumptions,
+        }
     }
 
     /// Admits nothing more.
@@ -54,7 +85,7 @@ impl Admission {
     }
 
     fn is_idle(&self) -> bool {
-        self.running(Purpose::NewTask) + self.running(Purpose::Resumption) == 0
+        self.new_tasks.used() + self.answers.used() + self.resumptions.used() == 0
     }
 
     /// After [`close`](Self::close), waits for the running turns to end.
@@ -71,42 +102,49 @@ impl Admission {
 
 impl Drop for Slot {
     fn drop(&mut self) {
-        let admission = &self.engine.admission;
-        admission
-            .counter(self.purpose)
-            .fetch_sub(1, Ordering::SeqCst);
+        self.share.shrink_to(0);
         if self.engine.is_stopping() {
-            admission.turn_ended.notify_waiters();
+            self.engine.admission.turn_ended.notify_waiters();
         }
     }
 }
 
 impl Engine {
-    pub(super) fn admit(self: &Arc<Self>, purpose: Purpose) -> Result<Slot, ProtocolError> {
+    /// With `caller`, the turn counts towards that caller's share.
+    pub(super) fn admit(self: &Arc<Self>, purpose: Purpose, caller: Option<&str>) -> Outcome<Slot> {
+        if self.tasks.commits.is_stalled() {
+            let message = "the agent's store does not answer; try again later";
+            return Err(ErrorKind::Unavailable.with_message(message));
+        }
         if purpose == Purpose::NewTask && self.tasks.store.is_full() {
             return Err(self.unavailable(&StoreError::Full));
         }
-        // Counted before the look at the flag, so that a shutdown cannot miss this turn.
-        let others = self
-            .admission
-            .counter(purpose)
-            .fetch_add(1, Ordering::SeqCst);
-        let slot = Slot {
+        let mut slot = Slot {
             engine: self.clone(),
-            purpose,
+            share: self.admission.quota(purpose).share(caller),
         };
+        // Counted before the look at the flag, so that a shutdown cannot miss this turn.
+        let counted = slot.share.grow_to(1);
         self.check_serving()?;
-        let limit = self.config.limits.running_tasks;
-        if others >= limit {
-            return Err(ErrorKind::Unavailable.with_message(format!(
-                "the agent is at its limit of {limit} running tasks (`running_tasks`); \
-                 try again later"
-            )));
-        }
+        counted.map_err(|no_room| {
+            let limit = self.config.limits.running_tasks;
+            no_room.into_error(&format!("{limit} running tasks (`running_tasks`)"))
+        })?;
         Ok(slot)
     }
 
-    pub(super) fn check_serving(&self) -> Result<(), ProtocolError> {
+    /// A place for a request that stays open for as long as a task runs.
+    pub(super) fn admit_waiting(&self, caller: &Caller) -> Outcome<Share> {
+        let taken = self.config.quotas.waiting_requests.take(caller.id(), 1);
+        taken.map_err(|no_room| {
+            let limit = self.config.limits.waiting_requests;
+            no_room.into_error(&format!(
+                "{limit} open streams and blocking sends (`waiting_requests`)"
+            ))
+        })
+    }
+
+    pub(super) fn check_serving(&self) -> Outcome<()> {
         if self.is_stopping() {
             return Err(ErrorKind::Unavailable.with_message("the server is shutting down"));
         }
@@ -115,11 +153,25 @@ impl Engine {
 
     /// How many more tasks may wake now.
     pub(super) fn room_for_resumptions(&self) -> usize {
-        let running = self.admission.running(Purpose::Resumption);
+        let running = self.admission.resumptions.used();
         self.config.limits.running_tasks.saturating_sub(running)
     }
 
     pub(crate) fn is_stopping(&self) -> bool {
         self.admission.is_stopping.load(Ordering::SeqCst)
     }
+}
+
+/// The refusal of the program's own [`AdmitHook`].
+pub(super) fn not_admitted(pause: Duration) -> ProtocolError {
+    let message = "the agent takes no new task from this caller now; try again later";
+    ProtocolError {
+        retry_after: Some(pause),
+        ..ErrorKind::RateLimited.with_message(message)
+    }
+}
+
+/// The refusal of a request whose task does not fit in memory.
+pub(super) fn no_memory(no_room: NoRoom) -> ProtocolError {
+    no_room.into_error("large tasks in memory (`open_task_bytes`)")
 }

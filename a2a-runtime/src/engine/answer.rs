@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::admission::Purpose;
+use super::admission::{Purpose, no_memory};
 use super::send::{Address, Placed, Placement};
 use super::turn::ReadyHandler;
 use super::{CallContext, Engine, Outcome, route};
@@ -44,6 +44,9 @@ impl Engine {
             check_waiting(id, snapshot.state)?;
             // An answer that is left to another replica needs no admission, which would check this.
             self.check_serving()?;
+            let weight = answer.received.weight();
+            self.check_answer_bytes(entries, weight)?;
+            handle.reserve_memory(weight).map_err(no_memory)?;
 
             let handler = self.handler_for_answer(context, &handle, entries, &answer)?;
             let options = handler.as_ref().map(|it| self.turn_options(it.skill));
@@ -61,6 +64,20 @@ impl Engine {
                 Err(returned) => answer = returned,
             }
         }
+    }
+
+    /// An answer that does not fit its question is kept too, so wrong ones could pile up for ever.
+    fn check_answer_bytes(&self, entries: &[Arc<LogEntry>], weight: usize) -> Outcome<()> {
+        let limit = self.config.limits.answer_bytes;
+        let messages = entries.iter().filter_map(|entry| entry.record.received());
+        let earlier: usize = messages.skip(1).map(|answer| answer.weight()).sum();
+        if earlier + weight <= limit {
+            return Ok(());
+        }
+        Err(ErrorKind::TooLarge.with_message(format!(
+            "with this one, the task's answers would be over the limit of {limit} bytes \
+             (`answer_bytes`)"
+        )))
     }
 
     /// Timers and signals that came before an answer have to stand before it in the log, also when
@@ -102,7 +119,7 @@ impl Engine {
             Err(_) if skill.declared.is_flow && self.tasks.is_shared => return Ok(None),
             Err(error) => return Err(error),
         };
-        let slot = self.admit(Purpose::Answer)?;
+        let slot = self.admit(Purpose::Answer, context.caller.id())?;
         Ok(Some(ReadyHandler { skill, call, slot }))
     }
 }

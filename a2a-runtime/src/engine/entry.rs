@@ -61,14 +61,18 @@ impl Engine {
         let result = match request {
             Request::Send(send) => {
                 let is_blocking = !send.configuration.return_immediately;
-                let accepted = self.accept_message(context, send, is_blocking).await?;
+                let place = is_blocking.then(|| self.admit_waiting(caller)).transpose()?;
+                let mut accepted = self.accept_message(context, send, is_blocking).await?;
+                accepted.place = place;
                 if is_blocking {
                     return Ok(Response::Pending(accepted));
                 }
                 OperationResult::Event(accepted.now())
             }
             Request::Stream(send) => {
-                let accepted = self.accept_message(context, send, false).await?;
+                let place = self.admit_waiting(caller)?;
+                let mut accepted = self.accept_message(context, send, false).await?;
+                accepted.place = Some(place);
                 return Ok(Response::Stream(accepted.follow()));
             }
             Request::Subscribe(task) => {

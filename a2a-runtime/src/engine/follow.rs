@@ -9,7 +9,10 @@ use crate::log::entry::{LogEntry, state_of};
 use crate::log::events::{Events, empty_close, events, snapshot};
 use crate::log::fold::{View, direct_answer, fold};
 use crate::log::record::Record;
+use crate::protocol::error::{ErrorKind, ProtocolError};
 use crate::protocol::task::Event;
+use crate::protocol::timestamp::id_text;
+use crate::quota::{FREE_BYTES, Share};
 use crate::store::StoreError;
 use crate::task::handle::TaskHandle;
 
@@ -39,6 +42,8 @@ pub(crate) struct Accepted {
     #[cfg_attr(not(feature = "push"), expect(dead_code))]
     pub(super) is_resend: bool,
     history: usize,
+    /// Its request's place among the `waiting_requests`.
+    pub(super) place: Option<Share>,
 }
 
 impl Accepted {
@@ -48,6 +53,7 @@ impl Accepted {
             entry: placed.entry,
             is_resend: placed.how == Placement::Resend,
             history,
+            place: None,
         }
     }
 
@@ -88,7 +94,7 @@ impl Accepted {
     /// The events of this message's turn.
     pub(crate) fn follow(self) -> Follower {
         let entries = self.handle.read(|entries| entries[..=self.entry].to_vec());
-        Follower::new(self.handle, &entries, self.history)
+        Follower::new(self.handle, &entries, self.history, self.place)
     }
 }
 
@@ -103,6 +109,9 @@ pub(crate) struct Follower {
     /// A subscription to a waiting task stays open through further questions.
     follows_to_the_end: bool,
     has_ended: bool,
+    /// What it has read since the log's memory was last counted.
+    uncounted_bytes: usize,
+    _place: Option<Share>,
     /// Whether a streamed artifact's last event has its whole text again, or nothing.
     pub(crate) closes_with_whole_text: bool,
     /// A test must not hang on a task that sleeps.
@@ -111,7 +120,12 @@ pub(crate) struct Follower {
 }
 
 impl Follower {
-    pub(super) fn new(handle: Arc<TaskHandle>, entries: &[Arc<LogEntry>], history: usize) -> Self {
+    pub(super) fn new(
+        handle: Arc<TaskHandle>,
+        entries: &[Arc<LogEntry>],
+        history: usize,
+        place: Option<Share>,
+    ) -> Self {
         let (task, output_follows) = snapshot(&handle.info, entries, history);
         Self {
             handle,
@@ -120,6 +134,8 @@ impl Follower {
             snapshot_length: entries.len(),
             follows_to_the_end: state_of(entries).is_waiting(),
             has_ended: false,
+            uncounted_bytes: 0,
+            _place: place,
             closes_with_whole_text: true,
             #[cfg(feature = "testing")]
             ends_at_suspension: false,
@@ -162,12 +178,34 @@ impl Follower {
             Some((entry.clone(), events))
         });
         let (entry, events) = read.await?;
+        self.count_memory(&entry)?;
         self.cursor += 1;
         if let Some(events) = events {
             self.current = events;
         }
         self.has_ended = is_new && self.ends_at(&entry);
         Ok(())
+    }
+
+    /// A reader that stalls keeps the whole log in memory. While the task runs here the log stays
+    /// anyway, and ending the stream would free nothing.
+    fn count_memory(&mut self, entry: &LogEntry) -> Outcome<()> {
+        self.uncounted_bytes += entry.record.weight();
+        if self.uncounted_bytes <= FREE_BYTES {
+            return Ok(());
+        }
+        self.uncounted_bytes = 0;
+        if self.handle.reserve_memory(0).is_ok() || self.handle.is_held() {
+            return Ok(());
+        }
+        let id = id_text(self.handle.info.id);
+        let message = format!(
+            "too many large tasks are being streamed (`open_task_bytes`); ask for task {id} again"
+        );
+        Err(ProtocolError {
+            task_id: Some(id),
+            ..ErrorKind::Internal.with_message(message)
+        })
     }
 
     fn ends_at(&self, entry: &LogEntry) -> bool {

@@ -1,8 +1,10 @@
 //! Starting an engine and its background work.
 
 use std::sync::{Arc, Mutex, Weak};
+use std::time::Duration;
 
 use super::admission::Admission;
+use super::read_limit::ReadLimit;
 use super::retries::{self, Retries};
 use super::{Config, Engine, STOPPED, recovery, retention, wakeups};
 use crate::agent::catalog::Catalog;
@@ -23,15 +25,16 @@ impl Engine {
             let message = format!("cannot recover from the store ({})", store.describe());
             Error::caused(FailureKind::Store, message, error)
         };
-        let retries = recent_messages(&*store, &catalog.id)
+        let retries = recent_messages(&*store, &catalog.id, config.limits.resend_window)
             .await
             .map_err(unreadable)?;
         let engine = Arc::new(Self {
             catalog,
-            tasks: OpenTasks::new(store.clone()),
-            config,
+            tasks: OpenTasks::new(store.clone(), config.quotas.open_task_bytes.clone()),
             retries: Mutex::new(retries),
-            admission: Admission::default(),
+            admission: Admission::new(&config.limits),
+            read_limit: ReadLimit::new(),
+            config,
         });
         match store.replicas() {
             Some(replicas) => join_replicas(&engine, replicas).await,
@@ -42,6 +45,7 @@ impl Engine {
 
         let weak = Arc::downgrade(&engine);
         tokio::spawn(recovery::keep_recovering(weak.clone()));
+        tokio::spawn(recovery::keep_watching_commits(weak.clone()));
         tokio::spawn(wakeups::keep_waking(weak.clone()));
         tokio::spawn(retention::keep_checking_waiting_tasks(weak.clone()));
         if let Some(idle) = engine.config.retention {
@@ -51,13 +55,17 @@ impl Engine {
     }
 }
 
-async fn recent_messages(store: &dyn Store, agent: &str) -> Result<Retries, StoreError> {
-    let since = store.now().minus(retries::WINDOW);
+async fn recent_messages(
+    store: &dyn Store,
+    agent: &str,
+    window: Duration,
+) -> Result<Retries, StoreError> {
+    let since = store.now().minus(window);
     let latest_first = store
         .queries()
         .retry_keys(agent, since, retries::CAPACITY)
         .await?;
-    let mut retries = Retries::default();
+    let mut retries = Retries::new(window);
     for (key, task) in latest_first.into_iter().rev() {
         retries.insert(key, task);
     }

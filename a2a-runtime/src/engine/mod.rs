@@ -12,6 +12,7 @@ mod in_context;
 mod launch;
 mod measure;
 mod query;
+mod read_limit;
 mod recovery;
 #[cfg(feature = "replicas")]
 mod replicas;
@@ -33,8 +34,10 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use self::admission::Admission;
+pub(crate) use self::admission::{AdmitHook, ServerQuotas};
 use self::card::Cards;
 pub(crate) use self::entry::Response;
+use self::read_limit::ReadLimit;
 use self::retries::Retries;
 use self::webhook_policy::WebhookPolicy;
 use crate::agent::catalog::Catalog;
@@ -55,12 +58,15 @@ pub(crate) struct Engine {
     pub(crate) config: Config,
     retries: Mutex<Retries>,
     admission: Admission,
+    read_limit: ReadLimit,
 }
 
 #[derive(Clone)]
 pub(crate) struct Config {
     pub(crate) tapes: Tapes,
     pub(crate) limits: Limits,
+    pub(crate) quotas: ServerQuotas,
+    pub(crate) admit: Option<AdmitHook>,
     pub(crate) timeout: Option<Duration>,
     pub(crate) retention: Option<Duration>,
     /// Whether only this machine can call, so that strangers cannot meet in a context.

@@ -1,6 +1,8 @@
 //! Get, list, cancel and subscribe.
 
+use super::admission::no_memory;
 use super::follow::Follower;
+use super::read_limit::Read;
 use super::{Engine, Outcome, history_length, page_size, task_id};
 use crate::handler::caller::Caller;
 use crate::log::entry::{TaskLog, last_status, state_of};
@@ -33,6 +35,7 @@ impl Engine {
             history: history_length(history)?,
             artifacts: true,
         };
+        let _turn = self.read_limit.enter(caller, id, Read::Task).await;
         let log = self.read(caller, id, 0).await?;
         Ok(fold(&log.info, &log.entries, view))
     }
@@ -54,6 +57,8 @@ impl Engine {
             Some(id) if self.check_context(caller, "contextId", id).is_err() => return Ok(page),
             _ => {}
         }
+        let context_id = request.context_id.as_deref().unwrap_or_default();
+        let _turn = self.read_limit.enter(caller, context_id, Read::List).await;
         let query = ListQuery {
             scope: self.scope(caller),
             context_id: request.context_id.map(Into::into),
@@ -100,6 +105,8 @@ impl Engine {
     }
 
     pub(crate) async fn subscribe(&self, caller: &Caller, id: &str) -> Outcome<Follower> {
+        let place = self.admit_waiting(caller)?;
+        let _turn = self.read_limit.enter(caller, id, Read::Task).await;
         let handle = loop {
             let handle = self.open(caller, id).await?;
             // What was pushed before now may already have been shown, by a read of the store.
@@ -115,7 +122,8 @@ impl Engine {
             let message = format!("task {id} is {state}; get it instead of subscribing");
             return Err(ErrorKind::UnsupportedOperation.with_message(message));
         }
-        Ok(Follower::new(handle, &entries, usize::MAX))
+        handle.reserve_memory(0).map_err(no_memory)?;
+        Ok(Follower::new(handle, &entries, usize::MAX, Some(place)))
     }
 }
 

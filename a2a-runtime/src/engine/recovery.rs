@@ -14,6 +14,8 @@ use crate::store::{Scope, StoreError, TaskId};
 use crate::task::open_tasks::AT_ONCE;
 
 const TICK: Duration = Duration::from_millis(500);
+/// A store that has had commits to make and has ended none for this long counts as stalled.
+const TICKS_TO_STALL: u32 = 10;
 /// A commit that we gave up on may still land in a shared store, for about this long.
 const LATE_COMMITS: Duration = Duration::from_secs(60);
 const NOT_STORED: &str = "The task was stopped because it could not be stored.";
@@ -36,6 +38,29 @@ pub(super) async fn keep_recovering(engine: Weak<Engine>) {
                 tasks.request_repair();
             }
             engine.report_store_fault(&error);
+        }
+    }
+}
+
+/// This is apart from recovery, which itself waits for a store that has stalled.
+pub(super) async fn keep_watching_commits(engine: Weak<Engine>) {
+    let mut silent_ticks = 0;
+    loop {
+        sleep(TICK).await;
+        let Some(engine) = while_serving(&engine) else {
+            return;
+        };
+        let commits = &engine.tasks.commits;
+        if commits.has_kept_up() {
+            silent_ticks = 0;
+        } else {
+            silent_ticks += 1;
+        }
+        let is_stalled = silent_ticks >= TICKS_TO_STALL;
+        commits.set_stalled(is_stalled);
+        if is_stalled {
+            let cause = format!("no commit has ended for {:?}", TICK * silent_ticks);
+            engine.report_store_fault(&StoreError::Failed(cause));
         }
     }
 }

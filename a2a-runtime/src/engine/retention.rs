@@ -29,7 +29,9 @@ pub(super) async fn keep_expiring(engine: Weak<Engine>, retention: Duration) {
         };
         let tasks = &engine.tasks;
         let agent = &engine.catalog.id;
-        let cutoff = tasks.now().minus(retention);
+        // A resend is known by its task, and would run again if that were gone.
+        let resend_window = engine.config.limits.resend_window;
+        let cutoff = tasks.now().minus(retention.max(resend_window));
         let from = next_batch.unwrap_or_default();
         next_batch = match tasks.store.queries().expire(agent, cutoff, from).await {
             Ok(next) => next,

@@ -12,7 +12,6 @@ use crate::protocol::part::Content;
 use crate::protocol::timestamp::{Timestamp, first_id_at};
 use crate::store::{Scope, TaskId};
 
-pub(super) const WINDOW: Duration = Duration::from_secs(600);
 pub(super) const CAPACITY: usize = 100_000;
 
 /// A digest of the caller, the message's id and its content. Only a UUID, as SDKs make them,
@@ -88,17 +87,25 @@ impl io::Write for Digest {
 /// The tasks that recent first messages started. A later message is found in its task's own log.
 ///
 /// There are two tables, and the older is dropped whole, which costs far less than key by key.
-#[derive(Default)]
 pub(super) struct Retries {
+    window: Duration,
     newer: HashMap<u128, TaskId>,
     older: HashMap<u128, TaskId>,
 }
 
 impl Retries {
+    pub(super) fn new(window: Duration) -> Self {
+        Self {
+            window,
+            newer: HashMap::default(),
+            older: HashMap::default(),
+        }
+    }
+
     pub(super) fn find(&self, key: u128, now: Timestamp) -> Option<TaskId> {
         let task = *self.newer.get(&key).or_else(|| self.older.get(&key))?;
         // A task's id starts with the time of its start.
-        let is_recent = task >= first_id_at(now.minus(WINDOW));
+        let is_recent = task >= first_id_at(now.minus(self.window));
         is_recent.then_some(task)
     }
 

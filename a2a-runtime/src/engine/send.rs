@@ -3,7 +3,7 @@
 
 use std::sync::Arc;
 
-use super::admission::Purpose;
+use super::admission::{Purpose, no_memory, not_admitted};
 use super::follow::Accepted;
 use super::turn::ReadyHandler;
 use super::{CallContext, Engine, Outcome, Tapes, history_length, retries, route};
@@ -16,6 +16,7 @@ use crate::protocol::error::ProtocolError;
 use crate::protocol::message::{Message, Role};
 use crate::protocol::request::SendRequest;
 use crate::protocol::timestamp::{Timestamp, new_id};
+use crate::quota::FREE_BYTES;
 use crate::store::{StoreError, TaskId, Webhook};
 use crate::sync::lock;
 use crate::task::handle::{Incoming, TaskHandle};
@@ -191,6 +192,7 @@ impl Engine {
         } else {
             message.received.retry_key
         };
+        let mut own_check = self.config.admit.as_ref();
         loop {
             let now = self.tasks.now();
             let earlier = key.and_then(|key| lock(&self.retries).find(key, now));
@@ -202,12 +204,22 @@ impl Engine {
 
             let skill = route::choose(&self.catalog, caller, &message.received)?;
             route::permit(skill, caller, &message.received.message, false)?;
+            if let Some(check) = own_check.take() {
+                let checking = check(caller.clone(), skill.id.to_string());
+                checking.await.map_err(not_admitted)?;
+                // A copy of the message may have come meanwhile.
+                continue;
+            }
             let call = (skill.prepare)(&mut skill.signature.bind(&message.received.message)?)?;
-            let slot = self.admit(Purpose::NewTask)?;
+            let slot = self.admit(Purpose::NewTask, caller.id())?;
 
             // The handle comes first, so that a copy which finds the key also finds the task.
             let info = self.describe_task(caller, skill, context_id, now);
             let handle = self.tasks.create(Arc::new(info), Vec::new());
+            let weight = message.received.weight();
+            if weight > FREE_BYTES {
+                handle.reserve_memory(weight).map_err(no_memory)?;
+            }
             if let Some(key) = key
                 && !lock(&self.retries).claim(key, now, earlier, handle.info.id)
             {

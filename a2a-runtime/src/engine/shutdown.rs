@@ -10,6 +10,7 @@ use crate::store::TaskId;
 
 /// How long a shutdown waits for a store that does not answer.
 const LAST_WRITES: Duration = Duration::from_secs(3);
+const HEALTH_PROBE: Duration = Duration::from_secs(5);
 
 impl Engine {
     /// Fails with the reason why the engine should get no traffic now.
@@ -17,9 +18,13 @@ impl Engine {
         if self.is_stopping() {
             return Err("stopping");
         }
+        if self.tasks.commits.is_stalled() {
+            return Err("store stalled");
+        }
         let anyone = self.scope(&Caller::default());
-        let probe = self.tasks.store.read(&anyone, TaskId::nil(), 0).await;
-        if probe.is_err() || self.tasks.is_failing() {
+        let probe = self.tasks.store.read(&anyone, TaskId::nil(), 0);
+        let has_answered = matches!(timeout(HEALTH_PROBE, probe).await, Ok(Ok(_)));
+        if !has_answered || self.tasks.is_failing() {
             return Err("store unavailable");
         }
         Ok(())

@@ -16,7 +16,8 @@ use tonic::Status;
 use super::{MEDIA_TYPE, encode, status};
 use crate::engine::follow::Follower;
 use crate::engine::{self, CallContext};
-use crate::http::budget::Unsent;
+use crate::handler::caller::Caller;
+use crate::http::budget::{Unsent, hold};
 use crate::http::{BATCH_BYTES, EXTENSIONS, Endpoint};
 use crate::protocol::error::ProtocolError;
 use crate::protocol::operation::{OperationResult, Request};
@@ -26,13 +27,16 @@ pub(super) async fn respond(
     context: CallContext,
     request: Request,
 ) -> Response {
+    let caller = &context.caller;
     let mut response = match endpoint.engine.handle(&context, request).await {
-        Ok(engine::Response::Ready(result)) => unary(endpoint, Ok(*result)),
+        Ok(engine::Response::Ready(result)) => unary(endpoint, caller, Ok(*result)),
         Ok(engine::Response::Pending(accepted)) => {
             let outcome = accepted.settled().await;
-            unary(endpoint, outcome.map(OperationResult::Event))
+            unary(endpoint, caller, outcome.map(OperationResult::Event))
         }
-        Ok(engine::Response::Stream(follower)) => event_stream(endpoint.clone(), follower),
+        Ok(engine::Response::Stream(follower)) => {
+            event_stream(endpoint.clone(), caller.clone(), follower)
+        }
         Err(error) => status::of(&error).into_http(),
     };
     if let Some(activated) = endpoint.activated_extensions(&context) {
@@ -47,8 +51,12 @@ pub(super) fn counted(endpoint: &Endpoint, error: &ProtocolError) -> Status {
     status::of(error)
 }
 
-fn unary(endpoint: &Endpoint, outcome: Result<OperationResult, ProtocolError>) -> Response {
-    match outcome.and_then(|result| encode_within_budget(endpoint, result)) {
+fn unary(
+    endpoint: &Endpoint,
+    caller: &Caller,
+    outcome: Result<OperationResult, ProtocolError>,
+) -> Response {
+    match outcome.and_then(|result| encode_within_budget(endpoint, caller, result)) {
         Ok(message) => response(stream::iter([Frame::data(message), trailers(None)])),
         Err(error) => counted(endpoint, &error).into_http(),
     }
@@ -56,27 +64,28 @@ fn unary(endpoint: &Endpoint, outcome: Result<OperationResult, ProtocolError>) -
 
 fn encode_within_budget(
     endpoint: &Endpoint,
+    caller: &Caller,
     result: OperationResult,
 ) -> Result<Bytes, ProtocolError> {
     let unsent = Unsent::of(&result);
     let mut message = Vec::new();
     encode::result(&mut message, result)?;
-    let held = endpoint.downloads.hold(message);
+    let held = hold(&endpoint.downloads, caller, message);
     held.ok_or_else(|| unsent.into_error())
 }
 
-fn event_stream(endpoint: Arc<Endpoint>, follower: Follower) -> Response {
-    let steps = stream::unfold(Some((endpoint, follower)), |open| async {
-        let (endpoint, mut follower) = open?;
+fn event_stream(endpoint: Arc<Endpoint>, caller: Caller, follower: Follower) -> Response {
+    let steps = stream::unfold(Some((endpoint, caller, follower)), |open| async {
+        let (endpoint, caller, mut follower) = open?;
         let mut batch = Vec::new();
         let mut outcome = fill_batch(&mut batch, &mut follower).await;
         let mut frames = Vec::new();
-        match endpoint.downloads.hold(batch) {
+        match hold(&endpoint.downloads, &caller, batch) {
             Some(batch) => frames.push(Frame::data(batch)),
             None => outcome = Err(Unsent::Events.into_error()),
         }
         let failure = match outcome {
-            Ok(Progress::Open) => return Some((frames, Some((endpoint, follower)))),
+            Ok(Progress::Open) => return Some((frames, Some((endpoint, caller, follower)))),
             Ok(Progress::Ended) => None,
             Err(error) => Some(counted(&endpoint, &error)),
         };

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use prost::Message;
 use prost_types::Any;
+use tonic::metadata::MetadataMap;
 use tonic::{Code, Status};
 
 use crate::protocol::error::{ErrorKind, ProtocolError, excerpt_of};
@@ -33,12 +34,21 @@ pub(super) fn with_code(code: Code, error: &ProtocolError) -> Status {
         }];
         details.push(detail("BadRequest", &BadRequest { field_violations }));
     }
+    let mut metadata = MetadataMap::new();
+    if let Some(seconds) = error.seconds_to_wait() {
+        metadata.insert("retry-after", seconds.into());
+        let retry_delay = Some(prost_types::Duration {
+            seconds: seconds.cast_signed(),
+            nanos: 0,
+        });
+        details.push(detail("RetryInfo", &RetryInfo { retry_delay }));
+    }
     let rich = RpcStatus {
         code: code.into(),
         message,
         details,
     };
-    Status::with_details(code, &rich.message, rich.encode_to_vec().into())
+    Status::with_details_and_metadata(code, &rich.message, rich.encode_to_vec().into(), metadata)
 }
 
 fn code(kind: ErrorKind) -> Code {
@@ -86,6 +96,12 @@ struct ErrorInfo {
     domain: String,
     #[prost(btree_map = "string, string", tag = "3")]
     metadata: BTreeMap<String, String>,
+}
+
+#[derive(Message)]
+struct RetryInfo {
+    #[prost(message, optional, tag = "1")]
+    retry_delay: Option<prost_types::Duration>,
 }
 
 #[derive(Message)]

@@ -13,19 +13,24 @@ use tokio::time::error::Elapsed;
 use tokio::time::timeout;
 
 use super::Endpoint;
-use super::budget::CountedBuffer;
 use super::headers::list_items;
+use crate::handler::caller::Caller;
 use crate::limits::Limits;
 use crate::protocol::error::{ErrorKind, ProtocolError, excerpt};
 use crate::protocol::json::{self, Excess};
 use crate::protocol::media;
+use crate::quota::FREE_BYTES;
 
-pub(super) async fn read(endpoint: &Endpoint, body: Body) -> Result<Bytes, ProtocolError> {
+pub(super) async fn read(
+    endpoint: &Endpoint,
+    caller: &Caller,
+    body: Body,
+) -> Result<Bytes, ProtocolError> {
     let patience = endpoint.limits().read_timeout;
     let declared = usize::try_from(body.size_hint().lower()).unwrap_or(usize::MAX);
     let mut chunks = body.into_data_stream();
     let outcome = {
-        let mut collecting = pin!(collect(endpoint, &mut chunks, declared));
+        let mut collecting = pin!(collect(endpoint, caller, &mut chunks, declared));
         // Most bodies arrive with their headers, and then the cost of a timer is saved.
         match (&mut collecting).now_or_never() {
             Some(collected) => Ok(collected),
@@ -44,6 +49,7 @@ pub(super) async fn read(endpoint: &Endpoint, body: Body) -> Result<Bytes, Proto
 
 async fn collect(
     endpoint: &Endpoint,
+    caller: &Caller,
     chunks: &mut BodyDataStream,
     declared: usize,
 ) -> Result<Bytes, ProtocolError> {
@@ -51,34 +57,36 @@ async fn collect(
     if declared > limit {
         return Err(too_large(limit));
     }
-    let mut buffer = CountedBuffer::new(Vec::new());
+    let mut buffer = Vec::new();
+    let mut share = None;
     while let Some(chunk) = chunks.next().await {
         let chunk = chunk.map_err(|error| {
             ErrorKind::InvalidRequest.with_message(format!("cannot read the body: {error}"))
         })?;
-        let size = buffer.bytes.len() + chunk.len();
+        let size = buffer.len() + chunk.len();
         if size > limit {
             return Err(too_large(limit));
         }
-        let is_whole_body = buffer.bytes.is_empty() && size == declared && chunks.is_end_stream();
+        let is_whole_body = buffer.is_empty() && size == declared && chunks.is_end_stream();
         if is_whole_body {
             return Ok(chunk);
         }
-        if size > buffer.bytes.capacity() {
+        if size > buffer.capacity() {
             // A sender can declare any length and send nothing, so the buffer grows only with
             // what has arrived. A chunked body declares none.
             let largest = if declared < size { limit } else { declared };
             let capacity = largest.min(2 * size);
-            if !buffer.reserve(&endpoint.uploads, capacity) {
-                let message =
-                    "too many large requests are arriving (`upload_bytes`); try again later";
-                return Err(ErrorKind::Unavailable.with_message(message));
+            if capacity > FREE_BYTES {
+                let share = share.get_or_insert_with(|| endpoint.uploads.share(caller.id()));
+                share.grow_to(capacity).map_err(|no_room| {
+                    no_room.into_error("large requests that are arriving (`upload_bytes`)")
+                })?;
             }
-            buffer.bytes.reserve_exact(capacity - buffer.bytes.len());
+            buffer.reserve_exact(capacity - buffer.len());
         }
-        buffer.bytes.extend_from_slice(&chunk);
+        buffer.extend_from_slice(&chunk);
     }
-    Ok(std::mem::take(&mut buffer.bytes).into())
+    Ok(buffer.into())
 }
 
 fn too_large(limit: usize) -> ProtocolError {

@@ -1,87 +1,30 @@
 //! Bounding the memory that slow connections can hold, all together.
 
-use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
-
 use bytes::Bytes;
 
+use crate::handler::caller::Caller;
 use crate::protocol::error::{ErrorKind, ProtocolError};
 use crate::protocol::operation::OperationResult;
 use crate::protocol::task::Event;
+use crate::quota::{FREE_BYTES, Quota, Share};
 
-/// Buffers up to this size are not counted, so that large ones cannot starve ordinary calls.
-const FREE_BYTES: usize = 128 << 10;
-
-#[derive(Clone)]
-pub(crate) struct ByteBudget {
-    used: Arc<AtomicUsize>,
-    limit: usize,
+/// Counts these bytes until they have been written and dropped. `None` if they do not fit.
+pub(crate) fn hold(downloads: &Quota, caller: &Caller, bytes: Vec<u8>) -> Option<Bytes> {
+    if bytes.len() <= FREE_BYTES {
+        return Some(bytes.into());
+    }
+    let _share = downloads.take(caller.id(), bytes.len()).ok()?;
+    Some(Bytes::from_owner(CountedBuffer { bytes, _share }))
 }
 
-impl ByteBudget {
-    pub(crate) fn new(limit: usize) -> Self {
-        Self {
-            used: Arc::default(),
-            limit,
-        }
-    }
-
-    /// Counts these bytes until they have been written and dropped. `None` if they do not fit.
-    pub(crate) fn hold(&self, bytes: Vec<u8>) -> Option<Bytes> {
-        let size = bytes.len();
-        if size <= FREE_BYTES {
-            return Some(bytes.into());
-        }
-        let mut buffer = CountedBuffer::new(bytes);
-        let fits = buffer.reserve(self, size);
-        fits.then(|| Bytes::from_owner(buffer))
-    }
-}
-
-/// A buffer that gives its share of a budget back when it is dropped.
-pub(super) struct CountedBuffer {
-    pub(super) bytes: Vec<u8>,
-    /// `None` while the buffer is too small to count.
-    budget: Option<ByteBudget>,
-    reserved: usize,
-}
-
-impl CountedBuffer {
-    pub(super) fn new(bytes: Vec<u8>) -> Self {
-        Self {
-            bytes,
-            budget: None,
-            reserved: 0,
-        }
-    }
-
-    /// Whether the buffer may grow to this size. A buffer that is alone always may, or else a
-    /// body larger than the budget could never pass.
-    pub(super) fn reserve(&mut self, budget: &ByteBudget, size: usize) -> bool {
-        if size <= FREE_BYTES {
-            return true;
-        }
-        self.budget.get_or_insert_with(|| budget.clone());
-        let used_before = budget
-            .used
-            .fetch_add(size - self.reserved, Ordering::Relaxed);
-        let used_by_others = used_before - self.reserved;
-        self.reserved = size;
-        used_by_others == 0 || used_by_others + size <= budget.limit
-    }
+struct CountedBuffer {
+    bytes: Vec<u8>,
+    _share: Share,
 }
 
 impl AsRef<[u8]> for CountedBuffer {
     fn as_ref(&self) -> &[u8] {
         &self.bytes
-    }
-}
-
-impl Drop for CountedBuffer {
-    fn drop(&mut self) {
-        if let Some(budget) = &self.budget {
-            budget.used.fetch_sub(self.reserved, Ordering::Relaxed);
-        }
     }
 }
 

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::protocol::error::ProtocolError;
+use crate::protocol::error::{ErrorKind, ProtocolError};
 use crate::protocol::json;
 use crate::protocol::legacy::{self, Legacy, LegacyEvent};
 use crate::protocol::operation::{Operation, OperationResult, Version};
@@ -123,6 +123,14 @@ fn error_details(error: &ProtocolError) -> Vec<Value> {
         details.push(json!({
             "@type": "type.googleapis.com/google.rpc.BadRequest",
             "fieldViolations": [{ "field": field, "description": error.message }],
+        }));
+    }
+    if error.kind == ErrorKind::RateLimited
+        && let Some(seconds) = error.seconds_to_wait()
+    {
+        details.push(json!({
+            "@type": "type.googleapis.com/google.rpc.RetryInfo",
+            "retryDelay": format!("{seconds}s"),
         }));
     }
     details

@@ -23,7 +23,6 @@ use axum::http::{HeaderValue, StatusCode};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 
-pub(crate) use self::budget::ByteBudget;
 pub(crate) use self::card::{directions, directory};
 pub(crate) use self::headers::{EXTENSIONS, LEGACY_EXTENSIONS};
 pub(crate) use self::jsonrpc::serve as serve_json_rpc;
@@ -35,6 +34,7 @@ use crate::limits::Limits;
 use crate::protocol::card::WELL_KNOWN_AGENT_CARD_PATH;
 use crate::protocol::error::ProtocolError;
 use crate::protocol::legacy;
+use crate::quota::Quota;
 
 /// Events that are ready together go out in one write, up to about this size.
 pub(crate) const BATCH_BYTES: usize = 32 << 10;
@@ -52,9 +52,9 @@ pub(crate) struct Endpoint {
     pub(crate) offers_grpc: bool,
     /// When the server started, which is the card's `Last-Modified`.
     pub(crate) started: HeaderValue,
-    /// Both budgets are shared by all agents of the server.
-    pub(crate) uploads: ByteBudget,
-    pub(crate) downloads: ByteBudget,
+    /// Both quotas are shared by all agents of the server.
+    pub(crate) uploads: Quota,
+    pub(crate) downloads: Quota,
 }
 
 impl Endpoint {
@@ -153,7 +153,10 @@ impl Endpoint {
         body: Body,
     ) -> Result<(CallContext, Bytes), ProtocolError> {
         match self.authenticate(parts).await {
-            Ok(context) => Ok((context, body::read(self, body).await?)),
+            Ok(context) => {
+                let body = body::read(self, &context.caller, body).await?;
+                Ok((context, body))
+            }
             Err(refusal) => {
                 body::discard(body.into_data_stream(), self.limits().read_timeout);
                 Err(refusal)

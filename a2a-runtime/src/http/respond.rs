@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use axum::body::Body;
-use axum::http::header::{CACHE_CONTROL, CONTENT_TYPE, RETRY_AFTER, WWW_AUTHENTICATE};
+use axum::http::header::{CACHE_CONTROL, CONNECTION, CONTENT_TYPE, RETRY_AFTER, WWW_AUTHENTICATE};
 use axum::http::{HeaderName, HeaderValue, StatusCode};
 use axum::response::Response;
 use bytes::Bytes;
@@ -13,11 +13,12 @@ use futures_util::future::BoxFuture;
 use futures_util::{FutureExt, Stream, StreamExt, stream};
 use tokio::time::timeout;
 
-use super::budget::Unsent;
+use super::budget::{Unsent, hold};
 use super::encode::ResponseEncoder;
 use super::{BATCH_BYTES, EXTENSIONS, Endpoint, LEGACY_EXTENSIONS};
 use crate::engine::follow::Follower;
 use crate::engine::{self, CallContext};
+use crate::handler::caller::Caller;
 use crate::protocol::error::{ErrorKind, ProtocolError};
 use crate::protocol::media;
 use crate::protocol::operation::{Operation, OperationResult, Request, Version};
@@ -33,15 +34,21 @@ type TurnEnd = BoxFuture<'static, Result<Event, ProtocolError>>;
 pub(super) struct Responder {
     endpoint: Arc<Endpoint>,
     encoder: ResponseEncoder,
+    /// Anonymous until the request is decoded.
+    caller: Caller,
 }
 
 impl Responder {
     pub(super) fn new(endpoint: Arc<Endpoint>, encoder: ResponseEncoder) -> Self {
-        Self { endpoint, encoder }
+        Self {
+            endpoint,
+            encoder,
+            caller: Caller::default(),
+        }
     }
 
     pub(super) async fn respond(
-        self,
+        mut self,
         decoded: Result<(CallContext, Request), ProtocolError>,
     ) -> Response {
         let (context, request) = match decoded {
@@ -49,7 +56,9 @@ impl Responder {
             Err(error) => return self.refusal(&self.counted(error)),
         };
         let extensions = self.extensions_header(&context);
-        let mut response = match self.endpoint.engine.handle(&context, request).await {
+        let handled = self.endpoint.engine.handle(&context, request).await;
+        self.caller = context.caller;
+        let mut response = match handled {
             Ok(engine::Response::Ready(result)) => self.whole(self.encode(&result)),
             Ok(engine::Response::Stream(follower)) => self.event_stream(follower),
             Ok(engine::Response::Pending(accepted)) => {
@@ -82,8 +91,12 @@ impl Responder {
         error
     }
 
+    fn hold(&self, bytes: Vec<u8>) -> Option<Bytes> {
+        hold(&self.endpoint.downloads, &self.caller, bytes)
+    }
+
     fn encode(&self, result: &OperationResult) -> Result<Bytes, ProtocolError> {
-        let body = self.endpoint.downloads.hold(self.encoder.result(result));
+        let body = self.hold(self.encoder.result(result));
         body.ok_or_else(|| self.counted(Unsent::of(result).into_error()))
     }
 
@@ -108,7 +121,10 @@ impl Responder {
         let has_status = self.encoder.is_rest()
             || matches!(
                 error.kind,
-                ErrorKind::Unauthenticated | ErrorKind::Forbidden | ErrorKind::Unavailable
+                ErrorKind::Unauthenticated
+                    | ErrorKind::Forbidden
+                    | ErrorKind::Unavailable
+                    | ErrorKind::RateLimited
             );
         let streams = self.encoder.operation.is_some_and(Operation::streams);
         // The clients of 0.3 read a stream's error only from an event.
@@ -120,8 +136,10 @@ impl Responder {
             *response.status_mut() = http_status(error);
         }
         let headers = response.headers_mut();
-        if error.kind == ErrorKind::Unavailable {
-            headers.insert(RETRY_AFTER, HeaderValue::from(1));
+        if let Some(seconds) = error.seconds_to_wait() {
+            headers.insert(RETRY_AFTER, seconds.into());
+            // Refused callers that kept their connections could use up the process's files.
+            headers.insert(CONNECTION, HeaderValue::from_static("close"));
         }
         if error.kind == ErrorKind::Unauthenticated
             && let Some(auth) = &self.endpoint.auth
@@ -157,7 +175,7 @@ impl Responder {
         let batches = stream::unfold(Some((self, follower)), |open| async {
             let (responder, mut follower) = open?;
             let batch = responder.next_batch(&mut follower).await?;
-            if let Some(batch) = responder.endpoint.downloads.hold(batch) {
+            if let Some(batch) = responder.hold(batch) {
                 return Some((batch, Some((responder, follower))));
             }
             let error = responder.counted(Unsent::Events.into_error());

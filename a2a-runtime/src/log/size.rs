@@ -12,14 +12,21 @@ const ENTRY_BYTES: usize = 160;
 /// About what a number or a key takes in JSON text, with its punctuation.
 const TOKEN_BYTES: usize = 4;
 
+fn message_weight(message: &Message) -> usize {
+    size_of::<Received>() + message.weight()
+}
+
+impl Received {
+    pub(crate) fn weight(&self) -> usize {
+        message_weight(&self.message) + json::map_weight(&self.request_metadata)
+    }
+}
+
 impl Record {
     /// Roughly the memory that its entry holds.
     pub(crate) fn weight(&self) -> usize {
-        let message_weight = |message: &Message| size_of::<Received>() + message.weight();
         let content = match self {
-            Self::Message(received) => {
-                message_weight(&received.message) + json::map_weight(&received.request_metadata)
-            }
+            Self::Message(received) => received.weight(),
             Self::Status(status) => {
                 status.message.as_deref().map_or(0, message_weight)
                     + status.cause.as_ref().map_or(0, String::len)

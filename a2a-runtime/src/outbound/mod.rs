@@ -14,6 +14,8 @@ use bytes::Bytes;
 use reqwest::{ClientBuilder, Response, Url};
 use tokio::time::timeout;
 
+#[cfg(feature = "client")]
+pub(crate) use self::streams::LONGEST_RETRY_AFTER;
 #[cfg(any(feature = "client", feature = "llm"))]
 pub(crate) use self::streams::{backoff, events, is_event_stream, retry_after};
 use crate::error::{BoxError, Error, FailureKind};

@@ -15,7 +15,7 @@ use super::{TooLarge, next_chunk};
 use crate::error::{BoxError, Error, FailureKind};
 use crate::protocol::media;
 
-const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(30);
+pub(crate) const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(30);
 
 /// The pauses between tries.
 pub(crate) fn backoff(retries: usize) -> impl Iterator<Item = Duration> + Send + Sync + use<> {

@@ -2,6 +2,7 @@
 
 use std::error::Error as StdError;
 use std::fmt;
+use std::time::Duration;
 
 /// The kinds of error that an A2A server answers with.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -45,6 +46,8 @@ pub enum ErrorKind {
     Timeout,
     /// The server cannot serve now. The same request may be sent again.
     Unavailable,
+    /// This caller has asked for too much. The same request may be sent again.
+    RateLimited,
 }
 
 /// How an error kind is written in each binding.
@@ -89,6 +92,7 @@ pub(crate) const CODES: &[Codes] = codes! {
     TooLarge -32600 413 RESOURCE_EXHAUSTED REQUEST_TOO_LARGE;
     Timeout -32600 408 DEADLINE_EXCEEDED REQUEST_TIMEOUT;
     Unavailable -32603 503 UNAVAILABLE UNAVAILABLE;
+    RateLimited -32603 429 RESOURCE_EXHAUSTED RATE_LIMITED;
 };
 
 impl ErrorKind {
@@ -104,6 +108,7 @@ impl ErrorKind {
             message: message.into(),
             field: None,
             task_id: None,
+            retry_after: None,
         }
     }
 }
@@ -120,6 +125,8 @@ pub struct ProtocolError {
     pub field: Option<String>,
     /// The task that the request had already started.
     pub task_id: Option<String>,
+    /// How long the server asks the caller to wait before it tries again.
+    pub retry_after: Option<Duration>,
 }
 
 impl ProtocolError {
@@ -130,6 +137,16 @@ impl ProtocolError {
             field: Some(field),
             ..ErrorKind::InvalidParams.with_message(message)
         }
+    }
+
+    /// The `Retry-After` of a refusal that has changed nothing and may pass, in whole seconds.
+    pub(crate) fn seconds_to_wait(&self) -> Option<u64> {
+        if !matches!(self.kind, ErrorKind::Unavailable | ErrorKind::RateLimited) {
+            return None;
+        }
+        let pause = self.retry_after.unwrap_or_default().as_secs_f64();
+        // Clients parse the number into 32 bits.
+        Some((pause.ceil() as u64).clamp(1, i32::MAX as u64))
     }
 
     pub(crate) fn missing(field: &str) -> Self {

@@ -1,6 +1,7 @@
 //! The builder and its settings.
 
 use std::fmt;
+use std::sync::Arc;
 use std::time::Duration;
 
 use axum::Router;
@@ -9,6 +10,8 @@ use super::settings::Candidate;
 use crate::admin::Admin;
 use crate::agent::definition::{IntoAgent, Settings};
 use crate::auth::Auth;
+use crate::engine::AdmitHook;
+use crate::handler::caller::Caller;
 use crate::limits::Limits;
 use crate::protocol::card::{AgentCard, Extension, Provider};
 use crate::store::StoreChoice;
@@ -49,6 +52,7 @@ pub struct Serve {
     pub(super) addr: Option<String>,
     pub(super) store: Option<StoreChoice>,
     pub(super) auth: Option<Auth>,
+    pub(super) admit: Option<AdmitHook>,
     #[cfg(feature = "push")]
     pub(super) push: Option<crate::push::Push>,
     #[cfg(feature = "grpc")]
@@ -79,6 +83,7 @@ impl Serve {
             addr: None,
             store: None,
             auth: None,
+            admit: None,
             #[cfg(feature = "push")]
             push: None,
             #[cfg(feature = "grpc")]
@@ -220,6 +225,21 @@ impl Serve {
     /// How callers sign in (`A2A_BEARER_TOKEN` for a single token). By default they do not.
     pub fn auth(mut self, auth: impl Into<Auth>) -> Self {
         self.auth = Some(auth.into());
+        self
+    }
+
+    /// Asks `check` before each new task, with its caller and the id of its skill. `Err(pause)`
+    /// refuses the message with status 429, and tells the caller to wait that long.
+    ///
+    /// `check` is cloned for each call, so keep its state in an `Arc`.
+    pub fn admit<F, Check>(mut self, check: F) -> Self
+    where
+        F: FnOnce(Caller, String) -> Check + Clone + Send + Sync + 'static,
+        Check: Future<Output = Result<(), Duration>> + Send + 'static,
+    {
+        self.admit = Some(Arc::new(move |caller, skill| {
+            Box::pin(check.clone()(caller, skill))
+        }));
         self
     }
 

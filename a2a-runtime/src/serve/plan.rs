@@ -119,6 +119,7 @@ impl Serve {
     ) -> Result<Config, Error> {
         let mut config = settings::config(settings, self.limits.clone(), local)?;
         config.timeout = self.timeout;
+        config.admit = self.admit.clone();
         config.retention = self.retention;
         config.answer_in_context = self.answer_in_context.unwrap_or(false);
         config.tenant = self.tenant.clone();

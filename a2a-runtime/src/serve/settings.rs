@@ -5,7 +5,7 @@ use std::sync::Arc;
 use crate::agent::catalog::Catalog;
 use crate::agent::definition::{Agent, Settings};
 use crate::engine::card::Cards;
-use crate::engine::{Config, Tapes};
+use crate::engine::{Config, ServerQuotas, Tapes};
 use crate::environment::variable;
 use crate::error::Error;
 use crate::limits::Limits;
@@ -120,7 +120,9 @@ pub(crate) fn config(settings: &Settings, limits: Limits, local: bool) -> Result
     limits.validate()?;
     Ok(Config {
         tapes,
+        quotas: ServerQuotas::new(&limits),
         limits,
+        admit: None,
         timeout: None,
         retention: None,
         local,

@@ -10,10 +10,11 @@ use super::builder::Serve;
 use super::cors;
 use super::mounted::{Mounted, Served, admin_of};
 use crate::auth::Auth;
-use crate::engine::Engine;
+use crate::engine::{Engine, ServerQuotas};
 use crate::environment::{switch, variable};
 use crate::error::{Error, FailureKind};
-use crate::http::{ByteBudget, Endpoint};
+use crate::http::Endpoint;
+use crate::quota::Quota;
 use crate::store::{self, Store, StoreChoice};
 
 impl Serve {
@@ -39,14 +40,15 @@ impl Serve {
 
         let started = HeaderValue::try_from(httpdate::fmt_http_date(SystemTime::now()))
             .map_err(|error| Error::caused(FailureKind::Io, "cannot read the clock", error))?;
-        let uploads = ByteBudget::new(self.limits.upload_bytes);
-        let downloads = ByteBudget::new(self.limits.download_bytes);
+        let uploads = Quota::new(self.limits.upload_bytes);
+        let downloads = Quota::new(self.limits.download_bytes);
+        let quotas = ServerQuotas::new(&self.limits);
         let mut stores = Vec::new();
         let mut endpoints = Vec::new();
         for plan in plans {
             let store = self.store_for(&plan.catalog.id, &mut stores).await?;
-            #[cfg_attr(not(feature = "push"), expect(unused_mut))]
             let mut config = plan.config;
+            config.quotas = quotas.clone();
             #[cfg(feature = "push")]
             if let Some(sender) = &sender {
                 crate::push::Sender::check_store(&*store)?;

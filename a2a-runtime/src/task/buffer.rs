@@ -20,6 +20,8 @@ pub(super) struct LogBuffer {
     /// The memory of the batch that is with the store, and of the entries after it.
     submitted_bytes: usize,
     unsubmitted_bytes: usize,
+    /// The memory of all entries.
+    bytes: usize,
     /// These two follow from all entries, committed or not.
     state: TaskState,
     activity: Activity,
@@ -34,6 +36,7 @@ impl LogBuffer {
             submitted: stored.len(),
             submitted_bytes: 0,
             unsubmitted_bytes: 0,
+            bytes: stored.iter().map(|entry| entry.record.weight()).sum(),
             state: state_of(&stored),
             activity: activity_of(&stored),
             now: Timestamp::default(),
@@ -62,6 +65,10 @@ impl LogBuffer {
         self.activity == Activity::Running
     }
 
+    pub(super) fn bytes(&self) -> usize {
+        self.bytes
+    }
+
     /// The memory of the entries that are not committed.
     pub(super) fn backlog_bytes(&self) -> usize {
         self.submitted_bytes + self.unsubmitted_bytes
@@ -73,7 +80,9 @@ impl LogBuffer {
     }
 
     pub(super) fn push_at(&mut self, path: Path, record: Record) -> usize {
-        self.unsubmitted_bytes += record.weight();
+        let weight = record.weight();
+        self.unsubmitted_bytes += weight;
+        self.bytes += weight;
         self.add(Arc::new(LogEntry::new(self.now, path, record)));
         self.entries.len() - 1
     }
@@ -99,6 +108,7 @@ impl LogBuffer {
         }
         text.push_str(more);
         self.unsubmitted_bytes += more.len();
+        self.bytes += more.len();
         true
     }
 
@@ -128,6 +138,7 @@ impl LogBuffer {
             return false;
         }
         for entry in new {
+            self.bytes += entry.record.weight();
             self.add(entry.clone());
         }
         self.committed = self.entries.len();

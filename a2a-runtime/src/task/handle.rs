@@ -19,6 +19,7 @@ use crate::log::entry::{LogEntry, TaskInfo};
 use crate::log::path::Path;
 use crate::log::record::{Received, Record, Release, Status};
 use crate::protocol::task::TaskState;
+use crate::quota::{FREE_BYTES, NoRoom, Share};
 use crate::store::{Append, StoreError, Webhook};
 use crate::sync::lock;
 
@@ -38,6 +39,8 @@ pub(super) struct Inner {
     pub(super) wakers: HashMap<ActionId, Waker, foldhash::fast::FixedState>,
     /// Came with a message that is not yet submitted, and is committed with it.
     webhook: Option<Arc<Webhook>>,
+    /// Its share of `open_task_bytes`, once it is large and a caller has asked for it.
+    memory: Option<Share>,
     is_committing: bool,
     /// The task may have moved on between the read of its entries and the opening of this handle.
     may_be_stale: bool,
@@ -74,6 +77,7 @@ impl TaskHandle {
             state,
             wakers: HashMap::default(),
             webhook: None,
+            memory: None,
             is_committing: false,
             ran_ahead: false,
         };
@@ -114,6 +118,18 @@ impl TaskHandle {
         let outcome = self.change(|inner| inner.state.is_free_at(length).then(|| change(inner)));
         self.commit();
         outcome
+    }
+
+    /// Counts the log, with `more` bytes that are about to join it, against its caller for as long
+    /// as this handle lives.
+    pub(crate) fn reserve_memory(&self, more: usize) -> Result<(), NoRoom> {
+        let mut inner = lock(&self.inner);
+        let bytes = inner.state.log().bytes() + more;
+        if bytes <= FREE_BYTES {
+            return Ok(());
+        }
+        let new_share = || self.tasks.memory.share(self.info.scope.owner.as_deref());
+        inner.memory.get_or_insert_with(new_share).grow_to(bytes)
     }
 
     // Reading.

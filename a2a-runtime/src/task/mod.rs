@@ -5,6 +5,7 @@
 
 pub(crate) mod action;
 mod buffer;
+mod commits;
 mod driver;
 #[cfg(feature = "client")]
 pub(crate) mod ending_watcher;

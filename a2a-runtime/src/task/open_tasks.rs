@@ -8,6 +8,7 @@ use futures_util::{StreamExt, stream};
 use tokio::runtime::Handle;
 use tokio::sync::Notify;
 
+use super::commits::Commits;
 use super::handle::TaskHandle;
 use super::weak_map::WeakMap;
 use crate::log::entry::{LogEntry, Scope, TaskInfo};
@@ -16,6 +17,7 @@ use crate::log::record::{Received, Record, SignalRecord, Status};
 use crate::protocol::json;
 use crate::protocol::message::Message;
 use crate::protocol::timestamp::Timestamp;
+use crate::quota::Quota;
 use crate::report::report;
 use crate::store::{Append, Signal, Store, StoreError, StoredSignal, TaskId};
 use crate::sync::lock;
@@ -37,6 +39,9 @@ pub(crate) struct OpenTasks {
     pub(crate) published: Notify,
     /// Rung when a task may have become due sooner than was known.
     pub(crate) scheduled: Notify,
+    pub(crate) commits: Commits,
+    /// The bytes of the large logs that are held for callers.
+    pub(super) memory: Quota,
     open: WeakMap<TaskHandle>,
     /// Set by a failed commit, until a write succeeds.
     is_failing: AtomicBool,
@@ -49,13 +54,15 @@ pub(crate) struct OpenTasks {
 }
 
 impl OpenTasks {
-    pub(crate) fn new(store: Arc<dyn Store>) -> Arc<Self> {
+    pub(crate) fn new(store: Arc<dyn Store>, memory: Quota) -> Arc<Self> {
         Arc::new(Self {
             is_shared: store.replicas().is_some(),
             store,
             runtime: Handle::current(),
             published: Notify::new(),
             scheduled: Notify::new(),
+            commits: Commits::default(),
+            memory,
             open: WeakMap::new(),
             is_failing: AtomicBool::new(false),
             needs_repair: AtomicBool::new(false),
@@ -129,6 +136,7 @@ impl OpenTasks {
             )
         });
 
+        let _pending = self.commits.begin();
         if let Err(error) = self.store.append(append).await {
             if matches!(error, StoreError::Failed(_) | StoreError::Full) {
                 self.is_failing.store(true, Ordering::Relaxed);
