@@ -2,12 +2,12 @@
 
 use std::time::Duration;
 
-use tokio::time::timeout;
+use tokio::time::{sleep, timeout};
 
 use super::Sender;
 use super::payload::{bodies, needs_earlier_entries};
 use crate::error::describe;
-use crate::log::entry::{TaskLog, state_of};
+use crate::log::entry::{TaskLog, last_status, state_of};
 use crate::report::report;
 use crate::store::{Claim, Store, StoreError, WebhookStore};
 
@@ -19,6 +19,10 @@ const FIRST_PAUSE: Duration = Duration::from_millis(250);
 const LONGEST_PAUSE: Duration = Duration::from_secs(300);
 /// With these pauses, a little over an hour.
 const TRIES: u32 = 24;
+/// A webhook is tried for as long as its task lasts, as the spec demands, and then for this long.
+const AFTER_THE_END: Duration = Duration::from_secs(3600);
+/// Paces the putting back of claims, which would else keep the store busy with a long backlog.
+const MAKING_WAY: Duration = Duration::from_millis(100);
 
 pub(super) struct Delivery<'a> {
     sender: &'a Sender,
@@ -39,10 +43,7 @@ impl<'a> Delivery<'a> {
     }
 
     pub(super) async fn run(mut self) -> Result<(), StoreError> {
-        let connection = self
-            .sender
-            .connections
-            .acquire(&self.claim.webhook.config.url);
+        let connection = self.sender.connections.acquire(&self.claim);
         let Ok(_connection) = timeout(CONNECTION_WAIT, connection).await else {
             return self.release(CONNECTION_WAIT).await;
         };
@@ -50,9 +51,15 @@ impl<'a> Delivery<'a> {
             Ok(Some((log, first))) => self.post_all(&log, first).await,
             Ok(None) => Ok(()),
             // An operator may mend the log, but the webhook must not wait for that for ever.
-            Err(StoreError::Damaged(cause)) => self.try_later(&cause).await,
+            Err(StoreError::Damaged(cause)) => self.try_later(&cause, true).await,
             Err(error) => Err(error),
         }
+    }
+
+    /// Puts back a claim whose caller has its whole share, so that others' come first.
+    pub(super) async fn make_way(self) -> Result<(), StoreError> {
+        sleep(MAKING_WAY).await;
+        self.release(CONNECTION_WAIT).await
     }
 
     /// The log from the cursor on, or all of it if need be, with the number of its first entry.
@@ -81,7 +88,8 @@ impl<'a> Delivery<'a> {
                 }
                 has_posted = true;
                 if let Err(error) = self.sender.client.post(&self.claim.webhook, body).await {
-                    return self.try_later(&describe(&*error)).await;
+                    let may_give_up = self.has_long_ended(log);
+                    return self.try_later(&describe(&*error), may_give_up).await;
                 }
             }
             self.claim.cursor = first + place as u64 + 1;
@@ -95,11 +103,17 @@ impl<'a> Delivery<'a> {
         Ok(())
     }
 
-    /// Counts a failure, and gives up after too many.
-    async fn try_later(&mut self, cause: &str) -> Result<(), StoreError> {
-        self.claim.failures += 1;
+    fn has_long_ended(&self, log: &TaskLog) -> bool {
+        last_status(&log.entries).is_some_and(|(state, at)| {
+            state.is_finished() && self.store.now().since(at) >= AFTER_THE_END
+        })
+    }
+
+    /// Counts a failure, and if it may, gives up after too many.
+    async fn try_later(&mut self, cause: &str, may_give_up: bool) -> Result<(), StoreError> {
+        self.claim.failures = self.claim.failures.saturating_add(1);
         let claim = &self.claim;
-        if claim.failures >= TRIES {
+        if may_give_up && claim.failures >= TRIES {
             report(
                 &claim.scope.agent,
                 Some(claim.task),
@@ -112,7 +126,7 @@ impl<'a> Delivery<'a> {
                 .await;
         }
         tracing::warn!(task = %claim.task, cause, "a webhook failed, and will be tried again");
-        let pause = FIRST_PAUSE.saturating_mul(1 << (claim.failures - 1));
+        let pause = FIRST_PAUSE.saturating_mul(2_u32.saturating_pow(claim.failures - 1));
         self.release(pause.min(LONGEST_PAUSE)).await
     }
 

@@ -24,6 +24,7 @@ use crate::engine::webhook_policy::WebhookPolicy;
 use crate::error::{Error, FailureKind};
 use crate::protocol::error::ProtocolError;
 use crate::protocol::request::PushConfig;
+use crate::quota::Quota;
 use crate::store::{Store, StoreError};
 
 /// Other replicas' writes, and pauses that end, wake no one, so the store is also polled.
@@ -85,6 +86,7 @@ impl Sender {
     /// Delivers one agent's webhooks until its engine closes.
     pub(crate) async fn run(self: Arc<Self>, engine: Weak<Engine>) {
         let claim_slots = Arc::new(Semaphore::new(CLAIMS));
+        let shares = Quota::new(CLAIMS);
         while let Some(engine) = engine.upgrade() {
             let tasks = engine.tasks.clone();
             let agent = engine.catalog.id.clone();
@@ -110,10 +112,14 @@ impl Sender {
                 let sender = self.clone();
                 let tasks = tasks.clone();
                 let slot = claim_slots.clone().try_acquire_owned();
+                let share = shares.take(claim.scope.owner.as_deref(), 1);
                 tokio::spawn(async move {
                     if let Some(delivery) = Delivery::new(&sender, &*tasks.store, claim) {
                         // If the store fails, the lease lapses and the webhook is claimed again.
-                        let _ = delivery.run().await;
+                        let _ = match share {
+                            Ok(_share) => delivery.run().await,
+                            Err(_) => delivery.make_way().await,
+                        };
                     }
                     drop(slot);
                     tasks.published.notify_one();
