@@ -116,7 +116,7 @@ pub mod testing;
 pub use a2a_macros::{a2a_agent, a2a_skills, skill, tool};
 pub use schemars;
 
-pub use crate::admin::{Admin, SendSignal, TaskDetails};
+pub use crate::admin::{Admin, FindTasks, FoundTasks, SendSignal, TaskDetails};
 pub use crate::agent::definition::{Agent, IntoAgent, Settings};
 pub use crate::agent::returns::IntoReply;
 pub use crate::agent::skill::Skill;

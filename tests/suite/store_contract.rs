@@ -134,12 +134,18 @@ impl WakeupStore for Wrapper {
         scope: &'a Scope,
         task: TaskId,
         signal: &'a Signal,
+        limit: usize,
     ) -> Pending<'a, bool> {
         let mut signal = signal.clone();
         if self.mistake == Mistake::LosesSignalIds {
             signal.id = None;
         }
-        Box::pin(async move { self.inner.wakeups().put_signal(scope, task, &signal).await })
+        Box::pin(async move {
+            self.inner
+                .wakeups()
+                .put_signal(scope, task, &signal, limit)
+                .await
+        })
     }
 
     fn signals<'a>(&'a self, scope: &'a Scope, task: TaskId) -> Pending<'a, Vec<StoredSignal>> {

@@ -82,7 +82,7 @@ async fn waking_costs_what_it_returns_however_many_tasks_are_due(place: Place) {
     assert!(
         store
             .wakeups()
-            .put_signal(&scope, last, &signal)
+            .put_signal(&scope, last, &signal, usize::MAX)
             .await
             .unwrap()
     );

@@ -1,5 +1,7 @@
 //! Floor 6: the program's own access to its agents' tasks.
 
+mod search;
+
 use std::fmt;
 use std::future::IntoFuture;
 use std::sync::Arc;
@@ -7,8 +9,10 @@ use std::sync::Arc;
 use futures_util::future::BoxFuture;
 use serde::Serialize;
 
+pub use self::search::{FindTasks, FoundTasks};
 use crate::engine::Engine;
 use crate::error::{Error, FailureKind};
+use crate::handler::caller::Caller;
 use crate::limits::MAX_KEY_BYTES;
 use crate::log::entry::{LogEntry, TaskLog};
 use crate::log::fold::{View, fold};
@@ -16,7 +20,7 @@ use crate::protocol::error::excerpt;
 use crate::protocol::task::{Task, TaskState};
 use crate::store::{Scope, Signal, StoreError, TaskId};
 
-/// Lets your own code signal, cancel and inspect any task, across callers and replicas.
+/// Lets your own code find, inspect, signal, cancel and erase any task, across callers and replicas.
 ///
 /// It comes from [`Serve::routes`](crate::Serve::routes), [`Server::admin`](crate::Server::admin)
 /// or [`Mounted::admin`](crate::Mounted::admin). It is cheap to clone, and has no HTTP route of its
@@ -93,6 +97,42 @@ impl Admin {
         log.map(TaskDetails).ok_or_else(|| no_such_task(task_id))
     }
 
+    /// Finds tasks, newest first. Narrow the search, and await it for one page.
+    ///
+    /// ```
+    /// # use std::time::Duration;
+    /// # use a2a_runtime::TaskState;
+    /// # async fn tidy(admin: a2a_runtime::Admin) -> a2a_runtime::Result<()> {
+    /// let week = Duration::from_secs(7 * 86_400);
+    /// let page = admin.tasks().state(TaskState::InputRequired).idle_for(week).await?;
+    /// for task in page.tasks {
+    ///     admin.cancel(&task.id()).await?;
+    /// }
+    /// # Ok(()) }
+    /// ```
+    pub fn tasks(&self) -> FindTasks {
+        FindTasks::new(self.clone())
+    }
+
+    /// Cancels and deletes all tasks of a signed-in caller, with their signals and webhooks, and
+    /// returns how many there were. It works in small batches, so that other callers are served.
+    ///
+    /// Revoke the caller's credential first, because this goes on for as long as new tasks come.
+    /// If it fails or is dropped, call it again.
+    ///
+    /// # Errors
+    ///
+    /// [`FailureKind::Data`] for an empty id, or [`FailureKind::Store`].
+    pub async fn erase(&self, caller_id: &str) -> Result<u64, Error> {
+        check_caller_id(caller_id)?;
+        let caller = Caller::new(caller_id);
+        let mut deleted = 0;
+        for engine in self.chosen_engines()? {
+            deleted += engine.erase(&caller).await.map_err(store_failed)?;
+        }
+        Ok(deleted)
+    }
+
     fn chosen_engines(&self) -> Result<&[Arc<Engine>], Error> {
         let Some(chosen) = &self.chosen else {
             return Ok(&self.engines);
@@ -131,6 +171,14 @@ impl fmt::Debug for Admin {
     }
 }
 
+/// A store may write the anonymous caller as an empty id, and that stands for many people.
+fn check_caller_id(id: &str) -> Result<(), Error> {
+    if id.is_empty() {
+        return Err(Error::new(FailureKind::Data, "the caller's id is empty"));
+    }
+    Ok(())
+}
+
 fn no_such_task(id: &str) -> Error {
     let message = format!("task {:?} was not found", excerpt(id));
     Error::new(FailureKind::NoSuchTask, message)
@@ -152,7 +200,8 @@ fn store_failed(error: StoreError) -> Error {
 /// # Errors
 ///
 /// [`FailureKind::NoSuchTask`], [`FailureKind::TaskEnded`] or [`FailureKind::Store`], and
-/// [`FailureKind::Data`] for a value that cannot be encoded or is over `request_bytes`.
+/// [`FailureKind::Data`] for a value that cannot be encoded or is over `request_bytes`, or an
+/// inbox that is at `inbox_bytes`.
 #[must_use = "nothing is sent until this is awaited"]
 pub struct SendSignal {
     admin: Admin,
@@ -175,14 +224,18 @@ impl SendSignal {
         let signal = Signal::new(self.name, self.id, self.value.map_err(unencodable)?);
         let Found { engine, scope, id } = self.admin.find(&self.task_id).await?;
         check_size(&signal, engine.config.limits.request_bytes)?;
-        if engine
-            .signal(&scope, id, &signal)
-            .await
-            .map_err(store_failed)?
-        {
-            Ok(())
-        } else {
-            Err(has_ended(id))
+        match engine.signal(&scope, id, &signal).await {
+            Ok(true) => Ok(()),
+            Ok(false) => Err(has_ended(id)),
+            Err(StoreError::InboxFull) => {
+                let limit = engine.config.limits.inbox_bytes;
+                let message = format!(
+                    "task {id} has yet to take in {limit} bytes of signals (`inbox_bytes`); \
+                     send this one again later"
+                );
+                Err(Error::new(FailureKind::Data, message))
+            }
+            Err(error) => Err(store_failed(error)),
         }
     }
 }

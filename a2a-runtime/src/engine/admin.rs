@@ -47,7 +47,7 @@ impl Engine {
             .tasks
             .store
             .wakeups()
-            .put_signal(scope, id, signal)
+            .put_signal(scope, id, signal, self.config.limits.inbox_bytes)
             .await?
         {
             if let Some(handle) = self.tasks.get(id) {

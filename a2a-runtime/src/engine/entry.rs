@@ -61,7 +61,9 @@ impl Engine {
         let result = match request {
             Request::Send(send) => {
                 let is_blocking = !send.configuration.return_immediately;
-                let place = is_blocking.then(|| self.admit_waiting(caller)).transpose()?;
+                let place = is_blocking
+                    .then(|| self.admit_waiting(caller))
+                    .transpose()?;
                 let mut accepted = self.accept_message(context, send, is_blocking).await?;
                 accepted.place = place;
                 if is_blocking {

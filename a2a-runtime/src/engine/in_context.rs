@@ -1,5 +1,6 @@
 //! The setting `answer_in_context`: finding the task for a message that names only a context.
 
+use super::query::PAGE_BYTES;
 use super::send::Address;
 use super::{Engine, Outcome, route};
 use crate::handler::caller::Caller;
@@ -33,10 +34,12 @@ impl Engine {
             since: None,
             before: None,
             limit: SEARCHED_TASKS,
+            history: usize::MAX,
             with_output: false,
+            max_bytes: PAGE_BYTES,
         };
         let listed = self.tasks.store.queries().list(&query).await;
-        let (tasks, _) = listed.map_err(|error| self.unavailable(&error))?;
+        let tasks = listed.map_err(|error| self.unavailable(&error))?.logs;
 
         if let Some(key) = received.retry_key {
             // A task that runs ahead of its first commit is not in the store yet.

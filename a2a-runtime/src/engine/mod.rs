@@ -6,6 +6,7 @@ mod answer;
 pub(crate) mod card;
 mod decline;
 mod entry;
+mod erase;
 mod extensions;
 pub(crate) mod follow;
 mod in_context;

@@ -13,6 +13,9 @@ use crate::protocol::task::{Task, TaskState};
 use crate::protocol::timestamp::Timestamp;
 use crate::store::{ListQuery, Position, StoreError};
 
+/// A page of large tasks ends early, at about this size.
+pub(super) const PAGE_BYTES: usize = 8 << 20;
+
 impl Engine {
     /// The entries of the caller's task, from number `from` on.
     pub(crate) async fn read(&self, caller: &Caller, id: &str, from: u64) -> Outcome<TaskLog> {
@@ -36,8 +39,20 @@ impl Engine {
             artifacts: true,
         };
         let _turn = self.read_limit.enter(caller, id, Read::Task).await;
-        let log = self.read(caller, id, 0).await?;
+        let log = match history {
+            None => self.read(caller, id, 0).await?,
+            Some(_) => Box::pin(self.read_part(caller, id, view.history)).await?,
+        };
         Ok(fold(&log.info, &log.entries, view))
+    }
+
+    async fn read_part(&self, caller: &Caller, id: &str, history: usize) -> Outcome<TaskLog> {
+        let queries = self.tasks.store.queries();
+        let log = queries
+            .read_part(&self.scope(caller), task_id(id)?, history)
+            .await;
+        log.map_err(|error| self.unavailable(&error))?
+            .ok_or_else(|| ProtocolError::no_task(id))
     }
 
     pub(crate) async fn list(&self, caller: &Caller, request: ListTasks) -> Outcome<TaskPage> {
@@ -67,27 +82,30 @@ impl Engine {
                 .filter(|state| *state != TaskState::Unspecified),
             since: request.status_timestamp_after,
             before,
-            limit: size + 1,
+            limit: size,
+            history: view.history,
             with_output: view.artifacts,
+            max_bytes: PAGE_BYTES,
         };
-        let (logs, total) = self
+        let found = self
             .tasks
             .store
             .queries()
             .list(&query)
             .await
             .map_err(|error| self.unavailable(&error))?;
-        if logs.len() > size {
-            let last = &logs[size - 1];
+        if found.has_more
+            && let Some(last) = found.logs.last()
+        {
             let (_, at) = last_status(&last.entries).unwrap_or_default();
             page.next_page_token = format!("{}.{}", at.0, last.info.id.simple());
         }
-        page.tasks = logs
+        page.tasks = found
+            .logs
             .iter()
-            .take(size)
             .map(|log| fold(&log.info, &log.entries, view))
             .collect();
-        page.total_size = total;
+        page.total_size = found.total;
         Ok(page)
     }
 

@@ -10,7 +10,7 @@ use super::Engine;
 use super::launch::while_serving;
 
 /// So that callers have the store most of the time.
-const BETWEEN_BATCHES: Duration = Duration::from_millis(2);
+pub(super) const BETWEEN_BATCHES: Duration = Duration::from_millis(2);
 const CHECK_WAITING_EVERY: Duration = Duration::from_secs(5);
 const CHECKS_AT_ONCE: usize = 16;
 

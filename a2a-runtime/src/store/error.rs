@@ -14,6 +14,8 @@ pub enum StoreError {
     Duplicate(TaskId),
     /// There is no room.
     Full,
+    /// The task's inbox of signals is at its limit.
+    InboxFull,
     /// What is stored cannot be read, for the reason given. Asking again will not help.
     Damaged(String),
     /// The server is shutting down.
@@ -35,6 +37,7 @@ impl fmt::Display for StoreError {
             Self::Conflict => f.write_str("the task was changed elsewhere"),
             Self::Duplicate(_) => f.write_str("the message was already received"),
             Self::Full => f.write_str("the store is full"),
+            Self::InboxFull => f.write_str("the task's inbox is full"),
             Self::Closed => f.write_str("the store is closed"),
             Self::Failed(cause) | Self::Damaged(cause) => f.write_str(cause),
         }

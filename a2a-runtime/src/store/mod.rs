@@ -6,7 +6,7 @@
 //!
 //! | Trait | Job | Needed |
 //! |---|---|---|
-//! | [`TaskQueries`] | finding tasks, and deleting old ones | always |
+//! | [`TaskQueries`] | finding tasks, and deleting them | always |
 //! | [`WakeupStore`] | the timers and signals that flows wait for | always |
 //! | [`WebhookStore`] | the queue of push notifications | with the feature `push` |
 //! | [`SharedStore`] | sharing the tasks among replicas | for several processes, with the feature `replicas` |
@@ -36,7 +36,9 @@ pub use self::clock::Clock;
 pub use self::error::StoreError;
 #[cfg(feature = "testing")]
 pub(crate) use self::memory::memory_with_clock;
-pub use self::queries::{ListQuery, Position, TaskQueries};
+pub use self::queries::{
+    Erased, ListPage, ListQuery, Position, TaskFilter, TaskQueries, TaskSummary,
+};
 pub use self::replicas::SharedStore;
 pub use self::wakeups::{Due, Signal, StoredSignal, WakeupStore};
 pub use self::webhooks::{Claim, Webhook, WebhookStore};

@@ -19,11 +19,17 @@ pub trait WakeupStore: Send + Sync {
 
     /// Adds a signal to a task's inbox, and returns once it is as safe as it will get. It never
     /// makes an append conflict. Returns false if the task is missing or finished.
+    ///
+    /// # Errors
+    ///
+    /// [`InboxFull`](super::StoreError::InboxFull) if the inbox already holds `limit` bytes. Each
+    /// signal counts as its value and [`Signal::OVERHEAD_BYTES`].
     fn put_signal<'a>(
         &'a self,
         scope: &'a Scope,
         task: TaskId,
         signal: &'a Signal,
+        limit: usize,
     ) -> Pending<'a, bool>;
 
     /// A task's inbox, oldest first.
@@ -60,6 +66,9 @@ pub struct Signal {
 }
 
 impl Signal {
+    /// What a signal counts for in an inbox, beside its value.
+    pub const OVERHEAD_BYTES: usize = 1024;
+
     /// A signal with these fields.
     pub fn new(name: String, id: Option<String>, value: String) -> Self {
         Self { name, id, value }

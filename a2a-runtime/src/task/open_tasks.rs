@@ -170,18 +170,30 @@ impl OpenTasks {
         length: Option<u64>,
         shown: &str,
     ) -> Result<(), StoreError> {
+        self.end_unread(scope, id, length, Status::failed(shown))
+            .await
+    }
+
+    /// As [`fail_unread`](Self::fail_unread), with any last status.
+    pub(crate) async fn end_unread(
+        &self,
+        scope: &Scope,
+        id: TaskId,
+        length: Option<u64>,
+        status: Status,
+    ) -> Result<(), StoreError> {
         let Some(log) = self.store.read(scope, id, u64::from(u32::MAX)).await? else {
             return Ok(());
         };
-        let append = Append::new(log.info, length, vec![self.failure(shown)]);
+        let append = Append::new(log.info, length, vec![self.entry_of(status)]);
         match self.append(append).await {
             Err(StoreError::Conflict) => Ok(()),
             outcome => outcome,
         }
     }
 
-    fn failure(&self, shown: &str) -> Arc<LogEntry> {
-        let record = Record::Status(Status::failed(shown));
+    fn entry_of(&self, status: Status) -> Arc<LogEntry> {
+        let record = Record::Status(status);
         Arc::new(LogEntry::new(self.now(), Path::default(), record))
     }
 
@@ -199,7 +211,7 @@ impl OpenTasks {
     pub(crate) async fn save_unsaved(&self, shown: &str) -> Result<(), StoreError> {
         let unsaved: Vec<_> = lock(&self.unsaved).values().cloned().collect();
         let save = async |(task, message): UnsavedTask| {
-            let entries = vec![message.clone(), self.failure(shown)];
+            let entries = vec![message.clone(), self.entry_of(Status::failed(shown))];
             match self
                 .append(Append::new(task.clone(), Some(0), entries))
                 .await

@@ -8,11 +8,39 @@ use super::MemoryStore;
 use super::index::GroupBy;
 use super::tasks::{StoredTask, Tasks};
 use crate::protocol::timestamp::Timestamp;
-use crate::store::{ListQuery, Pending, Position, Scope, TaskId, TaskInfo, TaskLog, TaskQueries};
+use crate::store::queries::fitting;
+use crate::store::{
+    Erased, ListPage, ListQuery, Pending, Position, Scope, Store, TaskFilter, TaskId, TaskInfo,
+    TaskLog, TaskQueries, TaskSummary,
+};
 
 impl TaskQueries for MemoryStore {
-    fn list<'a>(&'a self, query: &'a ListQuery) -> Pending<'a, (Vec<TaskLog>, u64)> {
+    fn list<'a>(&'a self, query: &'a ListQuery) -> Pending<'a, ListPage> {
         self.with_tasks(|tasks| list(tasks, query))
+    }
+
+    fn read_part<'a>(
+        &'a self,
+        scope: &'a Scope,
+        task: TaskId,
+        _history: usize,
+    ) -> Pending<'a, Option<TaskLog>> {
+        // Entries are shared and not copied, so leaving some out would save nothing.
+        self.read(scope, task, 0)
+    }
+
+    fn search<'a>(&'a self, filter: &'a TaskFilter) -> Pending<'a, Vec<TaskSummary>> {
+        self.with_tasks(|tasks| {
+            let lower = tasks.by_id.range(..filter.below.unwrap_or(TaskId::max()));
+            lower
+                .rev()
+                .filter(|(_, task)| matches(task, filter))
+                .take(filter.limit)
+                .map(|(_, task)| {
+                    TaskSummary::new(task.info.clone(), task.summary.state, task.summary.at)
+                })
+                .collect()
+        })
     }
 
     fn conversation<'a>(
@@ -96,15 +124,57 @@ impl TaskQueries for MemoryStore {
         // The index finds the idle ones itself, so there is no place to remember.
         self.with_tasks(|tasks| tasks.expire(agent, cutoff).then_some(from))
     }
+
+    fn erase<'a>(&'a self, scope: &'a Scope, from: Timestamp) -> Pending<'a, Erased> {
+        self.with_tasks(|tasks| tasks.erase(scope, from))
+    }
+
+    fn purge(&self) -> Pending<'_, bool> {
+        Box::pin(ready(Ok(true)))
+    }
 }
 
-fn list(tasks: &Tasks, query: &ListQuery) -> (Vec<TaskLog>, u64) {
+fn matches(task: &StoredTask, filter: &TaskFilter) -> bool {
+    let info = &task.info;
+    info.scope.agent == filter.agent
+        && (filter.owner.is_none() || info.scope.owner == filter.owner)
+        && filter
+            .context_id
+            .as_ref()
+            .is_none_or(|id| info.context_id == *id)
+        && filter.skill.as_ref().is_none_or(|id| info.skill == *id)
+        && filter.state.is_none_or(|state| task.summary.state == state)
+        && filter.updated_before.is_none_or(|at| task.summary.at < at)
+}
+
+/// The memory of the entries that a list needs.
+fn needed_bytes(task: &StoredTask, query: &ListQuery) -> usize {
+    let mut bytes = 0;
+    let mut later_messages = 0;
+    let mut is_last_state = true;
+    for entry in task.entries.iter().rev() {
+        let record = &entry.record;
+        let mut is_needed = query.with_output && record.is_output();
+        if record.state().is_some() {
+            let is_message = record.received().is_some();
+            is_needed = later_messages < query.history || (is_last_state && !is_message);
+            later_messages += usize::from(is_message);
+            is_last_state = false;
+        }
+        if is_needed {
+            bytes += record.weight();
+        }
+    }
+    bytes
+}
+
+fn list(tasks: &Tasks, query: &ListQuery) -> ListPage {
     let by = match &query.context_id {
         Some(id) => GroupBy::Context(id.clone()),
         None => GroupBy::Owner,
     };
     let Some(group) = tasks.index.group(&query.scope, by) else {
-        return (Vec::new(), 0);
+        return ListPage::default();
     };
     let sorted = &group.by_status;
     let start = count_older(sorted, query.since);
@@ -120,8 +190,13 @@ fn list(tasks: &Tasks, query: &ListQuery) -> (Vec<TaskLog>, u64) {
     } else {
         sorted.len() - start
     };
-    let page = matching_up_to(count_before(sorted, query.before));
-    (logs(page, query.limit), total as u64)
+    let page = || matching_up_to(count_before(sorted, query.before));
+    let sizes = page()
+        .take(query.limit)
+        .map(|task| needed_bytes(task, query));
+    let length = fitting(sizes, query.max_bytes);
+    let has_more = page().nth(length).is_some();
+    ListPage::new(logs(page(), length), total as u64, has_more)
 }
 
 /// How many come before a position; without one, all.

@@ -8,13 +8,15 @@ use super::index::{GroupBy, Index, Summary};
 use super::webhooks::{self, DeliveryQueue, StoredWebhook};
 use crate::log::entry::last_status;
 use crate::protocol::timestamp::Timestamp;
-use crate::store::{Append, LogEntry, Scope, StoreError, StoredSignal, TaskId, TaskInfo, TaskLog};
+use crate::store::{
+    Append, Erased, LogEntry, Scope, StoreError, StoredSignal, TaskId, TaskInfo, TaskLog,
+};
 
 /// What a task costs beside its entries: its description and its places in the index.
 const TASK_WEIGHT: usize = 900;
 /// A full store still takes a last status up to this weight.
 const LAST_STATUS_WEIGHT: usize = 4096;
-const EXPIRY_BATCH: usize = 200;
+const DELETION_BATCH: usize = 200;
 
 pub(super) struct Tasks {
     pub(super) by_id: BTreeMap<TaskId, Box<StoredTask>>,
@@ -211,18 +213,59 @@ impl Tasks {
 
     /// Deletes one batch, and returns whether there may be more.
     pub(super) fn expire(&mut self, agent: &str, cutoff: Timestamp) -> bool {
-        let batch: Vec<_> = self
-            .index
-            .evictable_before(cutoff)
-            .filter_map(|id| self.get(id))
-            .filter(|task| *task.info.scope.agent == *agent)
-            .take(EXPIRY_BATCH)
-            .map(|task| task.info.clone())
-            .collect();
-        for latest in &batch {
-            self.remove_conversation(latest, &mut Vec::new());
+        let mut batch = Vec::new();
+        for id in self.index.evictable_before(cutoff) {
+            if let Some(latest) = self.get(id)
+                && *latest.info.scope.agent == *agent
+            {
+                let conversation = self.evicted_with(&latest.info);
+                let expired = conversation.into_iter().filter_map(|id| self.get(id));
+                #[cfg(feature = "push")]
+                let expired = expired.filter(|task| !task.is_owed(cutoff));
+                batch.extend(expired.map(|task| task.info.id));
+            }
+            if batch.len() >= DELETION_BATCH {
+                break;
+            }
         }
-        batch.len() == EXPIRY_BATCH
+        for id in &batch {
+            self.remove(*id, &mut Vec::new());
+        }
+        batch.len() >= DELETION_BATCH
+    }
+
+    pub(super) fn erase(&mut self, scope: &Scope, from: Timestamp) -> Erased {
+        let mut erased = Erased::default();
+        let Some(group) = self.index.group(scope, GroupBy::Owner) else {
+            return erased;
+        };
+        let start = group.by_status.partition_point(|(at, _)| *at < from);
+        let batch = group.by_status.range(start..).take(DELETION_BATCH);
+        for (at, id) in batch.copied().collect::<Vec<_>>() {
+            erased.next = Some(at);
+            if self
+                .get(id)
+                .is_some_and(|task| task.summary.state.is_finished())
+            {
+                self.remove(id, &mut Vec::new());
+                erased.deleted += 1;
+            } else {
+                erased.unfinished.push(id);
+            }
+        }
+        erased
+    }
+
+    /// A context goes whole, and a fixed tape task by task.
+    fn evicted_with(&self, task: &TaskInfo) -> Vec<TaskId> {
+        if !task.fixed_tape
+            && let Some(group) = self
+                .index
+                .group(&task.scope, GroupBy::conversation_of(task))
+        {
+            return group.by_start.iter().map(|(_, id)| *id).collect();
+        }
+        vec![task.id]
     }
 
     fn remove_conversation(&mut self, latest: &TaskInfo, removed: &mut Vec<StoredTask>) {

@@ -37,12 +37,18 @@ impl Tasks {
         scope: &Scope,
         id: TaskId,
         signal: &Signal,
+        limit: usize,
         sent: Timestamp,
     ) -> Result<bool, StoreError> {
-        let info = match self.get_mut(scope, id) {
-            Some(task) if !task.summary.state.is_finished() => task.info.clone(),
+        let task = match self.get_mut(scope, id) {
+            Some(task) if !task.summary.state.is_finished() => task,
             _ => return Ok(false),
         };
+        let size = |stored: &StoredSignal| Signal::OVERHEAD_BYTES + stored.signal.value.len();
+        if task.inbox.iter().map(size).sum::<usize>() >= limit {
+            return Err(StoreError::InboxFull);
+        }
+        let info = task.info.clone();
         let weight = weight(signal);
         if !self.make_room(&info, weight, &mut Vec::new()) {
             return Err(StoreError::Full);
@@ -79,8 +85,9 @@ impl WakeupStore for MemoryStore {
         scope: &'a Scope,
         task: TaskId,
         signal: &'a Signal,
+        limit: usize,
     ) -> Pending<'a, bool> {
-        let outcome = lock(&self.tasks).put_signal(scope, task, signal, self.clock.now());
+        let outcome = lock(&self.tasks).put_signal(scope, task, signal, limit, self.clock.now());
         Box::pin(ready(outcome))
     }
 

@@ -11,6 +11,7 @@ use super::tasks::{StoredTask, Tasks};
 use crate::protocol::json;
 use crate::protocol::request::PushConfig;
 use crate::protocol::timestamp::Timestamp;
+use crate::store::queries::OWED_GRACE;
 use crate::store::{Claim, Pending, Scope, StoreError, TaskId, Webhook, WebhookStore};
 use crate::sync::lock;
 
@@ -64,6 +65,12 @@ impl DeliveryQueue {
 }
 
 impl StoredTask {
+    /// Whether retention has to keep it for a webhook that has something to deliver.
+    pub(super) fn is_owed(&self, cutoff: Timestamp) -> bool {
+        let is_behind = |stored: &StoredWebhook| stored.claim.cursor < stored.target;
+        self.summary.at >= cutoff.minus(OWED_GRACE) && self.webhooks.iter().any(is_behind)
+    }
+
     fn find_webhook(&self, id: &str) -> Result<usize, usize> {
         self.webhooks
             .binary_search_by(|stored| stored.claim.webhook.id.as_str().cmp(id))

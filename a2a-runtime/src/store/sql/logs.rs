@@ -7,7 +7,7 @@ use super::rows::{Row, readable};
 use crate::log::entry::last_status;
 use crate::log::record::Status;
 use crate::protocol::part::Part;
-use crate::store::{LogEntry, Path, Record, StoreError, TaskInfo, TaskLog};
+use crate::store::{LogEntry, Path, Record, StoreError, TaskInfo, TaskLog, TaskSummary};
 
 /// The columns that this module reads, from tasks `t` with a left join to entries `e`. They may
 /// come in any order of rows: sorting here spares the database a copy of each body.
@@ -33,18 +33,17 @@ const SEQ: usize = 10;
 const AT: usize = 11;
 const BODY: usize = 12;
 const PATH: usize = 13;
+const STORED: usize = 14;
 
 const DAMAGE_NOTICE: &str = "The record of this task is damaged, and cannot be shown.";
 
-/// What a query across tasks is for.
+/// What a query is for.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Purpose {
-    /// Showing tasks whole.
+    /// Showing tasks. It reads only some entries, and has one more column, with how many are stored.
     List,
-    /// Showing tasks without their output, which the query leaves out.
-    ListWithoutOutput,
     /// Reading what was said. A notice of damage would pass for the agent's words there.
-    Conversation { largest: Option<usize> },
+    Conversation,
 }
 
 /// One task's log from entry `from` on. It is an error unless every entry can be read.
@@ -58,7 +57,7 @@ pub(super) fn whole_log(
         return Ok(None);
     };
     let info = task_info(agent, task)?;
-    check_none_missing(task, &rows, from)?;
+    check_none_missing(task, count_entries(&rows), from)?;
     let entries = rows.into_iter().filter(has_entry).map(|row| entry(&row));
     let entries = entries.collect::<Result<_, _>>()?;
     Ok(Some(TaskLog { info, entries }))
@@ -84,25 +83,59 @@ fn readable_log(agent: &str, mut rows: Vec<Row>, purpose: Purpose) -> Result<Tas
     // Part of a damaged log could pass for all of it, so none of it is given.
     let mut entries = selected_entries(&rows, purpose).unwrap_or_else(|error| {
         tracing::warn!(agent, task = %info.id, cause = %error, "cannot read a task");
-        if !matches!(purpose, Purpose::Conversation { .. }) {
+        if purpose != Purpose::Conversation {
             notice.push(Part::text(DAMAGE_NOTICE));
         }
         Vec::new()
     });
-    // Callers order and page by the last status. If it was lost, the task's row still has it.
-    let state = task.state(STATE)?;
-    let at = task.timestamp(UPDATED)?;
-    if last_status(&entries) != Some((state, at)) {
-        let record = Record::Status(Status::new(state, notice));
-        entries.push(Arc::new(LogEntry::new(at, Path::default(), record)));
-    }
+    add_last_status(&mut entries, task, notice)?;
     Ok(TaskLog { info, entries })
 }
 
-fn selected_entries(rows: &[Row], purpose: Purpose) -> Result<Vec<Arc<LogEntry>>, StoreError> {
-    if purpose != Purpose::ListWithoutOutput {
-        check_none_missing(&rows[0], rows, 0)?;
+/// One task's rows of a list. It is an error unless every one can be read.
+pub(super) fn part_of_log(agent: &str, mut rows: Vec<Row>) -> Result<Option<TaskLog>, StoreError> {
+    sort_entries(&mut rows);
+    let Some(task) = rows.first() else {
+        return Ok(None);
+    };
+    let info = task_info(agent, task)?;
+    let mut entries = selected_entries(&rows, Purpose::List)?;
+    add_last_status(&mut entries, task, Vec::new())?;
+    Ok(Some(TaskLog { info, entries }))
+}
+
+/// Callers order and page by the last status. If it was lost or not read, the task's row has it.
+fn add_last_status(
+    entries: &mut Vec<Arc<LogEntry>>,
+    task: &Row,
+    notice: Vec<Part>,
+) -> Result<(), StoreError> {
+    let state = task.state(STATE)?;
+    let at = task.timestamp(UPDATED)?;
+    if last_status(entries) != Some((state, at)) {
+        let record = Record::Status(Status::new(state, notice));
+        entries.push(Arc::new(LogEntry::new(at, Path::default(), record)));
     }
+    Ok(())
+}
+
+/// Reads a row that has only the task's own columns.
+pub(super) fn summary(agent: &str, row: &Row) -> Result<TaskSummary, StoreError> {
+    let info = task_info(agent, row)?;
+    Ok(TaskSummary::new(
+        info,
+        row.state(STATE)?,
+        row.timestamp(UPDATED)?,
+    ))
+}
+
+fn selected_entries(rows: &[Row], purpose: Purpose) -> Result<Vec<Arc<LogEntry>>, StoreError> {
+    let task = &rows[0];
+    let found = match purpose {
+        Purpose::List => task.count(STORED)?,
+        Purpose::Conversation => count_entries(rows),
+    };
+    check_none_missing(task, found, 0)?;
     rows.iter()
         .filter(|row| has_entry(row))
         .map(entry)
@@ -118,9 +151,12 @@ fn has_entry(row: &Row) -> bool {
     row.int(SEQ).is_ok()
 }
 
-fn check_none_missing(task: &Row, rows: &[Row], from: u64) -> Result<(), StoreError> {
+fn count_entries(rows: &[Row]) -> u64 {
+    rows.iter().filter(|row| has_entry(row)).count() as u64
+}
+
+fn check_none_missing(task: &Row, found: u64, from: u64) -> Result<(), StoreError> {
     let expected = task.count(LENGTH)?.saturating_sub(from);
-    let found = rows.iter().filter(|row| has_entry(row)).count() as u64;
     if found == expected {
         return Ok(());
     }

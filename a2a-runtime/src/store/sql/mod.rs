@@ -1,6 +1,8 @@
 //! What SQLite and PostgreSQL share: the tables, and every statement but the append.
 
 mod append;
+mod deletion;
+mod lists;
 mod logs;
 mod migration;
 #[cfg(feature = "postgres")]
@@ -47,6 +49,8 @@ trait Database: Send + Sync + 'static {
     fn due<'a>(&'a self, agent: &'a str, now: Timestamp, limit: usize) -> Pending<'a, Vec<Row>>;
     /// An SQL condition for the running tasks that no live process runs, or with `own` this one.
     fn is_abandoned(&self, own: bool) -> String;
+    /// As [`TaskQueries::purge`].
+    fn purge(&self) -> Pending<'_, bool>;
     fn replicas(&self) -> Option<&dyn SharedStore>;
     fn close(&self) -> BoxFuture<'_, ()>;
 }

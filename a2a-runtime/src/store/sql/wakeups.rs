@@ -30,21 +30,38 @@ impl<D: Database> WakeupStore for SqlStore<D> {
         scope: &'a Scope,
         task: TaskId,
         signal: &'a Signal,
+        limit: usize,
     ) -> Pending<'a, bool> {
+        const OPEN_TASK: &str = "a2a_tasks WHERE id = $1 AND (agent = $2 AND owner = $3
+            AND state IN ('working', 'input-required', 'auth-required')) IS TRUE";
+
         // The lock on the task puts this wholly before or after an append that suspends it.
         let sql = format!(
             "INSERT INTO a2a_signals (task_id, sent, name, id, value)
-             SELECT id, $4, $5, CAST($6 AS TEXT), $7 FROM a2a_tasks WHERE id = $1 AND (
-                 agent = $2 AND owner = $3
-                 AND state IN ('working', 'input-required', 'auth-required')) IS TRUE
+             SELECT id, $4, $5, CAST($6 AS TEXT), $7 FROM {OPEN_TASK}
+             AND (SELECT coalesce(sum(octet_length(value) + {overhead}), 0)
+                  FROM a2a_signals WHERE task_id = $1) < $8
              {for_update} RETURNING number",
+            overhead = Signal::OVERHEAD_BYTES,
             for_update = D::FOR_UPDATE,
         );
-        let mut values = values![task, &*scope.agent, owner(scope), self.clock.now()];
-        values.extend(values![&*signal.name, signal.id.as_deref(), &*signal.value]);
+        let task = values![task, &*scope.agent, owner(scope)];
+        let mut values = task.clone();
+        values.extend(values![
+            self.clock.now(),
+            &*signal.name,
+            signal.id.as_deref()
+        ]);
+        values.extend(values![&*signal.value, limit]);
         Box::pin(async move {
-            let stored = self.database.write(sql.into(), values).await?;
-            Ok(!stored.is_empty())
+            if !self.database.write(sql.into(), values).await?.is_empty() {
+                return Ok(true);
+            }
+            let find = format!("SELECT id FROM {OPEN_TASK}");
+            if self.database.read(find.into(), task).await?.is_empty() {
+                return Ok(false);
+            }
+            Err(StoreError::InboxFull)
         })
     }
 

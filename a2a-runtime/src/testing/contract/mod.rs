@@ -1,6 +1,8 @@
 //! The contract of [`Store`], as checks that any implementation can be put through.
 
+mod admin;
 mod logs;
+mod parts;
 mod queries;
 mod replicas;
 mod subject;
@@ -58,12 +60,17 @@ async fn check_alone(store: &dyn Store) -> Checked {
     queries::check_retry_keys(fresh()).await?;
     queries::check_abandoned(fresh()).await?;
     queries::check_expiry(fresh()).await?;
+    parts::check_parts(fresh()).await?;
+    parts::check_page_bytes(fresh()).await?;
+    admin::check_search(fresh()).await?;
+    admin::check_erasure(fresh()).await?;
     wakeups::check_timers(fresh()).await?;
     wakeups::check_inbox(fresh()).await?;
     wakeups::check_racing_signals(fresh()).await?;
     if let Some(webhooks) = store.webhooks() {
         webhooks::check_registration(fresh(), webhooks).await?;
         webhooks::check_claims(fresh(), webhooks).await?;
+        webhooks::check_owed(fresh(), webhooks).await?;
     }
     Ok(())
 }

@@ -27,11 +27,13 @@ pub(super) async fn check_lists(it: Subject<'_>) -> Checked {
         since: None,
         before: None,
         limit: 10,
+        history: usize::MAX,
         with_output: true,
+        max_bytes: usize::MAX,
     };
     let list = async |query: ListQuery| {
         let found = queries.list(&query).await;
-        found.map(|(page, total)| (ids_of_logs(&page), total))
+        found.map(|page| (ids_of_logs(&page.logs), page.total))
     };
     let found = list(all.clone()).await?;
     expect(
@@ -80,7 +82,7 @@ pub(super) async fn check_lists(it: Subject<'_>) -> Checked {
         (ids([&answered]), 3),
     )?;
 
-    let (page, _) = queries.list(&all).await?;
+    let page = queries.list(&all).await?.logs;
     let end = page.first().and_then(|log| last_status(&log.entries));
     let before = end.map(|(_, at)| (at, answered.id));
     let found = list(ListQuery {

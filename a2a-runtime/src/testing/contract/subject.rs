@@ -137,7 +137,7 @@ impl<'a> Subject<'a> {
         Ok(self
             .store
             .wakeups()
-            .put_signal(&task.scope, task.id, &signal)
+            .put_signal(&task.scope, task.id, &signal, usize::MAX)
             .await?)
     }
 

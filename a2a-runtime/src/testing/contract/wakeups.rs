@@ -11,7 +11,7 @@ use super::subject::{
     Checked, HOUR, Subject, Task, asking, completed, expect, ids, note, released, resumed,
     suspended, taking_signal,
 };
-use crate::store::{Due, Signal};
+use crate::store::{Due, Signal, StoreError};
 
 pub(super) async fn check_timers(it: Subject<'_>) -> Checked {
     let wakeups = it.store.wakeups();
@@ -83,15 +83,28 @@ pub(super) async fn check_inbox(it: Subject<'_>) -> Checked {
     ];
     let before = it.store.now();
     for signal in &sent {
-        let taken = wakeups.put_signal(&task.scope, task.id, signal).await?;
+        let taken = wakeups
+            .put_signal(&task.scope, task.id, signal, usize::MAX)
+            .await?;
         expect("an unfinished task takes a signal", taken, true)?;
     }
     for stranger in it.strangers() {
-        let taken = wakeups.put_signal(&stranger, task.id, &sent[0]).await?;
+        let taken = wakeups
+            .put_signal(&stranger, task.id, &sent[0], usize::MAX)
+            .await?;
         expect("no other scope signals a task", taken, false)?;
         let seen = wakeups.signals(&stranger, task.id).await?;
         expect("no other scope reads an inbox", seen, Vec::new())?;
     }
+    let limit = 2 * Signal::OVERHEAD_BYTES + sent[0].value.len() + sent[1].value.len();
+    let refused = wakeups
+        .put_signal(&task.scope, task.id, &sent[1], limit)
+        .await;
+    expect(
+        "a full inbox takes no signal",
+        refused,
+        Err(StoreError::InboxFull),
+    )?;
     let stored = inbox().await?;
     let signals: Vec<_> = stored.iter().map(|it| &it.signal).collect();
     expect(

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::subject::{Checked, HOUR, Subject, asking, completed, expect, message, note};
 use crate::protocol::request::PushConfig;
-use crate::store::{Claim, Webhook, WebhookStore};
+use crate::store::{Claim, TaskId, Webhook, WebhookStore};
 
 fn webhook(id: &str, url: &str) -> Webhook {
     let mut config = PushConfig::new(url);
@@ -107,4 +107,35 @@ pub(super) async fn check_claims(it: Subject<'_>, webhooks: &dyn WebhookStore) -
         tokens,
         vec![None],
     )
+}
+
+pub(super) async fn check_owed(it: Subject<'_>, webhooks: &dyn WebhookStore) -> Checked {
+    let owed = it.create("a", &[completed()]).await?;
+    let told = it.create("b", &[completed()]).await?;
+    let webhook = webhook("a", "https://receiver.invalid/");
+    webhooks
+        .put(&it.scope, owed.id, &webhook, Some(0), 1)
+        .await?;
+    webhooks.put(&it.scope, told.id, &webhook, None, 1).await?;
+
+    for (hours, rule, wanted) in [
+        (
+            1,
+            "only a task that owes a webhook is spared",
+            [Some(2), None],
+        ),
+        (25, "a webhook spares its task for only a day", [None, None]),
+    ] {
+        let cutoff = it.store.now().plus(hours * HOUR);
+        let mut next = Some(TaskId::nil());
+        while let Some(from) = next {
+            next = it.store.queries().expire(it.agent(), cutoff, from).await?;
+        }
+        expect(
+            rule,
+            [it.length(&owed).await?, it.length(&told).await?],
+            wanted,
+        )?;
+    }
+    Ok(())
 }

@@ -64,6 +64,36 @@ CREATE TRIGGER a2a_forget_wakeups AFTER DELETE ON a2a_tasks FOR EACH ROW
     WHEN (old.state IN ('working', 'input-required', 'auth-required'))
     EXECUTE FUNCTION a2a_forget_wakeups();
 
+-- For each row, a count would be updated again and again in one transaction, which takes quadratic
+-- time. Counts are also locked in the order that a2a_append has, so that the two cannot deadlock.
+DROP TRIGGER a2a_forget ON a2a_tasks;
+CREATE OR REPLACE FUNCTION a2a_forget() RETURNS trigger LANGUAGE plpgsql AS $$
+DECLARE
+    ids TEXT[] := ARRAY(SELECT id FROM gone);
+    left_over RECORD;
+BEGIN
+    DELETE FROM a2a_entries WHERE task_id = ANY (ids);
+    DELETE FROM a2a_webhooks WHERE task_id = ANY (ids);
+    FOR left_over IN
+        INSERT INTO a2a_counts
+        SELECT context_id, owner, agent, -count(*)
+        FROM (SELECT context_id, owner, agent FROM gone
+              UNION ALL SELECT '', owner, agent FROM gone WHERE owner <> '') k
+        GROUP BY 1, 2, 3 ORDER BY 1, 2, 3
+        ON CONFLICT (context_id, owner, agent)
+        DO UPDATE SET tasks = a2a_counts.tasks + excluded.tasks
+        RETURNING *
+    LOOP
+        IF left_over.tasks <= 0 THEN
+            DELETE FROM a2a_counts WHERE context_id = left_over.context_id
+                AND owner = left_over.owner AND agent = left_over.agent;
+        END IF;
+    END LOOP;
+    RETURN NULL;
+END $$;
+CREATE TRIGGER a2a_forget AFTER DELETE ON a2a_tasks REFERENCING OLD TABLE AS gone
+    FOR EACH STATEMENT EXECUTE FUNCTION a2a_forget();
+
 DROP FUNCTION a2a_append;
 
 -- A group of appends as one statement, so that a paused replica never holds a lock. The appends

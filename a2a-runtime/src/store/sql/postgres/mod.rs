@@ -130,6 +130,11 @@ impl Database for Postgres {
         )
     }
 
+    fn purge(&self) -> Pending<'_, bool> {
+        // Dead rows and the WAL are for the database's own vacuum and archiving to remove.
+        Box::pin(async { Ok(true) })
+    }
+
     fn replicas(&self) -> Option<&dyn SharedStore> {
         Some(self)
     }

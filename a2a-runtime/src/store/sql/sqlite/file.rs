@@ -12,7 +12,7 @@ use super::migrate::{format_version, migrate};
 use crate::error::{BoxError, Error, FailureKind};
 
 /// How long a write waits for another program that has locked the file.
-const BUSY_TIMEOUT: Duration = Duration::from_secs(2);
+pub(super) const BUSY_TIMEOUT: Duration = Duration::from_secs(2);
 /// A WAL that has grown past this is cut back once it is empty.
 const WAL_BYTES: i64 = 64 << 20;
 
@@ -21,6 +21,7 @@ pub(super) struct OpenFile {
     pub(super) readers: Vec<Connection>,
     /// Keeps other servers out for as long as it is open.
     pub(super) lock: File,
+    pub(super) wal: PathBuf,
     pub(super) is_new: bool,
 }
 
@@ -69,6 +70,7 @@ fn try_open(given: &Path, readers: usize) -> Result<OpenFile, BoxError> {
         writer,
         readers: readers.collect::<Result<_, _>>()?,
         lock,
+        wal: beside(&path, "-wal"),
         is_new: version == 0,
     })
 }
@@ -97,12 +99,16 @@ fn connect_writer(path: &Path) -> Result<Connection, BoxError> {
     Ok(writer)
 }
 
+fn beside(path: &Path, suffix: &str) -> PathBuf {
+    let mut name = path.as_os_str().to_owned();
+    name.push(suffix);
+    name.into()
+}
+
 fn lock(path: &Path) -> Result<File, BoxError> {
     const IN_USE: &str =
         "another server is using it; give each its own file, or use PostgreSQL for replicas";
-    let mut name = path.as_os_str().to_owned();
-    name.push("-lock");
-    let file = open_private(&PathBuf::from(name))?;
+    let file = open_private(&beside(path, "-lock"))?;
     match file.try_lock() {
         Ok(()) => Ok(file),
         Err(TryLockError::WouldBlock) => Err(IN_USE.into()),

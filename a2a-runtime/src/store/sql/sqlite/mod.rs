@@ -4,6 +4,7 @@ mod append;
 mod file;
 mod migrate;
 mod threads;
+mod wal;
 
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
@@ -107,6 +108,16 @@ impl Database for Sqlite {
 
     fn is_abandoned(&self, own: bool) -> String {
         own.to_string()
+    }
+
+    fn purge(&self) -> Pending<'_, bool> {
+        let outcome = self.submit(Work::EmptyWal);
+        Box::pin(async {
+            match outcome.await {
+                Err(StoreError::Conflict) => Ok(false),
+                outcome => outcome.map(|_| true),
+            }
+        })
     }
 
     fn replicas(&self) -> Option<&dyn SharedStore> {

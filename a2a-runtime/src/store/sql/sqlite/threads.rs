@@ -11,6 +11,7 @@ use tokio::sync::oneshot;
 
 use super::append::append;
 use super::file::OpenFile;
+use super::wal::{self, Wal};
 use crate::store::StoreError;
 use crate::store::sql::Sql;
 use crate::store::sql::append::AppendRows;
@@ -27,6 +28,8 @@ pub(super) enum Work {
     Read(Sql, Vec<SqlValue>),
     Write(Sql, Vec<SqlValue>),
     Append(AppendRows),
+    /// A reader pauses all reads and hands it to the writer. Another program's read is a conflict.
+    EmptyWal,
 }
 
 /// The threads end once their queues are dropped and empty.
@@ -42,10 +45,14 @@ impl Threads {
         let (reads, read_queue) = mpsc::channel();
         let read_queue = Arc::new(Mutex::new(read_queue));
         let named = |name: &str| thread::Builder::new().name(name.into());
+        let wal = Arc::new(Wal::new(file.wal));
         let mut readers = Vec::new();
         for connection in file.readers {
             let queue = read_queue.clone();
-            readers.push(named("a2a-read").spawn(move || serve_reads(&connection, &queue))?);
+            let wal = wal.clone();
+            let writes = writes.clone();
+            let serve = move || serve_reads(&connection, &queue, &wal, &writes);
+            readers.push(named("a2a-read").spawn(serve)?);
         }
         let writer = named("a2a-write").spawn(move || {
             serve_writes(&file.writer, &write_queue);
@@ -65,7 +72,7 @@ impl Threads {
 
     pub(super) fn submit(&self, work: Work, reply: oneshot::Sender<Outcome>) {
         let queue = match work {
-            Work::Read(..) => &self.reads,
+            Work::Read(..) | Work::EmptyWal => &self.reads,
             Work::Write(..) | Work::Append(_) => &self.writes,
         };
         let _ = queue.send((work, reply));
@@ -77,12 +84,25 @@ impl Threads {
     }
 }
 
-fn serve_reads(connection: &Connection, queue: &Mutex<Receiver<Job>>) {
+fn serve_reads(
+    connection: &Connection,
+    queue: &Mutex<Receiver<Job>>,
+    wal: &Wal,
+    writes: &Sender<Job>,
+) {
     loop {
         let Ok((work, reply)) = lock(queue).recv() else {
             return;
         };
-        let outcome = run(connection, &work).unwrap_or_else(|error| {
+        if let Work::EmptyWal = work {
+            let _ = reply.send(wal.pause_reads(|| have_wal_emptied(writes)));
+            continue;
+        }
+        if wal.needs_pause() {
+            // The other reader may have seen to it while we waited. If it fails, we try again later.
+            wal.pause_reads(|| wal.needs_pause().then(|| have_wal_emptied(writes)));
+        }
+        let outcome = wal.read(|| run(connection, &work)).unwrap_or_else(|error| {
             if error.sqlite_error_code() == Some(ErrorCode::DatabaseCorrupt) {
                 Err(StoreError::damaged(error))
             } else {
@@ -93,11 +113,25 @@ fn serve_reads(connection: &Connection, queue: &Mutex<Receiver<Job>>) {
     }
 }
 
+fn have_wal_emptied(writes: &Sender<Job>) -> Outcome {
+    let (reply, outcome) = oneshot::channel();
+    let _ = writes.send((Work::EmptyWal, reply));
+    outcome.blocking_recv().unwrap_or(Err(StoreError::Closed))
+}
+
 fn serve_writes(connection: &Connection, queue: &Receiver<Job>) {
     while let Ok(first) = queue.recv() {
         let mut group = vec![first];
         group.extend(queue.try_iter().take(LARGEST_GROUP - 1));
-        write_group(connection, group);
+        // A checkpoint cannot be part of a transaction.
+        let is_checkpoint = |(work, _): &mut Job| matches!(work, Work::EmptyWal);
+        let checkpoints: Vec<_> = group.extract_if(.., is_checkpoint).collect();
+        if !group.is_empty() {
+            write_group(connection, group);
+        }
+        for (work, reply) in checkpoints {
+            let _ = reply.send(run(connection, &work).unwrap_or_else(|error| Err(failure(&error))));
+        }
     }
 }
 
@@ -159,7 +193,8 @@ fn run(connection: &Connection, work: &Work) -> rusqlite::Result<Outcome> {
             query(connection, sql, values).map(Ok)
         }
         Work::Append(rows) if append(connection, rows)? => Ok(Ok(Vec::new())),
-        Work::Append(_) => Ok(Err(StoreError::Conflict)),
+        Work::EmptyWal if wal::empty(connection)? => Ok(Ok(Vec::new())),
+        Work::Append(_) | Work::EmptyWal => Ok(Err(StoreError::Conflict)),
     }
 }
 
