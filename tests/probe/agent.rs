@@ -136,6 +136,7 @@ impl Probe {
             "panic" => panic!("cannot connect to {SECRET}"),
             "reject" => return Err(Rejected::new("not today").into()),
             "big" => "é\n".repeat(number() as usize / 3).into(),
+            "fill" => "x".repeat(number() as usize).into(),
             "bigstream" => {
                 turn.write("é\n".repeat(number() as usize / 3)).await?;
                 sleep(Duration::from_millis(number())).await;

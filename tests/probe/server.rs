@@ -6,12 +6,23 @@ mod sleeper;
 
 use std::time::Duration;
 
+use a2a_runtime::{Admin, Auth};
+use axum::routing::post;
+
 fn number(name: &str) -> Option<usize> {
     std::env::var(name).ok()?.parse().ok()
 }
 
 fn millis(name: &str) -> Option<Duration> {
     Some(Duration::from_millis(number(name)? as u64))
+}
+
+fn erasure(admin: Admin) -> axum::Router {
+    let erase = async move || match admin.erase("ann").await {
+        Ok(count) => count.to_string(),
+        Err(error) => format!("{error:#}"),
+    };
+    axum::Router::new().route("/erase-ann", post(erase))
 }
 
 #[tokio::main]
@@ -28,7 +39,17 @@ async fn main() -> Result<(), a2a_runtime::Error> {
         limits.deploy_grace = millis("PROBE_DEPLOY_GRACE_MS").unwrap_or(limits.deploy_grace);
         limits.memory_bytes = number("PROBE_MEMORY_BYTES").unwrap_or(limits.memory_bytes);
         limits.running_tasks = number("PROBE_RUNNING_TASKS").unwrap_or(limits.running_tasks);
+        limits.resend_window = millis("PROBE_RETENTION_MS").unwrap_or(limits.resend_window);
+        if let Some(bytes) = number("PROBE_SHARED_BYTES") {
+            limits.download_bytes = bytes;
+            limits.open_task_bytes = bytes;
+            limits.answer_bytes = bytes / 4;
+        }
     });
+    if number("PROBE_CALLERS").is_some() {
+        let callers = ["ann", "bob", "cy"].map(|id| (id, format!("of-{id}")));
+        server = server.auth(Auth::bearer_tokens(callers)).routes(erasure);
+    }
     if let Some(limit) = millis("PROBE_TIMEOUT_MS") {
         server = server.timeout(limit);
     }

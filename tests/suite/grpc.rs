@@ -394,3 +394,12 @@ mod official_python_client {
         assert_has(printed, "ok   extended_card");
     }
 }
+
+#[tokio::test]
+async fn a_task_that_is_not_admitted_is_told_when_to_come_back() {
+    let admit = async |_, _| Err(Duration::from_secs(7));
+    let (_agent, client) = connected(in_memory(Probe::default()).admit(admit)).await;
+    let reply = send(&client, &text("hello")).await;
+    assert_status(&reply, RESOURCE_EXHAUSTED, "google.rpc.RetryInfo");
+    assert_eq!(reply.headers["retry-after"], "7");
+}

@@ -5,6 +5,8 @@ mod probe;
 #[macro_use]
 mod support;
 
+mod admin;
+mod admission;
 mod answer_in_context;
 mod auth;
 mod bindings;
@@ -32,6 +34,7 @@ mod formats;
 #[cfg(feature = "grpc")]
 mod grpc;
 mod handlers;
+mod heavy_callers;
 mod hosts;
 #[cfg(feature = "http2")]
 mod http2;
@@ -80,4 +83,5 @@ mod tasks;
 mod tokens;
 #[cfg(feature = "llm")]
 mod tool_schemas;
+mod upkeep;
 mod waits;

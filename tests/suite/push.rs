@@ -99,11 +99,13 @@ on_every_store!(
     an_inline_webhook_is_told_in_order_despite_a_failure,
     webhooks_can_be_set_read_listed_and_deleted,
     an_answer_and_a_resend_bring_their_own_webhooks,
+    retention_waits_for_a_receiver_that_is_down,
 );
 
 on_every_database!(
     a_message_and_its_webhook_are_stored_together_or_not_at_all,
     a_damaged_webhook_holds_up_no_other,
+    a_failing_webhook_is_kept_until_an_hour_after_its_task,
 );
 
 async fn a_message_and_its_webhook_are_stored_together_or_not_at_all(place: Place) {
@@ -503,4 +505,61 @@ async fn a_silent_receiver_holds_up_no_other() {
         held.load(Ordering::SeqCst) <= 64,
         "it was given the connections of all"
     );
+}
+
+async fn retention_waits_for_a_receiver_that_is_down(place: Place) {
+    let brief = |server: Serve| {
+        let idle = std::time::Duration::from_millis(100);
+        let server = pushing(server).retention(idle);
+        server.limits(|limits| limits.resend_window = idle)
+    };
+    let agent = place.probe_with(brief).await;
+    let expiry = async |task: &Value| {
+        let code = async || agent.code("GetTask", json!({ "id": task["id"] })).await;
+        eventually("it expires", async || {
+            (code().await == -32001).then_some(())
+        })
+        .await;
+    };
+    let receiver = Receiver::start(usize::MAX).await;
+    let params = watched(says("hi"), json!({ "url": receiver.url }));
+    let owed = agent.call("SendMessage", params).await["task"].take();
+    agent.settled(&owed).await;
+
+    expiry(&agent.say("later").await).await;
+    receiver.failures.store(0, Ordering::SeqCst);
+    assert_eq!(receiver.told().await, ["WORKING", "hi", "COMPLETED"]);
+    expiry(&owed).await;
+}
+
+async fn a_failing_webhook_is_kept_until_an_hour_after_its_task(place: Place) {
+    let agent = place.probe_with(pushing).await;
+    let receiver = Receiver::start(usize::MAX).await;
+    let params = watched(says("ask"), json!({ "url": receiver.url }));
+    let task = agent.call("SendMessage", params).await["task"].take();
+    let kept = || place.number("SELECT count(*) FROM a2a_webhooks");
+    // Skips the pause, and returns whether the try after many failures has been dealt with.
+    let has_failed_again = async || {
+        if place.number("SELECT count(*) FROM a2a_webhooks WHERE failures <= 100") == 0 {
+            return Some(());
+        }
+        place.execute(
+            "UPDATE a2a_webhooks SET failures = 100, not_before = 0, claim = claim + 1
+             WHERE failures < 100",
+        );
+        None
+    };
+    let fail_again = async || {
+        place.execute("UPDATE a2a_webhooks SET failures = 0, claim = claim + 1");
+        eventually("it is tried", &has_failed_again).await;
+    };
+
+    fail_again().await;
+    assert_eq!(kept(), 1);
+    agent.cancel(&task).await;
+    fail_again().await;
+    assert_eq!(kept(), 1);
+    place.execute("UPDATE a2a_entries SET at = at - 3600000000");
+    fail_again().await;
+    assert_eq!(kept(), 0);
 }

@@ -370,10 +370,15 @@ async fn is_gone(agent: &Wire, task: &Value) -> Option<()> {
     (agent.code("GetTask", json!({ "id": task["id"] })).await == -32001).then_some(())
 }
 
+fn keeping_for(server: a2a_runtime::Serve, seconds: u64) -> a2a_runtime::Serve {
+    let idle = Duration::from_secs(seconds);
+    server
+        .retention(idle)
+        .limits(|limits| limits.resend_window = idle)
+}
+
 async fn retention_deletes_idle_conversations_whole(place: Place) {
-    let agent = place
-        .probe_with(|server| server.retention(Duration::from_secs(2)))
-        .await;
+    let agent = place.probe_with(|server| keeping_for(server, 2)).await;
     let (active, working) = (agent.say("active").await, agent.begin(says("hang")).await);
     let beside_working = agent.send(following(&working, "beside")).await;
     let idle = join_all((0..250).map(|_| async {
@@ -402,7 +407,7 @@ async fn retention_deletes_idle_conversations_whole(place: Place) {
 
 async fn retention_trims_a_fixed_tape_task_by_task(place: Place) {
     let agent = place
-        .probe_with(|server| server.tape_mode("fixed").retention(Duration::from_secs(1)))
+        .probe_with(|server| keeping_for(server.tape_mode("fixed"), 1))
         .await;
     let old = agent.say("old").await;
     eventually("it expires", async || {

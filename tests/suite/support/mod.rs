@@ -3,6 +3,7 @@
 #[macro_use]
 mod database;
 pub mod http2;
+pub mod load;
 mod postgres;
 mod process;
 #[cfg(feature = "llm")]

@@ -125,6 +125,15 @@ impl Process {
         let pages = std::fs::read_to_string(format!("/proc/{}/statm", self.child.id())).unwrap();
         pages.split(' ').nth(1).unwrap().parse::<usize>().unwrap() / 256
     }
+
+    /// The most memory that it has had, where the system tells.
+    pub fn peak_mib(&self) -> Option<usize> {
+        let status = std::fs::read_to_string(format!("/proc/{}/status", self.child.id())).ok()?;
+        let line = status
+            .lines()
+            .find_map(|line| line.strip_prefix("VmHWM:"))?;
+        Some(line.split_whitespace().next()?.parse::<usize>().ok()? / 1024)
+    }
 }
 
 impl std::ops::Deref for Process {

@@ -1,0 +1,192 @@
+//! Refusing work: by the program's own check, and while the store stalls.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::Duration;
+
+use a2a_runtime::store::{
+    self, Append, Pending, Scope, SharedStore, Store, TaskId, TaskLog, TaskQueries, WakeupStore,
+    WebhookStore,
+};
+use a2a_runtime::{Auth, Caller, Limits, Timestamp};
+use futures_util::future::BoxFuture;
+use reqwest::Method;
+use tokio::sync::RwLock;
+
+use crate::support::load::heavy;
+use crate::support::*;
+
+#[tokio::test]
+async fn the_program_can_refuse_new_tasks_and_nothing_else() {
+    let seen = Arc::new(std::sync::Mutex::new(Vec::new()));
+    let asked = seen.clone();
+    let admit = async move |caller: Caller, skill: String| {
+        let mut asked = asked.lock().unwrap();
+        asked.push(format!("{} {skill}", caller.id().unwrap()));
+        if asked.len() > 1 {
+            return Err(Duration::from_millis(2500));
+        }
+        Ok(())
+    };
+    let agent = probe_with(|server| server.auth(Auth::bearer("token")).admit(admit)).await;
+    let wire = agent.bearer("token");
+    let first = says("ask");
+    let task = wire.send(first.clone()).await;
+
+    let params = json!({ "message": for_skill("sum", json!({ "first": 1 })) });
+    let part = json!({ "kind": "text", "text": "hi" });
+    let legacy = json!({ "message": { "messageId": uuid(), "role": "user", "parts": [part] } });
+    let rest = wire
+        .request(Method::POST, "/invoke/message:send")
+        .json(&params);
+    for response in [
+        wire.try_call("SendMessage", params.clone()).await,
+        wire.try_call("SendStreamingMessage", params.clone()).await,
+        wire.try_call("message/stream", legacy).await,
+        rest.send().await,
+    ] {
+        let response = response.unwrap();
+        assert_eq!(response.status(), 429);
+        assert_eq!(response.headers()["retry-after"], "3");
+        assert_has(response.text().await.unwrap(), "takes no new task");
+    }
+
+    assert_eq!(wire.send(first).await["id"], task["id"]);
+    let answered = wire.send(answering(&task, "Oslo")).await;
+    assert_eq!(output(&answered), "Weather in Oslo");
+    assert_eq!(wire.call("ListTasks", json!({})).await["totalSize"], 1);
+    let seen = seen.lock().unwrap();
+    assert_eq!((seen.len(), &*seen[1]), (5, "bearer sum"));
+}
+
+#[cfg(feature = "client")]
+#[tokio::test]
+async fn our_client_waits_as_it_is_told_unless_that_is_long() {
+    use a2a_runtime::{Client, ClientError, ErrorKind};
+
+    const HOUR: Duration = Duration::from_secs(3600);
+    let tries = Arc::new(AtomicUsize::new(0));
+    let counted = tries.clone();
+    let admit = async move |_, _| match counted.fetch_add(1, Ordering::SeqCst) {
+        0 => Err(Duration::from_secs(2)),
+        1 => Ok(()),
+        _ => Err(HOUR),
+    };
+    let agent = probe_with(|server| server.admit(admit)).await;
+    let client = Client::connect(&agent.base).await.unwrap();
+
+    let started = std::time::Instant::now();
+    assert_eq!(client.send("hi").await.unwrap().text(), "hi");
+    assert!(started.elapsed() >= Duration::from_secs(2));
+    let Err(ClientError::Refused(refusal)) = client.send("hi").await else {
+        panic!("it was not refused");
+    };
+    assert_eq!(
+        (refusal.kind, refusal.retry_after),
+        (ErrorKind::RateLimited, Some(HOUR))
+    );
+    assert_eq!(tries.load(Ordering::SeqCst), 3);
+}
+
+/// A store whose appends wait for as long as `disk` is locked.
+struct Stalling {
+    inner: Arc<dyn Store>,
+    disk: RwLock<()>,
+    appends: AtomicUsize,
+}
+
+impl Store for Stalling {
+    fn describe(&self) -> String {
+        self.inner.describe()
+    }
+
+    fn now(&self) -> Timestamp {
+        self.inner.now()
+    }
+
+    fn append(&self, append: Append) -> Pending<'_, ()> {
+        self.appends.fetch_add(1, Ordering::SeqCst);
+        Box::pin(async {
+            drop(self.disk.read().await);
+            self.inner.append(append).await
+        })
+    }
+
+    fn read<'a>(&'a self, scope: &'a Scope, id: TaskId, from: u64) -> Pending<'a, Option<TaskLog>> {
+        self.inner.read(scope, id, from)
+    }
+
+    fn is_full(&self) -> bool {
+        self.inner.is_full()
+    }
+
+    fn check_writable(&self) -> Pending<'_, ()> {
+        self.inner.check_writable()
+    }
+
+    fn queries(&self) -> &dyn TaskQueries {
+        self.inner.queries()
+    }
+
+    fn wakeups(&self) -> &dyn WakeupStore {
+        self.inner.wakeups()
+    }
+
+    fn webhooks(&self) -> Option<&dyn WebhookStore> {
+        self.inner.webhooks()
+    }
+
+    fn replicas(&self) -> Option<&dyn SharedStore> {
+        self.inner.replicas()
+    }
+
+    fn close(&self) -> BoxFuture<'_, ()> {
+        self.inner.close()
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_stalled_store_gives_503_and_bad_health_in_place_of_a_queue() {
+    let place = Place::sqlite();
+    let store = Arc::new(Stalling {
+        inner: store::open(&place.name, &Limits::default()).await.unwrap(),
+        disk: RwLock::new(()),
+        appends: AtomicUsize::new(0),
+    });
+    let room = scaled(100);
+    let server = a2a_runtime::serve(Probe::default()).store(store.clone());
+    let agent = start(server.limits(|limits| limits.open_task_bytes = room * 1_002_000)).await;
+    let health =
+        async |status: u16| (agent.fetch("/health").await.status() == status).then_some(());
+
+    let stall = store.disk.write().await;
+    let mut sends = Vec::new();
+    for _ in 0..heavy(240) {
+        let wire = agent.wire.clone();
+        let configuration = json!({ "returnImmediately": true, "historyLength": 0 });
+        let message = says(&format!("direct {}", "x".repeat(1_000_000)));
+        let params = json!({ "message": message, "configuration": configuration });
+        let queued = store.appends.load(Ordering::SeqCst);
+        let send = tokio::spawn(async move { wire.rpc("SendMessage", params).await });
+        let is_in = || send.is_finished() || store.appends.load(Ordering::SeqCst) > queued;
+        eventually("it is queued or refused", async || is_in().then_some(())).await;
+        sends.push(send);
+    }
+    let queued = store.appends.load(Ordering::SeqCst);
+    assert!((1..=room).contains(&queued), "{queued}");
+    eventually("health is bad", async || health(503).await).await;
+    let small = agent.try_call("SendMessage", json!({ "message": says("hi") }));
+    assert_eq!(small.await.unwrap().status(), 503);
+
+    drop(stall);
+    let mut taken = 0;
+    for send in sends {
+        match send.await.unwrap().get("error") {
+            Some(error) => assert_has(error, "UNAVAILABLE"),
+            None => taken += 1,
+        }
+    }
+    assert_eq!(taken, queued);
+    eventually("health is good", async || health(200).await).await;
+    assert_eq!(output(&agent.say("hi").await), "hi");
+}
