@@ -26,6 +26,7 @@ pages! {
     handlers: "docs/handlers.md",
     hosting: "docs/hosting.md",
     models_and_agents: "docs/models-and-agents.md",
+    operating: "docs/operating.md",
     performance: "docs/performance.md",
     postgres: "docs/postgres.md",
     protocol: "docs/protocol.md",
