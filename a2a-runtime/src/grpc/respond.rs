@@ -17,7 +17,7 @@ use super::{MEDIA_TYPE, encode, status};
 use crate::engine::follow::Follower;
 use crate::engine::{self, CallContext};
 use crate::handler::caller::Caller;
-use crate::http::budget::{Unsent, hold};
+use crate::http::budget::{Unsent, check_room, hold};
 use crate::http::{BATCH_BYTES, EXTENSIONS, Endpoint};
 use crate::protocol::error::ProtocolError;
 use crate::protocol::operation::{OperationResult, Request};
@@ -67,6 +67,7 @@ fn encode_within_budget(
     caller: &Caller,
     result: OperationResult,
 ) -> Result<Bytes, ProtocolError> {
+    check_room(&endpoint.downloads, caller, &result)?;
     let unsent = Unsent::of(&result);
     let mut message = Vec::new();
     encode::result(&mut message, result)?;

@@ -2,6 +2,7 @@
 
 use bytes::Bytes;
 
+use super::encode::content_bytes;
 use crate::handler::caller::Caller;
 use crate::protocol::error::{ErrorKind, ProtocolError};
 use crate::protocol::operation::OperationResult;
@@ -15,6 +16,21 @@ pub(crate) fn hold(downloads: &Quota, caller: &Caller, bytes: Vec<u8>) -> Option
     }
     let _share = downloads.take(caller.id(), bytes.len()).ok()?;
     Some(Bytes::from_owner(CountedBuffer { bytes, _share }))
+}
+
+/// Encoding a large task only to drop it would let repeated reads keep the server busy.
+pub(crate) fn check_room(
+    downloads: &Quota,
+    caller: &Caller,
+    result: &OperationResult,
+) -> Result<(), ProtocolError> {
+    if let OperationResult::Task(task) = result {
+        let size = content_bytes(task);
+        if size > FREE_BYTES && downloads.take(caller.id(), size).is_err() {
+            return Err(Unsent::of(result).into_error());
+        }
+    }
+    Ok(())
 }
 
 struct CountedBuffer {

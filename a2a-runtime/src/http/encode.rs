@@ -148,7 +148,7 @@ fn expected_size(result: &OperationResult) -> usize {
     BASE_CAPACITY + content + for_base64_and_escapes
 }
 
-fn content_bytes(task: &Task) -> usize {
+pub(super) fn content_bytes(task: &Task) -> usize {
     let in_history = task.history.iter().flat_map(|message| &message.parts);
     let in_artifacts = task.artifacts.iter().flat_map(|artifact| &artifact.parts);
     in_history.chain(in_artifacts).map(Part::weight).sum()

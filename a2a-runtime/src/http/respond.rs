@@ -13,7 +13,7 @@ use futures_util::future::BoxFuture;
 use futures_util::{FutureExt, Stream, StreamExt, stream};
 use tokio::time::timeout;
 
-use super::budget::{Unsent, hold};
+use super::budget::{Unsent, check_room, hold};
 use super::encode::ResponseEncoder;
 use super::{BATCH_BYTES, EXTENSIONS, Endpoint, LEGACY_EXTENSIONS};
 use crate::engine::follow::Follower;
@@ -96,6 +96,8 @@ impl Responder {
     }
 
     fn encode(&self, result: &OperationResult) -> Result<Bytes, ProtocolError> {
+        check_room(&self.endpoint.downloads, &self.caller, result)
+            .map_err(|error| self.counted(error))?;
         let body = self.hold(self.encoder.result(result));
         body.ok_or_else(|| self.counted(Unsent::of(result).into_error()))
     }
