@@ -217,6 +217,36 @@ async fn health_tells_of_a_database_that_turns_read_only() {
     assert_service_returns(&agent, Instant::now()).await;
 }
 
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs PostgreSQL"]
+async fn slow_queries_leave_the_writer_a_connection() {
+    let database = Postgres::start();
+    database.query("CREATE ROLE owner LOGIN; GRANT ALL ON SCHEMA public TO owner");
+    let agent = Process::probe(&database.url().replace("postgres@", "owner@"), &[]);
+    let task = agent.say("hi").await;
+    // This makes reading one task slow, and nothing else.
+    database.query(&format!(
+        "ALTER TABLE a2a_entries FORCE ROW LEVEL SECURITY;
+         CREATE POLICY slow ON a2a_entries
+             USING (CASE WHEN task_id = '{}' THEN pg_sleep(25) IS NULL ELSE true END)",
+        task["id"].as_str().unwrap()
+    ));
+
+    let reads = (0..16).map(|_| agent.rpc("GetTask", json!({ "id": task["id"] })));
+    let send = async {
+        let asleep = "SELECT count(*) >= 7 FROM pg_stat_activity WHERE wait_event = 'PgSleep'";
+        eventually("the reads are under way", async || {
+            (database.query(asleep) == "t").then_some(())
+        })
+        .await;
+        assert!(is_served(&agent).await);
+    };
+    tokio::select! {
+        _ = join_all(reads) => panic!("the reads were not slow"),
+        () = send => {}
+    }
+}
+
 async fn serves_through_pgbouncer(settings: &str) {
     let database = Postgres::start();
     let pooler = database.pooler(settings);

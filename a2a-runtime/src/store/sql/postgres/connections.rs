@@ -5,15 +5,17 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use deadpool_postgres::{Manager, Object, Pool};
-use tokio::sync::watch;
+use tokio::sync::{Semaphore, watch};
 use tokio::time::timeout;
 use tokio_postgres::Config;
 
 use super::statements::{Failure, Session, is_read_only, planner_settings};
 use super::url::Target;
 use crate::error::{BoxError, describe};
+use crate::store::sql::rows::{Row, SqlValue};
 
 const CONNECTIONS: usize = 8;
+const QUERY_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// What is known of the way to the database.
 #[derive(Clone, Copy)]
@@ -27,6 +29,8 @@ struct Route {
 #[derive(Clone)]
 pub(super) struct Connections {
     pool: Pool,
+    /// One fewer than the connections, so that slow queries cannot keep the writer waiting.
+    query_places: Arc<Semaphore>,
     /// A change that is announced here ends every statement that is under way.
     route: Arc<watch::Sender<Route>>,
     connect_limit: Duration,
@@ -48,6 +52,7 @@ impl Connections {
         }
         Ok(Self {
             pool,
+            query_places: Arc::new(Semaphore::new(CONNECTIONS - 1)),
             route: Arc::new(watch::Sender::new(route)),
             connect_limit: target.connect_limit(),
             is_behind_pooler,
@@ -66,6 +71,14 @@ impl Connections {
             }
             drop(Object::take(client));
         }
+    }
+
+    /// Runs any statement but an append.
+    pub(super) async fn query(&self, sql: &str, values: &[SqlValue]) -> Result<Vec<Row>, Failure> {
+        let place = within(self.connect_limit, self.query_places.acquire()).await;
+        let _place = place.ok_or_else(Failure::timed_out)?;
+        let query = async |session: Session<'_>| session.rows(sql, values).await;
+        self.run(QUERY_TIMEOUT, query).await
     }
 
     /// Does some work on a connection, within a time limit.

@@ -18,7 +18,6 @@ use tokio::time::timeout;
 use self::append::AppendQueue;
 use self::connections::Connections;
 use self::lease::{LeaseThread, ReplicaLease};
-use self::statements::Session;
 use self::url::Target;
 use super::append::AppendRows;
 use super::rows::{Row, SqlValue, values};
@@ -26,8 +25,6 @@ use super::{Database, Sql, SqlStore};
 use crate::error::{BoxError, Error, FailureKind, describe};
 use crate::protocol::timestamp::Timestamp;
 use crate::store::{Pending, SharedStore, Store};
-
-const STATEMENT_TIMEOUT: Duration = Duration::from_secs(30);
 
 struct Postgres {
     description: String,
@@ -103,8 +100,7 @@ impl Database for Postgres {
 
     fn read(&self, sql: Sql, values: Vec<SqlValue>) -> Pending<'_, Vec<Row>> {
         Box::pin(async move {
-            let run = async |session: Session<'_>| session.rows(&sql, &values).await;
-            let rows = self.connections.run(STATEMENT_TIMEOUT, run).await;
+            let rows = self.connections.query(&sql, &values).await;
             rows.map_err(|failure| failure.error)
         })
     }
