@@ -59,6 +59,7 @@
 //! | `postgres` | a store for several replicas |
 //! | `replicas` | following other processes on a store of your own; `postgres` turns it on |
 //! | `metrics` | counters and histograms through the `metrics` crate |
+//! | `otel` | spans that join the caller's trace, through `tracing-opentelemetry` |
 //! | `testing` | `testing::TestAgent` |
 
 #![warn(missing_docs, clippy::exhaustive_enums, clippy::exhaustive_structs)]
@@ -112,6 +113,7 @@ mod syntax;
 mod task;
 #[cfg(feature = "testing")]
 pub mod testing;
+mod trace;
 
 pub use a2a_macros::{a2a_agent, a2a_skills, skill, tool};
 pub use schemars;

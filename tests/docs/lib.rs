@@ -34,5 +34,6 @@ pages! {
     settings: "docs/settings.md",
     storage: "docs/storage.md",
     tapes: "docs/tapes.md",
+    traces: "docs/traces.md",
     waits: "docs/waits.md",
 }

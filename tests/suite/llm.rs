@@ -176,6 +176,7 @@ async fn tokens_are_streamed_as_they_come_with_the_callers_trace() {
         .await
         .bearer("t")
         .header("traceparent", traceparent)
+        .header("tracestate", "congo=t61rcWkgMzE")
         .stream(says("hi"))
         .await;
     stream.next().await;
@@ -192,6 +193,7 @@ async fn tokens_are_streamed_as_they_come_with_the_callers_trace() {
     assert!(
         request.headers["authorization"] == format!("Bearer {KEY}")
             && request.headers["traceparent"] == traceparent
+            && request.headers["tracestate"] == "congo=t61rcWkgMzE"
     );
 }
 

@@ -83,5 +83,7 @@ mod tasks;
 mod tokens;
 #[cfg(feature = "llm")]
 mod tool_schemas;
+#[cfg(all(feature = "client", feature = "llm", feature = "otel"))]
+mod traces;
 mod upkeep;
 mod waits;

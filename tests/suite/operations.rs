@@ -19,7 +19,7 @@ async fn each_task_has_a_span_with_its_ids_and_the_callers_trace() {
     assert_has(
         agent.log(),
         &format!(
-            r#"task{{agent="probe" skill="run" task_id={id} context_id="forged\nERROR line" traceparent="{traceparent}"}}"#
+            r#"task{{agent="probe" skill="run" task_id={id} context_id="forged\nERROR line" traceparent="{traceparent}" otel.name="invoke_agent probe""#
         ),
     );
 }

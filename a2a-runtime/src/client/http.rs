@@ -139,10 +139,15 @@ impl HttpTransport {
             media::JSON
         };
         headers.insert(ACCEPT, HeaderValue::from_static(accept));
-        if let Some(traceparent) = &call.traceparent {
-            let value = HeaderValue::try_from(&**traceparent)
-                .map_err(|_| ClientError::invalid("`traceparent` is not a header's value"))?;
-            headers.insert("traceparent", value);
+        let trace = call.trace();
+        for (name, value) in [
+            ("traceparent", trace.parent()),
+            ("tracestate", trace.state()),
+        ] {
+            if let Some(value) = value {
+                let invalid = |_| ClientError::invalid(format!("`{name}` is not a header's value"));
+                headers.insert(name, HeaderValue::try_from(value).map_err(invalid)?);
+            }
         }
         if let Some(authorization) = &call.authorization {
             if !self.may_see_credentials {

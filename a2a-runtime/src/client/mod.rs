@@ -30,6 +30,7 @@ pub use self::events::Events;
 pub use self::remotes::{Remote, Remotes};
 use self::transport::{CallHeaders, Transport};
 use crate::protocol::card::AgentCard;
+use crate::trace::TraceContext;
 
 /// A connection to one A2A agent. It is cheap to clone.
 ///
@@ -62,8 +63,20 @@ impl Client {
     /// The same client, sending this W3C `traceparent`, such as that of a [`Turn`](crate::Turn).
     #[must_use]
     pub fn traced(&self, traceparent: Option<&str>) -> Self {
+        self.in_trace(TraceContext::new(traceparent.map(Into::into), None))
+    }
+
+    /// The same client, sending this W3C `tracestate` with the `traceparent` of
+    /// [`traced`](Self::traced).
+    #[must_use]
+    pub fn with_tracestate(&self, tracestate: Option<&str>) -> Self {
+        let parent = self.headers.trace.parent().map(Into::into);
+        self.in_trace(TraceContext::new(parent, tracestate.map(Into::into)))
+    }
+
+    fn in_trace(&self, trace: TraceContext) -> Self {
         let mut client = self.clone();
-        client.headers.traceparent = traceparent.map(Into::into);
+        client.headers.trace = trace;
         client
     }
 

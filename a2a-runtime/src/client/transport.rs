@@ -1,7 +1,5 @@
 //! The seam between what a client asks and how that reaches the agent.
 
-use std::sync::Arc;
-
 use futures_util::future::BoxFuture;
 use futures_util::stream::BoxStream;
 use futures_util::{StreamExt, stream};
@@ -15,6 +13,7 @@ use super::error::ClientError;
 use crate::protocol::legacy;
 use crate::protocol::operation::Operation;
 use crate::protocol::task::Event;
+use crate::trace::TraceContext;
 
 /// Carries calls to one agent.
 pub(crate) trait Transport: Send + Sync {
@@ -30,12 +29,20 @@ pub(crate) trait Transport: Send + Sync {
 /// What may differ between two calls on one connection.
 #[derive(Clone, Default)]
 pub(crate) struct CallHeaders {
-    pub(crate) traceparent: Option<Arc<str>>,
+    pub(super) trace: TraceContext,
     /// Stands in place of the connection's own.
     pub(super) authorization: Option<HeaderValue>,
 }
 
 impl CallHeaders {
+    /// The trace that the client was given, or else that of the span in which it is called.
+    pub(crate) fn trace(&self) -> TraceContext {
+        if self.trace.parent().is_some() {
+            return self.trace.clone();
+        }
+        self.trace.within(&tracing::Span::current())
+    }
+
     /// The bearer token of this call.
     pub(crate) fn token(&self) -> Option<&str> {
         let value = str::from_utf8(self.authorization.as_ref()?.as_bytes()).ok()?;

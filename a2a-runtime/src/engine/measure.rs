@@ -1,6 +1,55 @@
-//! Counters and histograms, which cost nothing without the `metrics` feature.
+//! A turn's span, and its counters and histograms, which cost nothing without the `metrics` feature.
 
+use tracing::Span;
+use tracing::field::Empty;
+
+use crate::log::record::Record;
 use crate::task::run::Run;
+use crate::trace::{SPANS, TraceContext, record_failure};
+
+pub(super) fn span(run: &Run, caller: &TraceContext) -> Span {
+    let info = run.info();
+    let agent = &*info.scope.agent;
+    let span = tracing::info_span!(
+        target: SPANS,
+        "task",
+        agent,
+        skill = &*info.skill,
+        task_id = %info.id,
+        context_id = &*info.context_id,
+        traceparent = caller.parent(),
+        otel.name = format!("invoke_agent {agent}"),
+        otel.kind = "server",
+        otel.status_code = Empty,
+        gen_ai.operation.name = "invoke_agent",
+        gen_ai.agent.name = agent,
+        gen_ai.conversation.id = &*info.context_id,
+        a2a.task.id = %info.id,
+        "error.type" = Empty,
+    );
+    caller.adopt(&span);
+    span
+}
+
+/// Call this within the turn's span.
+pub(super) fn end_span(run: &Run) {
+    if let kind @ ("failed" | "rejected") = ending(run) {
+        record_failure(&Span::current(), kind);
+    }
+}
+
+/// How a turn has ended, in a word.
+fn ending(run: &Run) -> &'static str {
+    run.handle.read(|entries| {
+        let mut later = entries.iter().skip(run.turn + 1);
+        let last = later.find(|entry| entry.activity().is_some());
+        match last.map(|entry| &entry.record) {
+            Some(Record::Status(status)) => status.state.word(),
+            Some(Record::Suspended { .. }) => "suspended",
+            _ => "interrupted",
+        }
+    })
+}
 
 #[cfg(not(feature = "metrics"))]
 pub(super) fn turn(_: &Run) -> impl Sized {}
@@ -27,20 +76,8 @@ struct MeasuredTurn<'a> {
 #[cfg(feature = "metrics")]
 impl Drop for MeasuredTurn<'_> {
     fn drop(&mut self) {
-        use crate::log::record::Record;
-
         self.running.decrement(1);
-        let state = self.run.handle.read(|entries| {
-            let mut later = entries.iter().skip(self.run.turn + 1);
-            match later
-                .find(|it| it.activity().is_some())
-                .map(|it| &it.record)
-            {
-                Some(Record::Status(status)) => status.state.word(),
-                Some(Record::Suspended { .. }) => "suspended",
-                _ => "interrupted",
-            }
-        });
+        let state = ending(self.run);
         let agent = &self.run.info().scope.agent;
         let skill = &self.run.info().skill;
         let labels = [("agent", agent.clone()), ("skill", skill.clone())];

@@ -49,6 +49,7 @@ use crate::protocol::timestamp::id_text;
 use crate::store::{Scope, StoreError, TaskId};
 use crate::task::handle::TaskHandle;
 use crate::task::open_tasks::OpenTasks;
+use crate::trace::TraceContext;
 
 /// What the caller of a task is told that was running when its process ended.
 const STOPPED: &str = "The server stopped before the task had finished.";
@@ -92,7 +93,7 @@ pub(crate) enum Tapes {
 #[derive(Clone, Default)]
 pub(crate) struct CallContext {
     pub(crate) caller: Caller,
-    pub(crate) traceparent: Option<String>,
+    pub(crate) trace: TraceContext,
     /// The URIs of the protocol extensions that it asks for.
     pub(crate) extensions: Vec<String>,
 }

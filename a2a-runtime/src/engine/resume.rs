@@ -19,6 +19,7 @@ use crate::protocol::message::Message;
 use crate::protocol::part::Part;
 use crate::store::StoreError;
 use crate::task::handle::TaskHandle;
+use crate::trace::TraceContext;
 
 /// How often a flow is resumed after a crash without getting further. A task that crashes its
 /// process must not do so for ever.
@@ -109,7 +110,7 @@ impl Engine {
         };
         let context = CallContext {
             caller: Caller::restored(task.scope.owner.clone(), &latest.scopes),
-            traceparent: latest.traceparent.clone(),
+            trace: TraceContext::new(latest.traceparent.clone(), latest.tracestate.clone()),
             ..CallContext::default()
         };
         let is_unchecked = number > 0 && is_unused(&entries[number..]);

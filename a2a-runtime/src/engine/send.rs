@@ -115,7 +115,8 @@ impl Engine {
             request_metadata: request.metadata,
             scopes: context.caller.scopes().to_vec(),
             retry_key,
-            traceparent: context.traceparent.clone(),
+            traceparent: context.trace.parent().map(String::from),
+            tracestate: context.trace.state().map(String::from),
         };
         Ok((Box::new(received), address))
     }

@@ -47,21 +47,13 @@ impl Engine {
         runs_ahead: bool,
     ) {
         let ReadyHandler { skill, call, slot } = handler;
-        let info = run.info();
-        let span = tracing::info_span!(
-            target: "a2a_runtime::task",
-            "task",
-            agent = &*info.scope.agent,
-            skill = &*info.skill,
-            task_id = %info.id,
-            context_id = &*info.context_id,
-            traceparent = context.traceparent.as_deref(),
-        );
+        let span = measure::span(&run, &context.trace);
+        let is_traced = !span.is_disabled();
         let turn = Turn::new(TurnData {
             input: run.handle.read(|entries| input_of(skill, entries)),
             run: run.clone(),
             caller: context.caller.clone(),
-            traceparent: context.traceparent.clone(),
+            trace: context.trace.within(&span),
             catalog: self.catalog.clone(),
             addressed: OnceLock::new(),
         });
@@ -78,6 +70,9 @@ impl Engine {
             }
             if let Some(mismatch) = run.found_mismatch() {
                 Box::pin(engine.give_up_turn(&run, mismatch)).await;
+            }
+            if is_traced {
+                measure::end_span(&run);
             }
         };
         self.tasks.runtime.spawn(work.instrument(span));

@@ -19,6 +19,7 @@ use crate::protocol::task::TaskState;
 use crate::protocol::timestamp::id_text;
 use crate::task::replay::{ActionId, ROOT};
 use crate::task::run::Run;
+use crate::trace::TraceContext;
 
 /// One call of a handler. It is cheap to clone and can move to another task or thread; writing
 /// through it after the turn has ended is an error.
@@ -32,7 +33,8 @@ pub struct Turn {
 pub(crate) struct TurnData {
     pub(crate) run: Run,
     pub(crate) caller: Caller,
-    pub(crate) traceparent: Option<String>,
+    /// What the turn's own calls send.
+    pub(crate) trace: TraceContext,
     /// The entry with the message that the handler is given.
     pub(crate) input: Arc<LogEntry>,
     /// The agent whose handler is running, where a chat finds its tools.
@@ -66,7 +68,7 @@ impl Turn {
         let turn = Self::new(TurnData {
             run: own.run.clone(),
             caller: own.caller.clone(),
-            traceparent: own.traceparent.clone(),
+            trace: own.trace.clone(),
             input,
             catalog: own.catalog.clone(),
             addressed: OnceLock::new(),
@@ -151,9 +153,19 @@ impl Turn {
         &self.tape.turn.caller
     }
 
-    /// The request's W3C `traceparent` header, to pass on to your own outgoing calls.
+    /// The W3C `traceparent` header for your own outgoing calls. It is the request's, or with the
+    /// feature `otel`, that of this turn's span if that is exported.
     pub fn traceparent(&self) -> Option<&str> {
-        self.tape.turn.traceparent.as_deref()
+        self.trace().parent()
+    }
+
+    /// The W3C `tracestate` header to send with [`traceparent`](Self::traceparent).
+    pub fn tracestate(&self) -> Option<&str> {
+        self.trace().state()
+    }
+
+    pub(crate) fn trace(&self) -> &TraceContext {
+        &self.tape.turn.trace
     }
 
     /// Tells the caller what the agent is doing. It is not part of the answer.

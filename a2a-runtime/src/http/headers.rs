@@ -8,11 +8,15 @@ use axum::http::{HeaderMap, HeaderName};
 use crate::protocol::error::{ErrorKind, ProtocolError, excerpt};
 use crate::protocol::legacy;
 use crate::protocol::operation::Version;
+use crate::trace::TraceContext;
 
 const VERSION: HeaderName = HeaderName::from_static("a2a-version");
 pub(crate) const EXTENSIONS: HeaderName = HeaderName::from_static("a2a-extensions");
 pub(crate) const LEGACY_EXTENSIONS: HeaderName = HeaderName::from_static(legacy::EXTENSIONS_HEADER);
 const TRACEPARENT: HeaderName = HeaderName::from_static("traceparent");
+const TRACESTATE: HeaderName = HeaderName::from_static("tracestate");
+/// It is stored with the message. Trace Context asks that at least 512 bytes are passed on.
+const TRACESTATE_BYTES: usize = 1024;
 
 /// The items of a header that is a comma-separated list, and may be repeated.
 pub(super) fn list_items(headers: &HeaderMap, name: HeaderName) -> impl Iterator<Item = &str> {
@@ -56,9 +60,26 @@ fn version_in_query(parts: &Parts) -> Option<Cow<'_, str>> {
 }
 
 /// A malformed header is ignored, as Trace Context asks.
-pub(super) fn traceparent(headers: &HeaderMap) -> Option<String> {
-    let value = headers.get(TRACEPARENT)?.to_str().ok()?;
-    is_traceparent(value).then(|| value.to_owned())
+pub(super) fn trace_context(headers: &HeaderMap) -> TraceContext {
+    match headers.get(TRACEPARENT).map(|value| value.to_str()) {
+        Some(Ok(parent)) if is_traceparent(parent) => {
+            TraceContext::new(Some(parent.into()), tracestate(headers))
+        }
+        _ => TraceContext::default(),
+    }
+}
+
+/// Members that do not fit are left out whole. The newest come first.
+fn tracestate(headers: &HeaderMap) -> Option<String> {
+    let mut members = Vec::new();
+    let mut room = TRACESTATE_BYTES;
+    for member in list_items(headers, TRACESTATE) {
+        if member.len() < room {
+            room -= member.len() + 1;
+            members.push(member);
+        }
+    }
+    (!members.is_empty()).then(|| members.join(","))
 }
 
 fn is_traceparent(value: &str) -> bool {

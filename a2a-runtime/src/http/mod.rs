@@ -141,7 +141,7 @@ impl Endpoint {
         };
         Ok(CallContext {
             caller,
-            traceparent: headers::traceparent(&parts.headers),
+            trace: headers::trace_context(&parts.headers),
             extensions: headers::requested_extensions(&parts.headers),
         })
     }

@@ -10,6 +10,7 @@ use super::prompt::{Prompt, PromptMessage};
 use super::tokens::Tokens;
 use crate::error::Error;
 use crate::handler::file::File;
+use crate::trace::TraceContext;
 
 impl Llm {
     /// Asks one thing, outside any conversation. Nothing is streamed or put on a tape.
@@ -57,7 +58,7 @@ impl Ask<'_> {
     ///
     /// Fails if the model does. The error's source is then a [`ModelError`](super::ModelError).
     pub async fn text(self) -> Result<String, Error> {
-        Ok(self.answer(&self.prompt()).await?.text)
+        Ok(self.answer(&mut self.prompt()).await?.text)
     }
 
     /// Returns the answer as a value. An answer that does not fit the type is asked for again, with
@@ -72,7 +73,7 @@ impl Ask<'_> {
         parser.request(&mut prompt);
         let mut reason = String::new();
         for _ in 0..PARSE_TRIES {
-            let answer = self.answer(&prompt).await?;
+            let answer = self.answer(&mut prompt).await?;
             reason = match parser.read(&answer.text) {
                 Ok(value) => return Ok(value),
                 Err(reason) => reason,
@@ -87,8 +88,9 @@ impl Ask<'_> {
         Prompt::new(system.into_iter().chain([self.request.clone()]))
     }
 
-    async fn answer(&self, prompt: &Prompt) -> Result<Completion, Error> {
-        let reply = self.llm.reply(prompt, &mut Tokens::default()).await;
+    async fn answer(&self, prompt: &mut Prompt) -> Result<Completion, Error> {
+        let trace = TraceContext::default();
+        let reply = self.llm.call(prompt, &mut Tokens::default(), &trace).await;
         let reply = reply.map_err(model_failed)?;
         if !reply.calls.is_empty() {
             return Err(model_failed("it called a tool, but was offered none"));

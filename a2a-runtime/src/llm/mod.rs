@@ -7,6 +7,7 @@ mod ask;
 mod chat;
 mod completion;
 mod error;
+mod measure;
 mod method_tools;
 mod model;
 mod openai;

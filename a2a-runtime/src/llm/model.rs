@@ -50,10 +50,17 @@ pub trait Model: Send + Sync + 'static {
         prompt: &Prompt,
         tokens: &mut Tokens<'_>,
     ) -> impl Future<Output = Result<Completion>> + Send;
+
+    /// What spans and metrics call it, such as `gpt-4o-mini`.
+    fn name(&self) -> Option<&str> {
+        None
+    }
 }
 
 /// [`Model`] as a trait object.
 trait DynModel: Send + Sync {
+    fn model_name(&self) -> Option<&str>;
+
     fn complete_boxed<'a>(
         &'a self,
         prompt: &'a Prompt,
@@ -62,6 +69,10 @@ trait DynModel: Send + Sync {
 }
 
 impl<M: Model> DynModel for M {
+    fn model_name(&self) -> Option<&str> {
+        self.name()
+    }
+
     fn complete_boxed<'a>(
         &'a self,
         prompt: &'a Prompt,
@@ -143,6 +154,7 @@ impl Llm {
         tokens: &mut Tokens<'_>,
         start: usize,
     ) -> Result<Completion> {
+        tokens.last_model = self.name().map(String::from);
         let mut completion = self.model.complete_boxed(prompt, tokens).await?;
         if tokens.is_unused(start) {
             tokens.send(&completion.text).await?;
@@ -158,6 +170,10 @@ impl Llm {
 }
 
 impl Model for Llm {
+    fn name(&self) -> Option<&str> {
+        self.model.model_name()
+    }
+
     async fn complete(&self, prompt: &Prompt, tokens: &mut Tokens<'_>) -> Result<Completion> {
         Ok(self.reply(prompt, tokens).await?)
     }
@@ -189,6 +205,10 @@ struct Fallback {
 }
 
 impl Model for Fallback {
+    fn name(&self) -> Option<&str> {
+        self.primary.name()
+    }
+
     async fn complete(&self, prompt: &Prompt, tokens: &mut Tokens<'_>) -> Result<Completion> {
         let start = tokens.begin();
         let first = match self.primary.reply(prompt, tokens).await {

@@ -22,6 +22,8 @@ pub struct Prompt {
     pub schema: Option<Value>,
     /// The W3C `traceparent` to send along.
     pub traceparent: Option<String>,
+    /// The W3C `tracestate` to send with it.
+    pub tracestate: Option<String>,
 }
 
 impl Prompt {

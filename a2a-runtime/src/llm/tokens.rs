@@ -21,6 +21,8 @@ pub struct Tokens<'a> {
     separator: &'static str,
     text: String,
     filter: ThinkFilter,
+    /// The name of the model that was asked last, which may be a fallback.
+    pub(super) last_model: Option<String>,
 }
 
 impl<'a> Tokens<'a> {

@@ -18,7 +18,9 @@ fn message_weight(message: &Message) -> usize {
 
 impl Received {
     pub(crate) fn weight(&self) -> usize {
-        message_weight(&self.message) + json::map_weight(&self.request_metadata)
+        message_weight(&self.message)
+            + json::map_weight(&self.request_metadata)
+            + self.tracestate.as_ref().map_or(0, String::len)
     }
 }
 

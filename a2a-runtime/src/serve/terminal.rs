@@ -12,6 +12,7 @@ use crate::engine::Tapes;
 use crate::environment::variable;
 use crate::error::Error;
 use crate::protocol::card::WELL_KNOWN_AGENT_CARD_PATH;
+use crate::trace::SPANS;
 
 /// Unlike `eprint!`, this does not panic when stderr is closed.
 pub(super) fn print(text: &str) {
@@ -78,7 +79,7 @@ fn log_filter() -> Result<Targets, Error> {
     let Some(given) = variable("RUST_LOG")? else {
         // The span of each task costs a tenth of a small send, so it has to be asked for.
         let filter = Targets::new().with_default(LevelFilter::INFO);
-        return Ok(filter.with_target("a2a_runtime::task", LevelFilter::WARN));
+        return Ok(filter.with_target(SPANS, LevelFilter::WARN));
     };
     given.parse().map_err(|_| {
         let allowed = "a filter is like \"info,a2a_runtime=debug\"";

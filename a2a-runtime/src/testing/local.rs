@@ -57,7 +57,7 @@ impl Transport for LocalTransport {
         Box::pin(async move {
             let context = CallContext {
                 caller: headers.token().map(Caller::new).unwrap_or_default(),
-                traceparent: headers.traceparent.as_deref().map(String::from),
+                trace: headers.trace(),
                 ..CallContext::default()
             };
             let response = self.0.handle(&context, request(operation, params)?).await;

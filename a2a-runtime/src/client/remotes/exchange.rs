@@ -5,6 +5,8 @@ use std::time::Duration;
 
 use serde::de::DeserializeOwned;
 use tokio::time::Instant;
+use tracing::field::Empty;
+use tracing::{Instrument, Span};
 
 use super::cancel::Underway;
 use super::history;
@@ -25,6 +27,7 @@ use crate::protocol::message::{Message, Role};
 use crate::protocol::task::{Event, Task, TaskState};
 use crate::task::action::Action;
 use crate::task::replay::{ActionId, Decision};
+use crate::trace::{self, SPANS, TraceContext};
 
 /// How long an agent that is down is waited for. Once it may have a task of ours, giving up would
 /// lose that task's result, or a person's answer.
@@ -86,9 +89,18 @@ impl Exchange {
     pub(crate) async fn run(self, message: Message) -> Result<Answer, Error> {
         let mut cause = None;
         if self.action.reach()? == Decision::Run {
-            match self.action.work(|| self.carry_out(message)).await? {
-                Ok(answer) => self.record_answer(&answer)?,
+            let span = self.span();
+            let trace = self.turn.trace().within(&span);
+            let work = self.action.work(|| self.carry_out(message, trace));
+            match work.instrument(span.clone()).await? {
+                Ok(answer) => {
+                    if let state @ (TaskState::Failed | TaskState::Rejected) = answer.state() {
+                        trace::record_failure(&span, state.word());
+                    }
+                    self.record_answer(&answer)?;
+                }
                 Err(error) => {
+                    trace::record_failure(&span, "no_answer");
                     self.record_failure(&error)?;
                     cause = Some(error);
                 }
@@ -126,7 +138,21 @@ impl Exchange {
         Err(Error::caused(FailureKind::Remote, message, cause))
     }
 
-    async fn carry_out(&self, message: Message) -> Result<Answer, BoxError> {
+    fn span(&self) -> Span {
+        let name = self.remote.name.as_str();
+        tracing::info_span!(
+            target: SPANS,
+            "remote",
+            otel.name = format!("invoke_agent {name}"),
+            otel.kind = "client",
+            otel.status_code = Empty,
+            gen_ai.operation.name = "invoke_agent",
+            gen_ai.agent.name = name,
+            "error.type" = Empty,
+        )
+    }
+
+    async fn carry_out(&self, message: Message, trace: TraceContext) -> Result<Answer, BoxError> {
         let beginning = self.beginning(message).await?;
         let patience = match &beginning {
             Beginning::Send(message) if message.task_id.is_none() => PATIENCE_FOR_NEW_TASK,
@@ -139,7 +165,7 @@ impl Exchange {
             underway.task_id = Some(task_id.clone());
         }
         let client = self.remote.client_for(self.turn.caller(), deadline).await?;
-        let client = client.traced(self.turn.traceparent());
+        let client = client.in_trace(trace);
 
         let followed = self.follow(&client, beginning, deadline, &mut underway);
         let answer = followed.await.map_err(|error| match error.downcast() {

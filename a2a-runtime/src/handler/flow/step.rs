@@ -4,6 +4,8 @@ use std::time::Duration;
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use tracing::Instrument;
+use tracing::field::Empty;
 
 use super::Flow;
 use super::wait::sleep;
@@ -14,6 +16,7 @@ use crate::log::record::{JsonText, Record, StepOutcome};
 use crate::protocol::json;
 use crate::task::action::Action;
 use crate::task::replay::Decision;
+use crate::trace::{SPANS, record_failure};
 
 const FIRST_PAUSE: Duration = Duration::from_secs(1);
 const LONGEST_PAUSE: Duration = Duration::from_secs(300);
@@ -106,7 +109,19 @@ async fn run_step<T: Serialize + DeserializeOwned>(
 ) -> Result<T, Error> {
     let decision = action.reach()?;
     if decision == Decision::Run {
-        let outcome = outcome_of(action.work(|| work(key)).await?);
+        let span = tracing::info_span!(
+            target: SPANS,
+            "step",
+            otel.name = format!("step {name}"),
+            otel.status_code = Empty,
+            "error.type" = Empty,
+        );
+        let outcome = outcome_of(action.work(|| work(key)).instrument(span.clone()).await?);
+        match outcome {
+            StepOutcome::Ok(_) => {}
+            StepOutcome::Failed(_) => record_failure(&span, "failed"),
+            StepOutcome::Rejected(_) => record_failure(&span, "rejected"),
+        }
         action.record(Record::Step {
             name: action.name().into(),
             occurrence: action.occurrence(),

@@ -5,6 +5,8 @@ use std::panic::AssertUnwindSafe;
 use futures_util::FutureExt;
 use futures_util::future::try_join_all;
 use serde_json::{Value, json};
+use tracing::field::Empty;
+use tracing::{Instrument, Span};
 
 use super::compose::is_for_model;
 use super::decide::{may_run, needs_approval};
@@ -26,6 +28,7 @@ use crate::protocol::part::Part;
 use crate::report::report;
 use crate::task::action::Action;
 use crate::task::replay::Decision;
+use crate::trace::{SPANS, record_failure};
 
 const DECLINED: &str = "The user did not approve this call, so it was not run.";
 
@@ -156,15 +159,34 @@ async fn outcome_of(
         action.forbid_waits()?;
     }
     let work = || AssertUnwindSafe(async { work(turn).await }).catch_unwind();
-    let returned = action.work(work).await?;
+    let span = tool_span(tool, call);
+    let returned = action.work(work).instrument(span.clone()).await?;
     let returned = returned.unwrap_or_else(|panic| Err(panicked(panic)));
-    Ok(match returned.and_then(check_reply) {
+    let returned = returned.and_then(check_reply);
+    if let Err(error) = &returned {
+        let is_rejected = Rejected::reason_in(&**error).is_some();
+        record_failure(&span, if is_rejected { "rejected" } else { "failed" });
+    }
+    Ok(match returned {
         Ok(reply) => Outcome::of_reply(reply),
         Err(error) if error.is::<EndsChat>() => {
             return Err(Error::caused(FailureKind::Remote, "a tool failed", error));
         }
         Err(error) => failure(chat, tool, &*error),
     })
+}
+
+fn tool_span(tool: &Tool, call: &ToolCall) -> Span {
+    tracing::info_span!(
+        target: SPANS,
+        "tool",
+        otel.name = format!("execute_tool {}", tool.name()),
+        otel.status_code = Empty,
+        gen_ai.operation.name = "execute_tool",
+        gen_ai.tool.name = tool.name(),
+        gen_ai.tool.call.id = call.id,
+        "error.type" = Empty,
+    )
 }
 
 fn arguments_of(call: &ToolCall) -> Result<Value, Rejected> {

@@ -71,12 +71,15 @@ impl<'a> Asker<'a> {
         loop {
             let mut prompt = compose(chat.options, &history, steps, &chat.tools, self.concessions);
             prompt.forbids_calls = forbids_calls && !prompt.tools.is_empty();
-            prompt.traceparent = chat.turn.traceparent().map(Into::into);
             let step = steps.len() + 1;
             tracing::debug!(step, messages = prompt.messages.len(), "asking the model");
 
             let mut tokens = self.tokens(steps);
-            let error = match chat.llm.reply(&prompt, &mut tokens).await {
+            let error = match chat
+                .llm
+                .call(&mut prompt, &mut tokens, chat.turn.trace())
+                .await
+            {
                 Ok(reply) => {
                     self.history = Some(history);
                     return Ok(self.records_of(reply, &prompt));
@@ -202,8 +205,12 @@ impl<'a> Asker<'a> {
         let mut most_bytes = chat.options.budget.bytes.max(SHORTEST_RESULT);
         loop {
             let (mut prompt, through) = summary::request(history, last, most_bytes, concessions);
-            prompt.traceparent = chat.turn.traceparent().map(Into::into);
-            let error = match chat.llm.reply(&prompt, &mut Tokens::default()).await {
+            let mut tokens = Tokens::default();
+            let error = match chat
+                .llm
+                .call(&mut prompt, &mut tokens, chat.turn.trace())
+                .await
+            {
                 Ok(reply) if reply.text.trim().is_empty() => {
                     return Err(ModelError::new(ModelErrorKind::Final, "it is empty"));
                 }

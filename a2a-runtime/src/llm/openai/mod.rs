@@ -47,6 +47,10 @@ struct OpenAi {
 }
 
 impl Model for OpenAi {
+    fn name(&self) -> Option<&str> {
+        Some(&self.name)
+    }
+
     async fn complete(&self, prompt: &Prompt, tokens: &mut Tokens<'_>) -> Result<Completion> {
         let outcome = match self.negotiate(prompt).await {
             Ok(response) => self.read(response, prompt, tokens).await,
@@ -82,6 +86,9 @@ impl OpenAi {
         request = request.headers(self.headers.clone());
         if let Some(traceparent) = &prompt.traceparent {
             request = request.header("traceparent", traceparent);
+        }
+        if let Some(tracestate) = &prompt.tracestate {
+            request = request.header("tracestate", tracestate);
         }
         let sending = request.body(json::to_vec(body)).send();
         let idle = self.idle_timeout;
