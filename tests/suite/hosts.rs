@@ -308,10 +308,16 @@ async fn the_program_may_have_a_health_route_of_its_own() {
     );
 }
 
-/// As in any axum app, and not on a task in the background while the port stays shut.
+/// The mount path may come from the environment, so an overlap is not always the program's fault.
 #[tokio::test]
-#[should_panic(expected = "Overlapping method route")]
-async fn a_route_that_takes_the_endpoint_panics_at_the_start() {
-    let own = Router::new().route("/invoke", post(async || "mine"));
-    probe_with(|server| server.routes(|_| own)).await;
+async fn a_route_that_takes_one_of_our_paths_stops_start_up() {
+    for (path, route) in [
+        ("/invoke", post(async || "mine")),
+        (WELL_KNOWN_AGENT_CARD_PATH, get(async || "mine")),
+    ] {
+        let own = Router::new().route(path, route);
+        let refusal = refusal(in_memory(Other).routes(|_| own)).await;
+        assert_has(&refusal, "`routes`");
+        assert_has(&refusal, path);
+    }
 }

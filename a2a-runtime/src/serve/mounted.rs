@@ -30,6 +30,10 @@ pub(crate) struct Served {
 
 impl Mounted {
     /// The card and the endpoint together. It can be merged or nested, with any state.
+    ///
+    /// # Panics
+    ///
+    /// As axum's `merge` does, if [`Serve::routes`](crate::Serve::routes) has one of our paths.
     pub fn router<S: Clone + Send + Sync + 'static>(&self) -> Router<S> {
         let router = self.card_router().merge(self.invoke_router());
         #[cfg(feature = "grpc")]
@@ -66,6 +70,10 @@ impl Mounted {
 
     /// Only the endpoint: JSON-RPC at the mount path, REST and `health` below it, and the routes
     /// of [`Serve::routes`](crate::Serve::routes).
+    ///
+    /// # Panics
+    ///
+    /// As [`router`](Self::router).
     pub fn invoke_router<S: Clone + Send + Sync + 'static>(&self) -> Router<S> {
         let mut router = Router::new();
         for endpoint in self.endpoints() {

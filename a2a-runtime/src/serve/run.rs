@@ -2,6 +2,7 @@
 
 use std::future::IntoFuture;
 use std::net::SocketAddr;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 use axum::Router;
@@ -52,21 +53,41 @@ impl Server {
         let _ = self.serving.await;
     }
 
-    fn spawn(listener: Listener, mounted: Mounted, extra_routes: Router) -> Self {
+    async fn spawn(
+        listener: Listener,
+        mounted: Mounted,
+        extra_routes: Router,
+    ) -> Result<Self, Error> {
+        let app = match build_app(&mounted, extra_routes) {
+            Ok(app) => app,
+            Err(error) => {
+                mounted.shutdown().await;
+                return Err(error);
+            }
+        };
         let addr = listener.addr;
         let admin = mounted.admin();
         let stop = Arc::new(Notify::new());
         let stopped = stop.clone().notified_owned();
-        // axum panics if the program's routes overlap ours, and its author has to see that.
-        let app = App::new(&mounted, extra_routes);
         let serving = tokio::spawn(listener.serve(mounted, app, stopped));
-        Self {
+        Ok(Self {
             addr,
             admin,
             stop,
             serving,
-        }
+        })
     }
+}
+
+/// axum cannot list a router's paths, and reports an overlap only by a panic, which names the path.
+fn build_app(mounted: &Mounted, extra_routes: Router) -> Result<Option<App>, Error> {
+    catch_unwind(AssertUnwindSafe(|| App::new(mounted, extra_routes))).map_err(|panic| {
+        let reason = panic.downcast::<String>().unwrap_or_default();
+        let message = format!(
+            "a path of `routes` is also the agent's; change it or the mount path. {reason}"
+        );
+        Error::new(FailureKind::Setting, message)
+    })
 }
 
 impl Serve {
@@ -78,7 +99,7 @@ impl Serve {
     pub async fn bind(self) -> Result<Server, Error> {
         let (listener, mounted) = self.listen().await?;
         terminal::warn_of_shared_tapes(&mounted);
-        Ok(Server::spawn(listener, mounted, Router::new()))
+        Server::spawn(listener, mounted, Router::new()).await
     }
 
     /// Starts the agents without a listener, for your own axum app.
@@ -107,9 +128,11 @@ impl Serve {
             () = signals.next() => return Ok(()),
         };
         let (console_routes, console_path) = console(&mounted).unzip();
-        terminal::print_banner(&mounted, listener.addr, console_path.as_deref());
+        let console_routes = console_routes.unwrap_or_default();
+        let server = Server::spawn(listener, mounted.clone(), console_routes).await?;
+        terminal::print_banner(&mounted, server.addr, console_path.as_deref());
         terminal::warn_of_shared_tapes(&mounted);
-        let server = Server::spawn(listener, mounted, console_routes.unwrap_or_default());
+        drop(mounted);
 
         signals.next().await;
         terminal::print(
