@@ -330,6 +330,20 @@ async fn an_integer_that_a_double_would_round_goes_as_its_digits() {
     assert!(reply.body.windows(both.len()).any(|bytes| bytes == both));
 }
 
+/// A signature covers each number as a double, and a schema's bound has to stay a number.
+#[tokio::test]
+async fn a_large_integer_on_the_card_stays_a_number() {
+    let mut extension = Extension::optional("https://example.com/ext");
+    extension.params = serde_json::from_value(json!({ "range": { "ends": [u64::MAX] } })).unwrap();
+    let server = in_memory(Safe).auth(two_callers()).extension(extension);
+    let (_agent, client) = connected(server).await;
+    let as_ann = method("GetExtendedAgentCard").header("authorization", "Bearer of-ann");
+    let reply = client.call(as_ann, framed(&[])).await;
+    assert_answer(&reply, "https://example.com/ext");
+    let ends = entry("ends", &field(6, field(1, number(u64::MAX as f64))));
+    assert!(reply.body.windows(ends.len()).any(|bytes| bytes == ends));
+}
+
 #[tokio::test]
 async fn a_shutdown_ends_a_subscription_with_a_status() {
     let (agent, client) = limited(|_| {}).await;

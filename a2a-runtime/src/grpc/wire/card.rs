@@ -5,12 +5,25 @@ use std::collections::BTreeMap;
 
 use prost_types::Struct;
 use serde::{Deserialize, Deserializer};
+use serde_json::Value;
 
 use crate::grpc::values;
 use crate::protocol::json;
 
 fn read_struct<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Struct>, D::Error> {
-    json::metadata(from).map(values::encode_metadata)
+    let mut fields = json::metadata(from)?;
+    fields.values_mut().for_each(round_to_doubles);
+    Ok(values::encode_metadata(fields))
+}
+
+/// A signature covers each number as a double, so a large integer must not become a string here.
+fn round_to_doubles(value: &mut Value) {
+    match value {
+        Value::Array(items) => items.iter_mut().for_each(round_to_doubles),
+        Value::Object(fields) => fields.values_mut().for_each(round_to_doubles),
+        Value::Number(number) => *value = number.as_f64().into(),
+        _ => {}
+    }
 }
 
 #[derive(PartialEq, prost::Message, Deserialize)]
