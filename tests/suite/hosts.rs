@@ -83,6 +83,7 @@ async fn a_wrong_path_or_method_is_told_where_the_card_and_the_endpoint_are() {
         (Method::POST, "/invoke/v1/message:send", 404),
         (Method::GET, "/invoke/message:send", 404),
         (Method::GET, "/invoke", 405),
+        (Method::POST, "/health", 405),
         (Method::POST, "/invoke/health", 405),
         (Method::POST, WELL_KNOWN_AGENT_CARD_PATH, 405),
     ] {

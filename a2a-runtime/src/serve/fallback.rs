@@ -4,6 +4,7 @@ use axum::Router;
 use axum::body::HttpBody;
 use axum::extract::Request;
 use axum::http::StatusCode;
+use axum::http::request::Parts;
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use tower_service::Service;
@@ -18,12 +19,19 @@ pub(super) fn add_to(routes: Router, mounted: &Mounted) -> Router {
         let mounted = mounted.clone();
         || async move { health(mounted.endpoints()).await }
     };
+    let refuse_method = {
+        let mounted = mounted.clone();
+        |request: Parts| async move {
+            let text = directions(mounted.endpoints(), &request);
+            (StatusCode::METHOD_NOT_ALLOWED, text)
+        }
+    };
     let last_resort = {
         let routes = routes.clone();
         let mounted = mounted.clone();
         |request| answer_miss(routes, mounted, request)
     };
-    let mut defaults = Router::new().route("/health", get(check_health));
+    let mut defaults = Router::new().route("/health", get(check_health).fallback(refuse_method));
     for endpoint in mounted.endpoints() {
         let called = endpoint.clone();
         let mut json_rpc = post(|request| serve_json_rpc(called, request));
