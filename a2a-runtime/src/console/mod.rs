@@ -38,7 +38,7 @@ const HTML: &str = "text/html; charset=utf-8";
 const STYLE: &str = "text/css; charset=utf-8";
 const SCRIPT: &str = "text/javascript; charset=utf-8";
 /// Each with its path, its media type and its text.
-const FILES: [(&str, &str, &str); 8] = [
+const FILES: [(&str, &str, &str); 9] = [
     ("", HTML, include_str!("index.html")),
     ("style.css", STYLE, include_str!("style.css")),
     ("main.js", SCRIPT, include_str!("main.js")),
@@ -47,6 +47,7 @@ const FILES: [(&str, &str, &str); 8] = [
     ("chat.js", SCRIPT, include_str!("chat.js")),
     ("form.js", SCRIPT, include_str!("form.js")),
     ("tasks.js", SCRIPT, include_str!("tasks.js")),
+    ("timeline.js", SCRIPT, include_str!("timeline.js")),
 ];
 
 struct Console {
