@@ -303,6 +303,23 @@ test("shows the cause of a failure on the tape alone", () =>
     assert.doesNotMatch(await page.locator("#log").innerText(), /postgres/);
   }));
 
+test("shows what a flow waits for, and the signal that wakes it", async () => {
+  const shop = await serve("examples/order", { PAYMENT_SECRET: TOKEN });
+  await visit(shop, async (page) => {
+    await say(page, "sencha");
+    await see(page, "#tape li", "Wait for paid, within 15 min");
+    const task = await page.locator("#tape dd").first().innerText();
+    await fetch(new URL(`/paid/${task}`, shop), {
+      method: "POST",
+      headers: { authorization: `Bearer ${TOKEN}`, "content-type": "application/json" },
+      body: JSON.stringify({ event: MARKUP, cents: 850 }),
+    });
+    await see(page, '#tape li:has-text("Signal paid") pre', "850");
+    await see(page, '#tape li:has-text("Step try")', "in ship");
+    assert.doesNotMatch(await page.locator("#tape").innerText(), /crash|suspended/);
+  });
+});
+
 test("shows tool calls, and links only to http(s)", () => {
   const records = [
     { tool_call: { id: "1", name: "weather", arguments: MARKUP } },

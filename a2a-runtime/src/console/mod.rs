@@ -146,7 +146,7 @@ async fn show_task(
     task["entries"] = log
         .entries
         .iter()
-        .map(|entry| json!({ "at": entry.at.0, "record": entry.record }))
+        .map(|entry| json!({ "at": entry.at.0, "path": entry.path, "record": entry.record }))
         .collect();
     Ok(json_response(json::to_vec(&task)))
 }
