@@ -38,6 +38,9 @@ pub(super) fn constructor(handler: &Handler, runtime: &Runtime<'_>) -> TokenStre
             let private = runtime.private_at(at(ty));
             let shows_message = quote_spanned!(at(ty)=> <#ty as #private::Context>::SHOWS_MESSAGE);
             declarations.extend(quote!(#params.add_context(#shows_message);));
+        } else if let Passing::Mutable(_) = &param.passing {
+            // A flow gives its turn to whoever asks, as a chat does.
+            declarations.extend(quote!(#params.add_context(true);));
         } else if param.is_from_caller() {
             let extractor = local(&format!("extractor{index}"));
             let declare = declare_function(handler, param, runtime);
