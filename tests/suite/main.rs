@@ -11,6 +11,8 @@ mod answer_in_context;
 mod auth;
 mod bindings;
 mod card;
+#[cfg(feature = "llm")]
+mod chat;
 #[cfg(feature = "client")]
 mod client;
 #[cfg(feature = "client")]

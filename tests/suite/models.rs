@@ -260,7 +260,7 @@ async fn a_value_that_is_no_object_is_taken_with_or_without_its_wrapper() {
 }
 
 /// `tests/model/README.md` says how to start the server.
-fn real_model() -> Llm {
+pub fn real_model() -> Llm {
     let base = std::env::var("LLAMA_URL").expect("LLAMA_URL is not set");
     let builder = Llm::builder("smol").api_base(format!("{base}/v1"));
     builder.api_key("test").build().unwrap()

@@ -77,6 +77,10 @@ impl StandIn {
         self.state.lock().unwrap().script.extend(script);
     }
 
+    pub fn replace_script(&self, script: impl IntoIterator<Item = Say>) {
+        self.state.lock().unwrap().script = script.into_iter().collect();
+    }
+
     /// From now on, messages that are over this size as JSON are too long.
     pub fn limit_context(&self, bytes: usize) {
         self.state.lock().unwrap().most_bytes = Some(bytes);
