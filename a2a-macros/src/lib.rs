@@ -82,6 +82,10 @@ pub fn skill(_: TokenStream, item: TokenStream) -> TokenStream {
 /// It takes parameters as a skill does, and returns anything that is `Serialize`, or a `Result` of
 /// that. Its keys are `name = "…"` and `description = "…"`. If it is also a skill, it is offered
 /// only for the callers that the skill's `scopes` and `private` let in.
+///
+/// With the key `confirm`, the caller is shown each call and asked first. A tool that takes
+/// `&mut Flow` can ask questions of its own, and is resumed after a crash. Any other is never run
+/// twice.
 #[proc_macro_attribute]
 pub fn tool(_: TokenStream, item: TokenStream) -> TokenStream {
     misplaced("tool", item)
