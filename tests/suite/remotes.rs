@@ -372,7 +372,8 @@ async fn real_model_streams_remembers_and_calls_a_tool() {
         "Room",
     );
     let prompts = column(
-        "SELECT '' || (text ->> 'input_tokens') FROM tapes WHERE kind = 'usage' AND seq = 1",
+        "SELECT '' || (text ->> 'input_tokens'), min(seq) FROM tapes WHERE kind = 'usage'
+         GROUP BY task_id ORDER BY task_id",
     );
     assert!(
         prompts[1].parse::<u32>().unwrap() > prompts[0].parse::<u32>().unwrap() + 20,
