@@ -2,6 +2,7 @@
 
 mod step;
 mod wait;
+mod work;
 
 use std::fmt;
 use std::future::pending;

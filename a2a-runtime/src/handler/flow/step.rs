@@ -9,6 +9,7 @@ use tracing::field::Empty;
 
 use super::Flow;
 use super::wait::sleep;
+use super::work::StepWork;
 use crate::error::{Error, FailureKind, Result, describe};
 use crate::handler::reply::Rejected;
 use crate::log::path::ActionKind;
@@ -24,6 +25,7 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(300);
 impl Flow {
     /// Runs `work` and records its result or its failure, which is what every replay returns.
     ///
+    /// `work` is an `async |key: String|` closure that returns a [`Result<T>`](crate::Result).
     /// A crash before the record is committed runs it again, so `work` gets a key that stays the
     /// same, for the other side to recognize a repeat by.
     ///
@@ -33,7 +35,7 @@ impl Flow {
     pub async fn step<T: Serialize + DeserializeOwned>(
         &mut self,
         name: &str,
-        work: impl AsyncFnOnce(String) -> Result<T>,
+        work: impl StepWork<T>,
     ) -> Result<T, Error> {
         let error = match self.next_action(ActionKind::Step, name) {
             Ok(action) => match run_step(&action, name, action.key(), work).await {
@@ -57,7 +59,7 @@ impl Flow {
         &mut self,
         name: &str,
         tries: u32,
-        work: impl AsyncFnOnce(String) -> Result<T> + Clone,
+        work: impl StepWork<T> + Clone,
     ) -> Result<T, Error> {
         let error = match self.try_repeatedly(name, tries, work).await {
             Ok(value) => return Ok(value),
@@ -70,7 +72,7 @@ impl Flow {
         &self,
         name: &str,
         tries: u32,
-        work: impl AsyncFnOnce(String) -> Result<T> + Clone,
+        work: impl StepWork<T> + Clone,
     ) -> Result<T, Error> {
         if tries == 0 {
             let setting = format!("the number of tries of `{name}`");
@@ -101,11 +103,11 @@ impl Flow {
     }
 }
 
-async fn run_step<T: Serialize + DeserializeOwned>(
+async fn run_step<T: Serialize + DeserializeOwned, W: StepWork<T>>(
     action: &Action,
     name: &str,
     key: String,
-    work: impl AsyncFnOnce(String) -> Result<T>,
+    work: W,
 ) -> Result<T, Error> {
     let decision = action.reach()?;
     if decision == Decision::Run {
@@ -116,7 +118,8 @@ async fn run_step<T: Serialize + DeserializeOwned>(
             otel.status_code = Empty,
             "error.type" = Empty,
         );
-        let outcome = outcome_of(action.work(|| work(key)).instrument(span.clone()).await?);
+        let returned = action.work(|| work(key)).instrument(span.clone()).await?;
+        let outcome = outcome_of(returned.map_err(W::boxed));
         match outcome {
             StepOutcome::Ok(_) => {}
             StepOutcome::Failed(_) => record_failure(&span, "failed"),
