@@ -26,6 +26,7 @@ const LONGEST_DESCRIPTION: usize = 1000;
 /// OpenAI takes 128 tools, and what other agents publish must not crowd out our own.
 const MOST_SKILL_TOOLS: usize = 64;
 
+#[diagnostic::do_not_recommend]
 impl Tools for Remotes {
     async fn offer(&self, turn: &Turn) -> Result<Vec<Tool>> {
         let mut tools: Vec<_> = self.0.iter().map(|it| agent_tool(self, it)).collect();
