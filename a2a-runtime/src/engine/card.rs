@@ -5,7 +5,7 @@ use std::sync::OnceLock;
 
 use crate::agent::catalog::Catalog;
 use crate::handler::caller::Caller;
-use crate::protocol::card::{AgentCard, Interface};
+use crate::protocol::card::{AgentCard, Interface, KNOWS_RESENDS};
 use crate::protocol::error::{ErrorKind, ProtocolError};
 #[cfg(feature = "signing")]
 use crate::signing::sign::{SigningKey, signatures};
@@ -55,6 +55,14 @@ impl Cards {
             extended: has_private_skills.then(|| build(true)),
             #[cfg(feature = "signing")]
             keys: Vec::new(),
+        }
+    }
+
+    /// For a store that forgets. A caller resends after our crash, which would run its message twice.
+    pub(super) fn promise_no_resends(&mut self) {
+        for card in std::iter::once(&mut self.public).chain(&mut self.extended) {
+            let extensions = &mut card.plain.capabilities.extensions;
+            extensions.retain(|extension| extension.uri != KNOWS_RESENDS);
         }
     }
 

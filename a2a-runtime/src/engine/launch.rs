@@ -17,7 +17,7 @@ impl Engine {
     pub(crate) async fn launch(
         catalog: impl Into<Arc<Catalog>>,
         store: Arc<dyn Store>,
-        config: Config,
+        mut config: Config,
     ) -> Result<Arc<Self>, Error> {
         note_locations();
         let catalog = catalog.into();
@@ -25,6 +25,9 @@ impl Engine {
             let message = format!("cannot recover from the store ({})", store.describe());
             Error::caused(FailureKind::Store, message, error)
         };
+        if !store.is_durable() {
+            config.cards.promise_no_resends();
+        }
         let retries = recent_messages(&*store, &catalog.id, config.limits.resend_window)
             .await
             .map_err(unreadable)?;

@@ -59,6 +59,11 @@ pub trait Store: Send + Sync + 'static {
     /// What start-up prints about it. It holds no secret.
     fn describe(&self) -> String;
 
+    /// Whether its tasks outlive the process. If not, no card promises that a resend runs once.
+    fn is_durable(&self) -> bool {
+        true
+    }
+
     /// The time that all of its entries, deadlines and ids are stamped with. Each reading is later
     /// than the one before, and than all that the store holds. Every entry asks, so it must not
     /// wait. A [`Clock`] does this.

@@ -55,6 +55,10 @@ impl Store for MemoryStore {
         format!("memory, up to {mebibytes} MiB, lost at exit")
     }
 
+    fn is_durable(&self) -> bool {
+        false
+    }
+
     fn now(&self) -> Timestamp {
         self.clock.now()
     }
