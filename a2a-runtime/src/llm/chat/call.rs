@@ -13,7 +13,7 @@ use super::decide::{may_run, needs_approval};
 use super::exchange::text_of;
 use super::run::Context;
 use super::steps::{CONFIRMATION, INTERRUPTED, RecordedCall, Step};
-use crate::error::{Error, FailureKind, Result, describe};
+use crate::error::{Error, FailureKind, Result, chain, describe};
 use crate::handler::file::File;
 use crate::handler::panic::panicked;
 use crate::handler::question;
@@ -31,6 +31,8 @@ use crate::task::replay::Decision;
 use crate::trace::{SPANS, record_failure};
 
 const DECLINED: &str = "The user did not approve this call, so it was not run.";
+const UNKNOWN_OUTCOME: &str =
+    "the tool failed. The agent that it called may or may not have acted.";
 
 /// What the model is told of a call.
 #[derive(Default)]
@@ -223,6 +225,14 @@ fn failure(chat: &Context<'_>, tool: &Tool, error: &(dyn std::error::Error + 'st
         let task = run.info();
         let what = format!("the tool `{}` failed", tool.name());
         report(&task.scope.agent, Some(task.id), &what, &describe(error));
+    }
+    // A model that takes it for undone would call again, and the agent might pay twice.
+    let is_remote = |error: &Error| error.kind() == FailureKind::Remote;
+    if chain(error)
+        .filter_map(|it| it.downcast_ref())
+        .any(is_remote)
+    {
+        return Outcome::error(UNKNOWN_OUTCOME);
     }
     Outcome::error("the tool failed.")
 }
