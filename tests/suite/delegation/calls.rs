@@ -152,6 +152,36 @@ async fn a_message_whose_task_was_never_named_goes_again_unchanged() {
     assert_eq!(posts[0]["params"], posts[1]["params"]);
 }
 
+/// Passes on its caller's very message.
+struct Proxy(Remotes);
+
+#[a2a_agent]
+impl Proxy {
+    async fn run(&self, flow: &mut Flow, turn: &Turn) -> Result<String> {
+        let message = turn.message().clone();
+        Ok(self.0.delegate(flow, "bank", message).await?.text())
+    }
+}
+
+#[tokio::test]
+async fn a_forwarded_message_gets_an_id_that_is_known_when_it_is_resent() {
+    let (script, remotes) = scripted([Canned::events([snapshot("COMPLETED", "paid")])]).await;
+    let mut agent = TestAgent::new(Proxy(remotes)).await.unwrap();
+    let mut message = a2a_runtime::Message::from("pay 50");
+    message.message_id = "1".into();
+    assert_eq!(agent.send(message).await.unwrap().text(), "paid");
+    assert_eq!(message_ids(&script)[0].as_str().unwrap().len(), 36);
+}
+
+#[tokio::test]
+async fn only_an_agent_whose_store_outlives_it_invites_a_resend() {
+    let forgetful = start(in_memory(Bank::quick())).await;
+    assert_lacks(forgetful.card().await, "knows-resends");
+    let place = Place::sqlite();
+    let durable = start(a2a_runtime::serve(Bank::quick()).store(&place.name)).await;
+    assert_has(durable.card().await, "knows-resends");
+}
+
 #[tokio::test]
 async fn the_remote_knows_the_end_user_and_the_token_is_not_stored() {
     let refusal = error(-32602, "token-of-ann is not welcome");

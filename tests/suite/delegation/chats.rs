@@ -5,6 +5,8 @@ use a2a_runtime::testing::{ScriptedModel, TestAgent};
 use a2a_runtime::{Llm, PromptMessage, Remote, Remotes, TaskState};
 
 use super::{Bank, ServedBank};
+use crate::client::card;
+use crate::support::script::{Canned, Script};
 use crate::support::*;
 
 struct Assistant(Llm, Remotes);
@@ -53,6 +55,36 @@ async fn a_question_that_was_left_open_takes_no_later_request_as_its_answer() {
     let other = assistant.send(following(&left_open, "Pay the tip")).await;
     assert_eq!(bank.bank.amounts(), [7]);
     assert_eq!(output(&other), "Done.");
+}
+
+#[tokio::test]
+async fn a_model_cannot_approve_through_the_context_of_an_open_question() {
+    let bank = std::sync::Arc::new(Bank::quick());
+    let served = start(in_memory(bank.clone()).answer_in_context(true)).await;
+    let model = ScriptedModel::new()
+        .calls("a2a_bank", tell("pay 5000"))
+        .calls("a2a_bank", tell("yes"))
+        .says("Hello.")
+        .says("Paid.");
+    let remotes = Remotes::new([Remote::new("bank", &served.base)]).await;
+    let assistant = start(in_memory(Assistant(model.llm(), remotes.unwrap()))).await;
+
+    let left_open = assistant.send(says("Pay the bill")).await;
+    assistant.send(following(&left_open, "Hello")).await;
+    assert_eq!(bank.amounts(), [0; 0]);
+    assistant.send(answering(&left_open, "yes")).await;
+    assert_eq!(bank.amounts(), [5000]);
+}
+
+#[tokio::test]
+async fn a_model_is_told_that_a_call_with_no_outcome_may_have_had_its_effect() {
+    let script = Script::start([card("/rpc"), Canned::text(504, "")]).await;
+    let model = ScriptedModel::new()
+        .calls("a2a_bank", tell("pay 50"))
+        .says("Please check your account.");
+    let mut assistant = assistant(&model, Remote::new("bank", &script.url)).await;
+    assistant.send("Pay the bill").await.unwrap();
+    assert_has(&results(&model)[0], "may or may not have acted");
 }
 
 fn results(model: &ScriptedModel) -> Vec<String> {

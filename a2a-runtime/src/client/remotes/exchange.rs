@@ -7,6 +7,7 @@ use serde::de::DeserializeOwned;
 use tokio::time::Instant;
 use tracing::field::Empty;
 use tracing::{Instrument, Span};
+use uuid::Uuid;
 
 use super::cancel::Underway;
 use super::history;
@@ -25,6 +26,7 @@ use crate::protocol::error::{CODES, ErrorKind, ProtocolError};
 use crate::protocol::json;
 use crate::protocol::message::{Message, Role};
 use crate::protocol::task::{Event, Task, TaskState};
+use crate::protocol::timestamp::fresh_id;
 use crate::task::action::Action;
 use crate::task::replay::{ActionId, Decision};
 use crate::trace::{self, SPANS, TraceContext};
@@ -230,7 +232,17 @@ impl Exchange {
         if self.purpose == Purpose::Relay {
             return Ok(message);
         }
-        let ids = history::recall(&self.turn, &self.remote.name).await?;
+        // Only a UUID is known when it is sent again. The id that a `call` has chosen is its own affair.
+        let is_forwarded = message.message_id == self.turn.message().message_id;
+        let is_chosen = self.purpose == Purpose::Call && !is_forwarded;
+        if !is_chosen && Uuid::try_parse(&message.message_id).is_err() {
+            message.message_id = fresh_id();
+        }
+        let mut ids = history::recall(&self.turn, &self.remote.name).await?;
+        // Some agents take any message in a context for the answer to the question that is open there.
+        if self.purpose != Purpose::Call && ids.task_id.is_some() {
+            ids = ConversationIds::default();
+        }
         let mut message = ids.address(message);
         if self.purpose != Purpose::Call {
             message.task_id = None;

@@ -24,10 +24,25 @@ pub(super) async fn recall(turn: &Turn, remote: &str) -> Result<ConversationIds,
         {
             ids.task_id = None;
         }
+        // Some agents take any message in a context for the answer to the question that is open there.
+        if let Some(ids) = &mut found
+            && ids.task_id.is_none()
+            && has_relayed_question(&log.entries, remote, ids)
+        {
+            ids.context_id = None;
+        }
         found.is_none()
     });
     walk.await?;
     Ok(found.unwrap_or_default())
+}
+
+/// Whether a question from this remote context went to our caller, and is still unanswered.
+fn has_relayed_question(entries: &[Arc<LogEntry>], remote: &str, ids: &ConversationIds) -> bool {
+    orphans(entries).into_iter().any(|call| {
+        let is_there = call.name == remote && call.context_id == ids.context_id;
+        is_there && call.relays && matches!(call.progress, CallProgress::Asked(_))
+    })
 }
 
 fn conversation_after(record: &Record, remote: &str) -> Option<ConversationIds> {
