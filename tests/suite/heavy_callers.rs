@@ -272,3 +272,24 @@ async fn lists_that_never_pause_leave_the_wal_small() {
     assert!(largest < 64, "{largest} MiB");
     bob.finish(Some(&agent)).await;
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_wal_that_has_grown_is_cut_back_and_holds_up_no_write() {
+    let place = Place::sqlite();
+    let agent = place.probe().await;
+    let wal_mib = || {
+        std::fs::metadata(format!("{}-wal", place.name))
+            .unwrap()
+            .len()
+            >> 20
+    };
+    let reader = rusqlite::Connection::open(&place.name).unwrap();
+    reader
+        .execute_batch("BEGIN; SELECT count(*) FROM a2a_entries")
+        .unwrap();
+    while wal_mib() < 20 {
+        assert_eq!(state(&agent.say("fill 2000000").await), "COMPLETED");
+    }
+    drop(reader);
+    eventually("it is cut back", async || (wal_mib() == 0).then_some(())).await;
+}
