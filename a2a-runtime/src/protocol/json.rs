@@ -6,7 +6,7 @@ use serde::de::{self, DeserializeOwned, MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use serde_json::{Map, Value};
 
-pub(crate) use super::encode::{LongText, to_vec, write};
+pub(crate) use super::encode::{LongText, id, optional_id, to_vec, write};
 pub(crate) use super::json_size::{DECODED_BYTES, Excess, excess, map_weight, weight};
 
 /// The `metadata` object of a protocol type.

@@ -48,14 +48,17 @@ impl<'de> Deserialize<'de> for Role {
 pub struct Message {
     /// Chosen by the sender. A UUID makes a resend run only once.
     #[serde(alias = "message_id", deserialize_with = "json::or_default")]
+    #[serde(serialize_with = "json::id")]
     pub message_id: String,
     /// The conversation.
     #[serde(alias = "context_id", deserialize_with = "json::non_empty")]
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[serde(serialize_with = "json::optional_id")]
     pub context_id: Option<String>,
     /// The task that this message continues or belongs to.
     #[serde(alias = "task_id", deserialize_with = "json::non_empty")]
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[serde(serialize_with = "json::optional_id")]
     pub task_id: Option<String>,
     /// Who sent it.
     pub role: Role,

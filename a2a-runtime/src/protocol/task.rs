@@ -118,9 +118,11 @@ fn time_if_valid<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Timestamp>
 #[non_exhaustive]
 pub struct Task {
     /// Chosen by the server.
+    #[serde(serialize_with = "json::id")]
     pub id: String,
     /// The conversation that it belongs to.
     #[serde(default, alias = "context_id", deserialize_with = "json::or_default")]
+    #[serde(serialize_with = "json::id")]
     pub context_id: String,
     /// Where it stands.
     pub status: TaskStatus,
@@ -154,9 +156,11 @@ pub struct Task {
 pub struct StatusUpdate {
     /// The task.
     #[serde(alias = "task_id")]
+    #[serde(serialize_with = "json::id")]
     pub task_id: String,
     /// Its conversation.
     #[serde(default, alias = "context_id", deserialize_with = "json::or_default")]
+    #[serde(serialize_with = "json::id")]
     pub context_id: String,
     /// The new status.
     pub status: TaskStatus,
@@ -173,9 +177,11 @@ pub struct StatusUpdate {
 pub struct ArtifactUpdate {
     /// The task.
     #[serde(alias = "task_id")]
+    #[serde(serialize_with = "json::id")]
     pub task_id: String,
     /// Its conversation.
     #[serde(default, alias = "context_id", deserialize_with = "json::or_default")]
+    #[serde(serialize_with = "json::id")]
     pub context_id: String,
     /// The new parts, under the artifact's id.
     pub artifact: Artifact,

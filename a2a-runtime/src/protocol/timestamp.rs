@@ -80,7 +80,7 @@ impl fmt::Display for Timestamp {
 
 impl Serialize for Timestamp {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.serialize_str(&self.to_rfc3339())
+        super::json::LongText(&self.to_rfc3339()).serialize(serializer)
     }
 }
 
