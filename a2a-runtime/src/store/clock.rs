@@ -5,6 +5,9 @@ use std::time::{Instant, SystemTime};
 
 use crate::protocol::timestamp::{Timestamp, micros};
 
+/// A send reads the time thrice, so reading the system's clock each time shows in the benchmark.
+const MICROS_BETWEEN_LOOKS: i64 = 200;
+
 /// A clock that never stands still or goes back, for [`Store::now`](super::Store::now).
 ///
 /// It follows a source: the system's clock, or the times that it is told of. While the source is
@@ -16,6 +19,8 @@ pub struct Clock {
     /// The time at `started`, as the most advanced reading of the source has it.
     origin: AtomicI64,
     last: AtomicI64,
+    /// When the system's clock is next read, counted from `started`.
+    next_look: AtomicI64,
 }
 
 impl Clock {
@@ -35,16 +40,21 @@ impl Clock {
             started: Instant::now(),
             origin: AtomicI64::new(0),
             last: AtomicI64::new(0),
+            next_look: AtomicI64::new(0),
         }
     }
 
     /// The time. Each reading is later than the one before.
     pub fn now(&self) -> Timestamp {
-        let reading = if self.follows_system {
-            self.read_past(SystemTime::now().into())
-        } else {
-            self.read_past(Timestamp(0))
-        };
+        let mut elapsed = self.elapsed();
+        if self.follows_system && elapsed >= self.next_look.load(Ordering::Acquire) {
+            self.observe(SystemTime::now().into());
+            elapsed = self.elapsed();
+            // A thread that sees this also has to see the origin.
+            self.next_look
+                .store(elapsed + MICROS_BETWEEN_LOOKS, Ordering::Release);
+        }
+        let reading = self.origin.load(Ordering::Relaxed).saturating_add(elapsed);
         let next = |last: i64| reading.max(last.saturating_add(1));
         let last = self.last.update(Ordering::Relaxed, Ordering::Relaxed, next);
         Timestamp(next(last))
@@ -52,7 +62,8 @@ impl Clock {
 
     /// Takes in that this time has already come, such as the latest that a store holds.
     pub fn observe(&self, time: Timestamp) {
-        self.read_past(time);
+        let origin = time.0.saturating_sub(self.elapsed());
+        self.origin.fetch_max(origin, Ordering::Relaxed);
     }
 
     /// Moves it forward for good.
@@ -61,16 +72,13 @@ impl Clock {
         self.observe(self.now().plus(span));
     }
 
-    /// The time, given that it is at least `known`.
-    fn read_past(&self, known: Timestamp) -> i64 {
+    /// The microseconds since `started`, counted a little slowly.
+    fn elapsed(&self) -> i64 {
         // Replicas must agree closely, so a remote clock is only slow enough to outweigh the drift
         // of a quartz. The system's clock makes up an hour in five days.
         let loses_one_in = if self.follows_system { 128 } else { 8192 };
         let elapsed = micros(self.started.elapsed());
-        let elapsed = elapsed - elapsed / loses_one_in;
-        let origin = known.0.saturating_sub(elapsed);
-        let earlier = self.origin.fetch_max(origin, Ordering::Relaxed);
-        origin.max(earlier).saturating_add(elapsed)
+        elapsed - elapsed / loses_one_in
     }
 }
 
