@@ -88,6 +88,10 @@ impl Checker {
             _ => return Ok(findings),
         };
         scalars::check_type(schema, value)?;
+        // Most schemas say no more than this, and the rest is a measurable part of a send.
+        if keywords.len() == 1 && keywords.contains_key("type") {
+            return Ok(findings);
+        }
 
         let mut number = Numeric::of(value);
         if let Value::String(digits) = value
