@@ -11,6 +11,7 @@ use axum::response::Response;
 use bytes::Bytes;
 use futures_util::future::BoxFuture;
 use futures_util::{FutureExt, Stream, StreamExt, stream};
+use tokio::task::yield_now;
 use tokio::time::timeout;
 
 use super::budget::{Unsent, check_room, hold};
@@ -62,6 +63,9 @@ impl Responder {
             Ok(engine::Response::Ready(result)) => self.whole(self.encode(&result)),
             Ok(engine::Response::Stream(follower)) => self.event_stream(follower),
             Ok(engine::Response::Pending(accepted)) => {
+                // Most turns end at their first poll. Letting that come first spares the send a
+                // timer and a wake.
+                yield_now().await;
                 let mut turn_end: TurnEnd = Box::pin(accepted.settled());
                 match timeout(KEEP_ALIVE, &mut turn_end).await {
                     Ok(outcome) => self.whole(self.encode_turn_end(outcome)),
