@@ -30,6 +30,7 @@ pub fn serve(release: &str) -> Serve {
     let tokens = [
         (Caller::new("ann").with_scopes(["buy"]), "full"),
         (Caller::new("ann"), "bare"),
+        (Caller::new("bob"), "of-bob"),
     ];
     server.auth(Auth::bearer_tokens(tokens)).routes(|admin| {
         axum::Router::new()

@@ -221,7 +221,9 @@ async fn a_survivor_at_its_limit_settles_the_tasks_of_a_dead_replica() {
     let shop = shop();
     let mut doomed = shop.start("new", &[]);
     let survivor = shop.start("new", &[("PROBE_RUNNING_TASKS", "2")]);
-    join_all([(); 2].map(|()| survivor.begin(says("wait")))).await;
+    // One signed-in caller cannot take both places, so the survivor has to be filled by two.
+    survivor.begin(says("wait")).await;
+    survivor.bearer("of-bob").begin(says("wait")).await;
     assert_has(survivor.refused(says("hi")).await, "running_tasks");
     let plain = doomed.begin(says("wait")).await;
     let flows = join_all((0..5).map(|_| doomed.begin(ask_for("refund")))).await;
