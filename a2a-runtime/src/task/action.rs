@@ -48,7 +48,7 @@ impl Run {
         kind: ActionKind,
         name: &str,
     ) -> Result<Action, Error> {
-        self.change(|turn, _| {
+        self.in_turn(|turn| {
             let replay = turn.replay();
             let id = replay.next_child(outer, kind, name);
             (id, replay.path(id).clone())
@@ -78,7 +78,7 @@ impl Run {
     pub(crate) fn is_within(&self, inner: ActionId, outer: ActionId) -> bool {
         inner == outer
             || self
-                .change(|turn, _| turn.replay().is_within(inner, outer))
+                .in_turn(|turn| turn.replay().is_within(inner, outer))
                 .unwrap_or(true)
     }
 }
@@ -113,7 +113,7 @@ impl Action {
     /// Whether the log has records within it that this run has not reached.
     pub(crate) fn has_records_ahead(&self) -> Result<bool, Error> {
         self.run
-            .change(|turn, _| turn.replay().position_in(self.id).next_record.is_some())
+            .in_turn(|turn| turn.replay().position_in(self.id).next_record.is_some())
     }
 
     pub(crate) fn occurrence(&self) -> u32 {
@@ -152,7 +152,7 @@ impl Action {
         &self,
         work: impl FnOnce() -> F,
     ) -> Result<F::Output, Error> {
-        if let Some(number) = self.run.change(|turn, _| turn.last_abandoned())? {
+        if let Some(number) = self.run.in_turn(|turn| turn.last_abandoned())? {
             self.run.committed(number).await?;
         }
         Ok(CURRENT.scope(self.run.place(self.id), work()).await)
@@ -183,18 +183,17 @@ impl Action {
     /// The number of the entry that [`recorded_start`](Self::recorded_start) returns.
     #[cfg(feature = "llm")]
     pub(crate) fn start_number(&self) -> Result<Option<usize>, Error> {
-        self.run.change(|turn, _| turn.replay().start_of(self.id))
+        self.run.in_turn(|turn| turn.replay().start_of(self.id))
     }
 
     /// Its work cannot run again, so the task must not be suspended by a wait inside it.
     #[cfg(feature = "llm")]
     pub(crate) fn forbid_waits(&self) -> Result<(), Error> {
-        self.run
-            .change(|turn, _| turn.replay().forbid_waits(self.id))
+        self.run.in_turn(|turn| turn.replay().forbid_waits(self.id))
     }
 
     fn check_may_wait(&self) -> Result<(), Error> {
-        if self.run.change(|turn, _| turn.replay().may_wait(self.id))? {
+        if self.run.in_turn(|turn| turn.replay().may_wait(self.id))? {
             return Ok(());
         }
         let fault = format!(
@@ -218,25 +217,25 @@ impl Action {
     /// Has its question go out when the turn is suspended. This run will not see the answer.
     pub(crate) fn ask(&self, question: PendingQuestion) -> Result<(), Error> {
         self.check_may_wait()?;
-        self.run.change(|turn, _| turn.ask(self.id, question))
+        self.run.in_turn(|turn| turn.ask(self.id, question))
     }
 
     /// Whether only an answer that names this question counts.
     pub(crate) fn needs_id(&self) -> Result<bool, Error> {
-        self.run.change(|turn, _| turn.replay().needs_id(self.id))
+        self.run.in_turn(|turn| turn.replay().needs_id(self.id))
     }
 
     /// What acted on this question's answer in its own flow, or with `outside` also around it.
     pub(crate) fn acted_on(&self, outside: bool) -> Result<Option<String>, Error> {
         self.run
-            .change(|turn, _| turn.replay().acted_on(self.id, outside).map(String::from))
+            .in_turn(|turn| turn.replay().acted_on(self.id, outside).map(String::from))
     }
 
     /// The entry with its result, once that is committed and its turn has come.
     pub(crate) async fn result(&self) -> Result<Arc<LogEntry>, Error> {
         let handle = &self.run.handle;
         poll_fn(|context| {
-            let poll = handle.change(|inner| {
+            let poll = handle.change_untimed(|inner| {
                 let taken = inner.state.in_turn(self.run.turn, |turn, log| {
                     let number = turn.replay().take_result(self.id)?;
                     Some(log.entries()[number].clone())

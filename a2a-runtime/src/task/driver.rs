@@ -154,7 +154,7 @@ impl Run {
     }
 
     fn wake_action(&self, id: ActionId) {
-        if let Some(waker) = self.handle.change(|inner| inner.wakers.remove(&id)) {
+        if let Some(waker) = self.handle.change_untimed(|inner| inner.wakers.remove(&id)) {
             waker.wake();
         }
     }
@@ -198,7 +198,7 @@ impl Run {
         };
         sleep_until(first).await;
         if timers.patience_ends.take_if(|end| *end == first).is_some() {
-            let _ = self.change(|turn, _| turn.replay().stop_keeping_order());
+            let _ = self.in_turn(|turn| turn.replay().stop_keeping_order());
         }
         if timers.next_look.take_if(|look| *look == first).is_some() {
             self.handle.nudge();

@@ -96,9 +96,17 @@ impl TaskHandle {
 
     /// Changes the state, and stops the handler if that ends its turn.
     pub(super) fn change<T>(&self, change: impl FnOnce(&mut Inner) -> T) -> T {
+        self.change_untimed(|inner| {
+            inner.state.set_time(self.tasks.now());
+            change(inner)
+        })
+    }
+
+    /// For a change that adds no entry and needs no time. Reading the clock for each one shows in
+    /// the benchmark of steps.
+    pub(super) fn change_untimed<T>(&self, change: impl FnOnce(&mut Inner) -> T) -> T {
         let mut inner = lock(&self.inner);
         let turn = inner.state.running_id();
-        inner.state.set_time(self.tasks.now());
         let outcome = change(&mut inner);
         if turn.is_some() && inner.state.running_id() != turn {
             let wakers = std::mem::take(&mut inner.wakers);

@@ -3,8 +3,10 @@
 //! Output is kept by the action that wrote it. A rerun that writes the same again uses it up. One
 //! that writes something else takes the rest back.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::VecDeque;
 use std::sync::Arc;
+
+use foldhash::HashMap;
 
 use super::replay::{ActionId, Position, ROOT, Replay};
 use crate::log::entry::LogEntry;
@@ -82,7 +84,7 @@ impl Repeats {
             }
         }
 
-        let mut latest_of_artifact = HashMap::new();
+        let mut latest_of_artifact = HashMap::default();
         for (number, entry) in entries.iter().enumerate() {
             if let Record::Artifact { id, .. } = &entry.record {
                 latest_of_artifact.insert(id, entry);

@@ -30,7 +30,7 @@ pub(crate) struct Busy<'a>(Option<&'a Run>);
 impl Drop for Busy<'_> {
     fn drop(&mut self) {
         if let Some(run) = self.0 {
-            let _ = run.change(|turn, _| turn.end_busy());
+            let _ = run.in_turn(|turn| turn.end_busy());
             run.handle.turn_changed.notify_waiters();
         }
     }
@@ -57,7 +57,7 @@ impl Run {
 
     #[cfg(feature = "llm")]
     pub(crate) fn is_flow(&self) -> Result<bool, Error> {
-        self.change(|turn, _| turn.is_flow)
+        self.in_turn(|turn| turn.is_flow)
     }
 
     pub(crate) async fn over(&self) {
@@ -80,6 +80,14 @@ impl Run {
         outcome.ok_or_else(turn_is_over)
     }
 
+    /// As `change`, for what concerns only the turn and not its log.
+    pub(super) fn in_turn<T>(&self, act: impl FnOnce(&mut ActiveTurn) -> T) -> Result<T, Error> {
+        let outcome = self
+            .handle
+            .change_untimed(|inner| inner.state.in_turn(self.turn, |turn, _| act(turn)));
+        outcome.ok_or_else(turn_is_over)
+    }
+
     pub(crate) async fn committed(&self, number: usize) -> Result<(), Error> {
         let not_stored =
             |error: StoreError| Error::caused(FailureKind::Store, "cannot store the task", error);
@@ -88,7 +96,7 @@ impl Run {
 
     pub(crate) fn busy(&self, writer: ActionId) -> Busy<'_> {
         let is_counted = self
-            .change(|turn, _| turn.begin_busy(writer))
+            .in_turn(|turn| turn.begin_busy(writer))
             .unwrap_or(false);
         Busy(is_counted.then_some(self))
     }

@@ -8,8 +8,10 @@
 mod records;
 mod schedule;
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::sync::Arc;
+
+use foldhash::HashMap;
 
 pub(super) use self::schedule::Next;
 use self::schedule::{Progress, Tally};
