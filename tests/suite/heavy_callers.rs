@@ -168,6 +168,7 @@ async fn one_caller_cannot_take_all_the_open_files() {
     let agent = Process::start(&mut command, &variables).unwrap();
     let ann = agent.bearer("of-ann");
     let task = ann.say("ask").await;
+    let second = ann.say("ask").await;
     let bob = Bystander::beside(&agent);
 
     let mut held = Vec::new();
@@ -187,6 +188,8 @@ async fn one_caller_cannot_take_all_the_open_files() {
         last_state(&cy.stream(says("hi")).await.rest().await),
         "COMPLETED"
     );
+    let answered = ann.send(answering(&second, "Oslo")).await;
+    assert_eq!(output(&answered), "Weather in Oslo");
     assert_eq!(state(&ann.cancel(&task).await["result"]), "CANCELED");
     bob.finish(Some(&agent)).await;
 }

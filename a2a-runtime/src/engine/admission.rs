@@ -12,6 +12,7 @@ use super::{Engine, Outcome};
 use crate::handler::caller::Caller;
 use crate::limits::Limits;
 use crate::protocol::error::{ErrorKind, ProtocolError};
+use crate::protocol::request::SendRequest;
 use crate::quota::{NoRoom, Quota, Share};
 use crate::store::StoreError;
 
@@ -23,6 +24,8 @@ pub(crate) type AdmitHook =
 #[derive(Clone)]
 pub(crate) struct ServerQuotas {
     waiting_requests: Quota,
+    /// For answers, once `waiting_requests` are all taken.
+    waiting_answers: Quota,
     pub(super) open_task_bytes: Quota,
 }
 
@@ -30,6 +33,8 @@ impl ServerQuotas {
     pub(crate) fn new(limits: &Limits) -> Self {
         Self {
             waiting_requests: Quota::new(limits.waiting_requests),
+            // By default a sixteenth of the process's files is left, and this is half of that.
+            waiting_answers: Quota::new(limits.waiting_requests.div_ceil(32)),
             open_task_bytes: Quota::new(limits.open_task_bytes),
         }
     }
@@ -141,6 +146,18 @@ impl Engine {
             no_room.into_error(&format!(
                 "{limit} open streams and blocking sends (`waiting_requests`)"
             ))
+        })
+    }
+
+    /// The same for a send. An answer has room of its own, so that a waiting task can go on.
+    pub(super) fn admit_waiting_send(&self, caller: &Caller, send: &SendRequest) -> Outcome<Share> {
+        self.admit_waiting(caller).or_else(|refusal| {
+            let is_answer = send.message.as_ref().is_some_and(|it| it.task_id.is_some());
+            if !is_answer {
+                return Err(refusal);
+            }
+            let reserve = &self.config.quotas.waiting_answers;
+            reserve.take(caller.id(), 1).map_err(|_| refusal)
         })
     }
 

@@ -62,7 +62,7 @@ impl Engine {
             Request::Send(send) => {
                 let is_blocking = !send.configuration.return_immediately;
                 let place = is_blocking
-                    .then(|| self.admit_waiting(caller))
+                    .then(|| self.admit_waiting_send(caller, &send))
                     .transpose()?;
                 let mut accepted = self.accept_message(context, send, is_blocking).await?;
                 accepted.place = place;
@@ -72,7 +72,7 @@ impl Engine {
                 OperationResult::Event(accepted.now())
             }
             Request::Stream(send) => {
-                let place = self.admit_waiting(caller)?;
+                let place = self.admit_waiting_send(caller, &send)?;
                 let mut accepted = self.accept_message(context, send, false).await?;
                 accepted.place = Some(place);
                 return Ok(Response::Stream(accepted.follow()));
