@@ -12,6 +12,7 @@ on_every_database!(
     erasure_leaves_nothing_of_one_caller_and_all_of_the_others,
     a_backup_ends_and_can_be_served,
     retention_keeps_up_with_sends,
+    retention_comes_back_to_a_spared_task_while_sends_go_on,
 );
 
 const PRIVATE: &str = "private-words";
@@ -132,6 +133,21 @@ async fn retention_keeps_up_with_sends(place: Place) {
     eventually("all expire", async || (stored() == 0).then_some(())).await;
     bob.finish(Some(&agent)).await;
     assert_eq!(ann.call("ListTasks", json!({})).await["totalSize"], 0);
+}
+
+async fn retention_comes_back_to_a_spared_task_while_sends_go_on(place: Place) {
+    let agent = server(&place, &[("PROBE_RETENTION_MS", "200")]);
+    let ann = agent.bearer("of-ann");
+    let slow = ann.begin(says("sleep 1500")).await;
+    let keep_sending = many(usize::MAX, async || drop(ann.say("hi").await));
+    let is_gone = eventually("the slow task expires", async || {
+        let reply = ann.rpc("GetTask", json!({ "id": slow["id"] })).await;
+        (reply["error"]["code"] == -32001).then_some(())
+    });
+    tokio::select! {
+        _ = keep_sending => unreachable!(),
+        () = is_gone => {}
+    }
 }
 
 #[tokio::test]

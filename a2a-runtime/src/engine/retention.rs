@@ -8,6 +8,7 @@ use tokio::time::sleep;
 
 use super::Engine;
 use super::launch::while_serving;
+use crate::store::TaskId;
 
 /// So that callers have the store most of the time.
 pub(super) const BETWEEN_BATCHES: Duration = Duration::from_millis(2);
@@ -31,10 +32,12 @@ pub(super) async fn keep_expiring(engine: Weak<Engine>, retention: Duration) {
         let agent = &engine.catalog.id;
         // A resend is known by its task, and would run again if that were gone.
         let resend_window = engine.config.limits.resend_window;
-        let cutoff = tasks.now().minus(retention.max(resend_window));
-        let from = next_batch.unwrap_or_default();
+        let fresh_cutoff = tasks.now().minus(retention.max(resend_window));
+        // A round keeps its cutoff. Under steady load it could else never end, and so never come
+        // back to the tasks that it has spared.
+        let (cutoff, from) = next_batch.unwrap_or((fresh_cutoff, TaskId::nil()));
         next_batch = match tasks.store.queries().expire(agent, cutoff, from).await {
-            Ok(next) => next,
+            Ok(next) => next.map(|next| (cutoff, next)),
             Err(error) => {
                 tasks.report_fault(
                     agent,
