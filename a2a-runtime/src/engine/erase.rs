@@ -50,14 +50,20 @@ impl Engine {
 
     async fn cancel_all(&self, scope: &Scope, tasks: Vec<TaskId>) -> Result<(), StoreError> {
         for batch in tasks.chunks(AT_ONCE) {
-            try_join_all(batch.iter().map(|id| self.cancel_unread(scope, *id))).await?;
+            try_join_all(
+                batch
+                    .iter()
+                    .map(|id| self.cancel_even_if_damaged(scope, *id)),
+            )
+            .await?;
         }
         Ok(())
     }
 
-    /// It reads no log, so a large task costs nothing and a damaged one is no obstacle.
-    async fn cancel_unread(&self, scope: &Scope, id: TaskId) -> Result<(), StoreError> {
-        if let Some(handle) = self.tasks.get(id)
+    /// A cancel needs the log, to reach the tasks that this one has delegated. A damaged task is
+    /// ended without it.
+    async fn cancel_even_if_damaged(&self, scope: &Scope, id: TaskId) -> Result<(), StoreError> {
+        if let Ok(Some(handle)) = self.tasks.open(scope, id).await
             && let Ok(Some(_)) = handle.cancel().await
         {
             return Ok(());

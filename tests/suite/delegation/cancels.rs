@@ -23,6 +23,24 @@ async fn a_cancel_reaches_a_task_that_waits_even_after_a_restart(place: Place) {
 on_every_store!(a_cancel_reaches_a_task_that_waits_even_after_a_restart);
 
 #[tokio::test]
+async fn erasing_a_caller_cancels_what_its_waiting_task_has_delegated() {
+    let bank = ServedBank::start(Bank::quick()).await;
+    let place = Place::sqlite();
+    let serve = async || {
+        let server = a2a_runtime::serve(Broker(bank.remotes().await)).store(&place.name);
+        start(server.auth(a2a_runtime::Auth::bearer_tokens([("ann", "secret")]))).await
+    };
+    let broker = serve().await;
+    broker.bearer("secret").send(says("pay 5000")).await;
+    broker.server.shutdown().await;
+
+    let broker = serve().await;
+    bank.reaches(&["INPUT_REQUIRED"]).await;
+    assert_eq!(broker.server.admin().erase("ann").await.unwrap(), 1);
+    bank.reaches(&["CANCELED"]).await;
+}
+
+#[tokio::test]
 async fn a_shutdown_spares_the_remote_task_and_a_later_cancel_does_not() {
     let bank = ServedBank::start(Bank::slow()).await;
     let place = Place::sqlite();
