@@ -24,7 +24,7 @@ impl Engine {
         mut answer: Incoming,
     ) -> Outcome<Placed> {
         loop {
-            let handle = self.open(&context.caller, id).await?;
+            let handle = self.open_in_turn(&context.caller, id).await?;
             let given_context = address.context_id.as_deref();
             if given_context.is_some_and(|given| given != &*handle.info.context_id) {
                 let fault = "is not the context of that task";

@@ -1,5 +1,7 @@
 //! Get, list, cancel and subscribe.
 
+use std::sync::Arc;
+
 use super::admission::no_memory;
 use super::follow::Follower;
 use super::read_limit::Read;
@@ -12,6 +14,7 @@ use crate::protocol::request::{ListTasks, TaskPage};
 use crate::protocol::task::{Task, TaskState};
 use crate::protocol::timestamp::Timestamp;
 use crate::store::{ListQuery, Position, StoreError};
+use crate::task::handle::TaskHandle;
 
 /// A page of large tasks ends early, at about this size.
 pub(super) const PAGE_BYTES: usize = 8 << 20;
@@ -109,8 +112,14 @@ impl Engine {
         Ok(page)
     }
 
+    /// Opening a task can read its whole log, so it counts as one of the caller's reads.
+    pub(super) async fn open_in_turn(&self, caller: &Caller, id: &str) -> Outcome<Arc<TaskHandle>> {
+        let _turn = self.read_limit.enter(caller, id, Read::Task).await;
+        self.open(caller, id).await
+    }
+
     pub(crate) async fn cancel(&self, caller: &Caller, id: &str) -> Outcome<Task> {
-        let handle = self.open(caller, id).await?;
+        let handle = self.open_in_turn(caller, id).await?;
         match handle.cancel().await {
             Ok(Some(entries)) => Ok(fold(&handle.info, &entries, View::WHOLE)),
             Ok(None) => {
