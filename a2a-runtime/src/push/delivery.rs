@@ -8,6 +8,7 @@ use super::Sender;
 use super::payload::{bodies, needs_earlier_entries};
 use crate::error::describe;
 use crate::log::entry::{TaskLog, last_status, state_of};
+use crate::quota::{FREE_BYTES, NoRoom, Share};
 use crate::report::report;
 use crate::store::{Claim, Store, StoreError, WebhookStore};
 
@@ -48,12 +49,26 @@ impl<'a> Delivery<'a> {
             return self.release(CONNECTION_WAIT).await;
         };
         match self.read_log().await {
-            Ok(Some((log, first))) => self.post_all(&log, first).await,
+            Ok(Some((log, first))) => {
+                let Ok(_memory) = self.reserve_memory(&log) else {
+                    drop(log);
+                    return self.release(CONNECTION_WAIT).await;
+                };
+                self.post_all(&log, first).await
+            }
             Ok(None) => Ok(()),
             // An operator may mend the log, but the webhook must not wait for that for ever.
             Err(StoreError::Damaged(cause)) => self.try_later(&cause, true).await,
             Err(error) => Err(error),
         }
+    }
+
+    /// A silent receiver makes a delivery hold its log until the post times out.
+    fn reserve_memory(&self, log: &TaskLog) -> Result<Share, NoRoom> {
+        let bytes: usize = log.entries.iter().map(|entry| entry.record.weight()).sum();
+        let counted = if bytes > FREE_BYTES { bytes } else { 0 };
+        let owner = self.claim.scope.owner.as_deref();
+        self.sender.memory.take(owner, counted)
     }
 
     /// Puts back a claim whose caller has its whole share, so that others' come first.

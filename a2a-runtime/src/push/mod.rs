@@ -31,6 +31,8 @@ use crate::store::{Store, StoreError};
 const POLL: Duration = Duration::from_millis(250);
 /// How many of an agent's webhooks are claimed at once.
 const CLAIMS: usize = 2048;
+/// Each delivery also holds its request, which is about as large again.
+const DELIVERY_BYTES: usize = 128 << 20;
 
 /// Turns on push notifications. Targets that are not on the public internet are refused.
 #[derive(Clone, Debug, Default)]
@@ -56,6 +58,8 @@ impl Push {
 pub(crate) struct Sender {
     client: ReceiverClient,
     connections: ConnectionLimits,
+    /// The large logs that deliveries hold while they post.
+    memory: Quota,
 }
 
 impl WebhookPolicy for Sender {
@@ -70,6 +74,7 @@ impl Sender {
         Ok(Arc::new(Self {
             client: ReceiverClient::new(guard)?,
             connections: ConnectionLimits::new(),
+            memory: Quota::new(DELIVERY_BYTES),
         }))
     }
 
