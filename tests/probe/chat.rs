@@ -124,6 +124,10 @@ impl Store for Halting {
         self.store.read(scope, id, from)
     }
 
+    fn is_durable(&self) -> bool {
+        self.store.is_durable()
+    }
+
     fn is_full(&self) -> bool {
         self.store.is_full()
     }

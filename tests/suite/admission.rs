@@ -116,6 +116,10 @@ impl Store for Stalling {
         self.inner.read(scope, id, from)
     }
 
+    fn is_durable(&self) -> bool {
+        self.inner.is_durable()
+    }
+
     fn is_full(&self) -> bool {
         self.inner.is_full()
     }

@@ -245,6 +245,10 @@ impl Store for TimeTravel {
         self.inner.read(scope, id, from)
     }
 
+    fn is_durable(&self) -> bool {
+        self.inner.is_durable()
+    }
+
     fn is_full(&self) -> bool {
         self.inner.is_full()
     }

@@ -89,6 +89,10 @@ impl Store for Wrapper {
         })
     }
 
+    fn is_durable(&self) -> bool {
+        self.inner.is_durable()
+    }
+
     fn is_full(&self) -> bool {
         self.inner.is_full()
     }

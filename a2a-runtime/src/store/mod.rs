@@ -60,9 +60,7 @@ pub trait Store: Send + Sync + 'static {
     fn describe(&self) -> String;
 
     /// Whether its tasks outlive the process. If not, no card promises that a resend runs once.
-    fn is_durable(&self) -> bool {
-        true
-    }
+    fn is_durable(&self) -> bool;
 
     /// The time that all of its entries, deadlines and ids are stamped with. Each reading is later
     /// than the one before, and than all that the store holds. Every entry asks, so it must not

@@ -101,6 +101,10 @@ impl<D: Database> Store for SqlStore<D> {
         })
     }
 
+    fn is_durable(&self) -> bool {
+        true
+    }
+
     fn is_full(&self) -> bool {
         false
     }
