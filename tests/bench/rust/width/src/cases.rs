@@ -83,8 +83,9 @@ pub async fn content() -> Result<()> {
                 &format!("{title}, {binding}"),
                 [size, size * 10],
                 async |size| {
-                    let params =
-                        json!({ "message": Message { message_id: "1".into(), ..input(size) } });
+                    let mut message = input(size);
+                    message.message_id = "1".into();
+                    let params = json!({ "message": message });
                     let body = if method.is_empty() {
                         params.to_string()
                     } else {
@@ -99,10 +100,8 @@ pub async fn content() -> Result<()> {
             &format!("{title}, our client"),
             [size, size * 10],
             async |size| {
-                let message = Message {
-                    message_id: "1".into(),
-                    ..input(size)
-                };
+                let mut message = input(size);
+                message.message_id = "1".into();
                 time(async || send(&client, message.clone()).await).await
             },
         )
@@ -169,13 +168,9 @@ async fn clock(client: &Client, chunks: usize, pause_ms: u64) -> Result<(String,
         .task()
         .id
         .clone();
-    Ok((
-        task.clone(),
-        Message {
-            task_id: Some(task),
-            ..Message::from("go")
-        },
-    ))
+    let mut go = Message::from("go");
+    go.task_id = Some(task.clone());
+    Ok((task, go))
 }
 
 pub async fn streams() -> Result<()> {
@@ -225,13 +220,9 @@ pub async fn streams() -> Result<()> {
 
 async fn fill(client: &Client, context: &Message, turns: usize) -> Result<()> {
     let turn = |_| {
-        send(
-            client,
-            Message {
-                context_id: context.context_id.clone(),
-                ..Message::from("an earlier turn")
-            },
-        )
+        let mut message = Message::from("an earlier turn");
+        message.context_id = context.context_id.clone();
+        send(client, message)
     };
     stream::iter(0..turns)
         .map(turn)
@@ -251,11 +242,9 @@ pub async fn stored(label: &str, store: &str) -> Result<()> {
             async |turns| {
                 let (server, client) =
                     start(wide(store).tape_mode(mode).tape_name(turns.to_string())).await?;
-                let recall = Message {
-                    message_id: "1".into(),
-                    context_id: Some(format!("{mode}{turns}")),
-                    ..to("recall", "")
-                };
+                let mut recall = to("recall", "");
+                recall.message_id = "1".into();
+                recall.context_id = Some(format!("{mode}{turns}"));
                 fill(&client, &recall, turns).await?;
                 let mut times = Vec::new();
                 // Few, so that they add little to the turns.
@@ -286,15 +275,10 @@ pub async fn stored(label: &str, store: &str) -> Result<()> {
                 dialogue
                     .send(to("steps", json!({ "steps": steps })))
                     .await?;
+                let mut answer = Message::from("1");
+                answer.task_id = dialogue.task_id().map(Into::into);
                 let started = Instant::now();
-                send(
-                    &client,
-                    Message {
-                        task_id: dialogue.task_id().map(Into::into),
-                        ..Message::from("1")
-                    },
-                )
-                .await?;
+                send(&client, answer).await?;
                 times.push(started.elapsed());
             }
             Ok(median(times))

@@ -33,10 +33,8 @@ impl Assistant {
 
 async fn first_token(client: &Client, context: usize) -> Result<Duration> {
     let started = Instant::now();
-    let message = Message {
-        context_id: Some(context.to_string()),
-        ..Message::from("A question of a usual length?")
-    };
+    let mut message = Message::from("A question of a usual length?");
+    message.context_id = Some(context.to_string());
     let mut events = client.stream(message).await?;
     while !matches!(
         events.next().await?.ok_or("no token came")?,
