@@ -3,20 +3,16 @@
 //! `HALT_AT=2n` halts before commit number n, and `2n+1` after it. Each model call and each effect
 //! is a line of the file `EVENTS`.
 
-use std::future::pending;
+mod halting;
+
 use std::io::Write;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use a2a_runtime::prelude::*;
-use a2a_runtime::store::{
-    Append, Pending, Scope, SharedStore, TaskId, TaskLog, TaskQueries, WakeupStore, WebhookStore,
-};
-use a2a_runtime::{
-    Completion, Limits, Llm, Model, Prompt, PromptMessage, Store, Timestamp, Tokens, ToolCall,
-};
-use futures_util::future::BoxFuture;
+use a2a_runtime::{Completion, Limits, Llm, Model, Prompt, PromptMessage, Tokens, ToolCall};
+
+use self::halting::Halting;
 
 fn note(event: &str) -> Result<()> {
     let path = std::env::var("EVENTS")?;
@@ -86,84 +82,11 @@ impl Model for Clerk {
     }
 }
 
-struct Halting {
-    store: Arc<dyn Store>,
-    points: AtomicUsize,
-    halt_at: Option<usize>,
-}
-
-impl Halting {
-    async fn pass_point(&self) {
-        let point = self.points.fetch_add(1, Ordering::SeqCst);
-        if self.halt_at.is_some_and(|halt_at| point >= halt_at) {
-            eprintln!("halted");
-            pending::<()>().await;
-        }
-    }
-}
-
-impl Store for Halting {
-    fn append(&self, append: Append) -> Pending<'_, ()> {
-        Box::pin(async {
-            self.pass_point().await;
-            let outcome = self.store.append(append).await;
-            self.pass_point().await;
-            outcome
-        })
-    }
-
-    fn describe(&self) -> String {
-        self.store.describe()
-    }
-
-    fn now(&self) -> Timestamp {
-        self.store.now()
-    }
-
-    fn read<'a>(&'a self, scope: &'a Scope, id: TaskId, from: u64) -> Pending<'a, Option<TaskLog>> {
-        self.store.read(scope, id, from)
-    }
-
-    fn is_durable(&self) -> bool {
-        self.store.is_durable()
-    }
-
-    fn is_full(&self) -> bool {
-        self.store.is_full()
-    }
-
-    fn check_writable(&self) -> Pending<'_, ()> {
-        self.store.check_writable()
-    }
-
-    fn queries(&self) -> &dyn TaskQueries {
-        self.store.queries()
-    }
-
-    fn wakeups(&self) -> &dyn WakeupStore {
-        self.store.wakeups()
-    }
-
-    fn webhooks(&self) -> Option<&dyn WebhookStore> {
-        self.store.webhooks()
-    }
-
-    fn replicas(&self) -> Option<&dyn SharedStore> {
-        self.store.replicas()
-    }
-
-    fn close(&self) -> BoxFuture<'_, ()> {
-        self.store.close()
-    }
-}
-
 #[tokio::main]
 async fn main() -> Result<()> {
-    let store = Halting {
-        store: a2a_runtime::store::open(std::env::var("STORE")?, &Limits::default()).await?,
-        points: AtomicUsize::new(0),
-        halt_at: std::env::var("HALT_AT").ok().and_then(|it| it.parse().ok()),
-    };
+    let store = a2a_runtime::store::open(std::env::var("STORE")?, &Limits::default()).await?;
+    let halt_at = std::env::var("HALT_AT").ok().and_then(|it| it.parse().ok());
+    let store = Halting::new(store, halt_at.map_or(0..0, |first| first..usize::MAX));
     let server = a2a_runtime::serve(Support(Llm::new(Clerk)));
     Ok(server.store(Arc::new(store)).await?)
 }

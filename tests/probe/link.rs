@@ -7,24 +7,21 @@
 //! | `LINK_LEDGER` | the file that gets the key of each payment |
 //! | `LINK_HOLD_AT` | 0 is before the first commit, 1 after it, 2 before the second, and so on |
 
+mod halting;
+
 use std::env::var;
 use std::fs::OpenOptions;
-use std::future::pending;
 use std::io::Write;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
 
 use a2a_runtime::prelude::*;
-use a2a_runtime::store::{
-    self, Append, Pending, Scope, SharedStore, Store, TaskId, TaskLog, TaskQueries, WakeupStore,
-    WebhookStore,
-};
 use a2a_runtime::{
-    Completion, Limits, Llm, Model, Prompt, PromptMessage, Remote, Remotes, Timestamp, Tokens,
-    ToolCall, serve,
+    Completion, Limits, Llm, Model, Prompt, PromptMessage, Remote, Remotes, Tokens, ToolCall,
+    serve, store,
 };
-use futures_util::future::BoxFuture;
 use serde_json::json;
+
+use self::halting::Halting;
 
 struct Delegating(Remotes);
 
@@ -76,83 +73,11 @@ impl Paying {
     }
 }
 
-struct HoldingStore {
-    inner: Arc<dyn Store>,
-    points_passed: AtomicUsize,
-    hold_at: Option<usize>,
-}
-
-impl HoldingStore {
-    async fn pass_point(&self) {
-        if Some(self.points_passed.fetch_add(1, Ordering::SeqCst)) == self.hold_at {
-            eprintln!("held");
-            pending::<()>().await;
-        }
-    }
-}
-
-impl Store for HoldingStore {
-    fn append(&self, append: Append) -> Pending<'_, ()> {
-        Box::pin(async move {
-            self.pass_point().await;
-            let outcome = self.inner.append(append).await;
-            self.pass_point().await;
-            outcome
-        })
-    }
-
-    fn describe(&self) -> String {
-        self.inner.describe()
-    }
-
-    fn now(&self) -> Timestamp {
-        self.inner.now()
-    }
-
-    fn read<'a>(&'a self, scope: &'a Scope, id: TaskId, from: u64) -> Pending<'a, Option<TaskLog>> {
-        self.inner.read(scope, id, from)
-    }
-
-    fn is_durable(&self) -> bool {
-        self.inner.is_durable()
-    }
-
-    fn is_full(&self) -> bool {
-        self.inner.is_full()
-    }
-
-    fn check_writable(&self) -> Pending<'_, ()> {
-        self.inner.check_writable()
-    }
-
-    fn queries(&self) -> &dyn TaskQueries {
-        self.inner.queries()
-    }
-
-    fn wakeups(&self) -> &dyn WakeupStore {
-        self.inner.wakeups()
-    }
-
-    fn webhooks(&self) -> Option<&dyn WebhookStore> {
-        self.inner.webhooks()
-    }
-
-    fn replicas(&self) -> Option<&dyn SharedStore> {
-        self.inner.replicas()
-    }
-
-    fn close(&self) -> BoxFuture<'_, ()> {
-        self.inner.close()
-    }
-}
-
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<()> {
-    let store = HoldingStore {
-        inner: store::open(var("A2A_STORE")?, &Limits::default()).await?,
-        points_passed: AtomicUsize::new(0),
-        hold_at: var("LINK_HOLD_AT")?.parse().ok(),
-    };
+    let store = store::open(var("A2A_STORE")?, &Limits::default()).await?;
+    let hold_at = var("LINK_HOLD_AT")?.parse().ok();
+    let store = Halting::new(store, hold_at.map_or(0..0, |point| point..point + 1));
     let next = Remote::new("next", var("LINK_NEXT")?);
     let server = match &*var("LINK_ROLE")? {
         "delegate" => serve(Delegating(Remotes::new([next]).await?)),

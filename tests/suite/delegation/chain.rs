@@ -130,7 +130,7 @@ async fn pay_with_crash(link: usize, point: usize, victims: &[usize]) -> bool {
     let mut chain = Chain::start(Some((link, point)));
     let paying = tokio::spawn(person(chain.process(TOP).wire.clone()));
     let is_held = eventually("the point is reached or passed", async || {
-        let is_held = chain.process(link).log().contains("held");
+        let is_held = chain.process(link).log().contains("halted");
         (is_held || paying.is_finished()).then_some(is_held)
     })
     .await;
