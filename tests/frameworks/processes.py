@@ -52,7 +52,7 @@ def install(folder: Path) -> Path:
 @cache
 def example(name: str) -> str:
     """Builds one of our examples, and gives its path."""
-    build = ["cargo", "build", "--all-features", "--example", name]
+    build = ["cargo", "build", "--workspace", "--all-features", "--example", name]
     output = subprocess.check_output(
         [*build, "--quiet", "--message-format=json-render-diagnostics"], cwd=HERE
     )

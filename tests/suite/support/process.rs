@@ -20,7 +20,7 @@ pub fn example(name: &str) -> PathBuf {
         .join(name);
     assert!(
         path.exists(),
-        "run `cargo build --examples --all-features` first"
+        "run `cargo build --workspace --examples --all-features` first"
     );
     path
 }
