@@ -1,5 +1,6 @@
-"""Benchmarks a2a-runtime beside other A2A servers and prints a Markdown table.
+"""Benchmarks a2a-runtime beside its peers, and prints the tables of docs/performance.md.
 
+With no arguments it runs the group `main`, and also draws that page's chart.
 Needs Linux with two cores, cargo, wrk and taskset; some jobs need npm or PostgreSQL.
 """
 
@@ -12,10 +13,12 @@ import time
 from pathlib import Path
 
 from driver import builds, chart, table, width
-from driver.jobs import JOBS
+from driver.jobs import GROUPS, JOBS
 from driver.measure import measure
 from driver.model import ROOT, Settings
 from driver.system import say
+
+CHART = ROOT.parent.parent / "docs" / "performance.svg"
 
 
 def positive(text: str) -> int:
@@ -25,17 +28,18 @@ def positive(text: str) -> int:
 
 
 def parse_arguments() -> argparse.Namespace:
-    listing = "\n".join(
-        f"  {job.name:17}{job.title}{'' if job.by_default else ' (only if named)'}"
-        for job in JOBS
-    )
+    lines = []
+    for group, jobs in GROUPS.items():
+        lines.append(f"{group}:")
+        lines += [f"  {job.name:17}{job.title}" for job in jobs]
+    lines.append(f"{width.NAME}: each feature at two sizes")
     parser = argparse.ArgumentParser(
         description=__doc__,
-        epilog=f"jobs:\n{listing}\n  {width.NAME:17}Each feature at two sizes",
+        epilog="\n".join(lines),
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     add = parser.add_argument
-    add("jobs", nargs="*", metavar="job", help="what to measure; see below")
+    add("jobs", nargs="*", metavar="job", help="jobs or groups; see below")
     add("--seconds", type=positive, default=2, help="length of a repeat (%(default)s)")
     add("--repeats", type=positive, default=3, help="repeats of a job (%(default)s)")
     add(
@@ -44,10 +48,10 @@ def parse_arguments() -> argparse.Namespace:
         default=",".join(builds.LABELS),
         help="which to compare (%(default)s)",
     )
-    add("--chart", type=Path, metavar="PATH", help="also draw an SVG bar chart")
     add("--python", type=Path, metavar="PATH", help="an interpreter that has a2a-sdk")
     arguments = parser.parse_args()
-    if unknown := set(arguments.jobs) - {job.name for job in JOBS} - {width.NAME}:
+    known = {*GROUPS, *(job.name for job in JOBS), width.NAME}
+    if unknown := set(arguments.jobs) - known:
         parser.error(f"no such job: {', '.join(sorted(unknown))}")
     if unknown := set(arguments.servers) - set(builds.LABELS):
         parser.error(f"no such server: {', '.join(sorted(unknown))}")
@@ -70,8 +74,9 @@ def main() -> int:
     # Unwind on SIGTERM as on Ctrl-C, so that no server or database is left behind.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
 
-    usual = [*(job.name for job in JOBS if job.by_default), width.NAME]
-    names = arguments.jobs or usual
+    names = set(arguments.jobs or ["main"])
+    for group in names & GROUPS.keys():
+        names |= {job.name for job in GROUPS[group]}
 
     outcomes = []
     for job in JOBS:
@@ -81,12 +86,15 @@ def main() -> int:
             outcomes.append(measure(job, servers, settings))
             say(f"{job.name} took {time.monotonic() - start:.0f} s")
 
-    print(table.render(outcomes))
+    if outcomes:
+        print(f"{table.summary(outcomes)}\n\n{table.details(outcomes)}\n")
     if width.NAME in names:
-        print(f"\n{width.table(settings)}")
-    if arguments.chart:
-        arguments.chart.write_text(chart.render(outcomes), encoding="utf-8")
-    return int(any(outcome.failures for outcome in outcomes))
+        print(width.table(settings))
+    if any(outcome.failures for outcome in outcomes):
+        return 1
+    if len(sys.argv) == 1:
+        CHART.write_text(chart.render(outcomes), encoding="utf-8")
+    return 0
 
 
 if __name__ == "__main__":

@@ -104,12 +104,14 @@ def call(port: int, request: Request) -> Any:
     return result_of(body_of(exchange(port, request)))
 
 
-def serves_card(port: int) -> bool:
+def answers(port: int) -> bool:
+    """Whether a server is up. Some are no agents, so any status will do."""
     connection = HTTPConnection(HOST, port, timeout=TIMEOUT_SECONDS)
     try:
         connection.request("GET", "/.well-known/agent-card.json")
-        return connection.getresponse().status == 200
+        connection.getresponse()
     except OSError:
         return False
     finally:
         connection.close()
+    return True

@@ -1,22 +1,26 @@
-"""The jobs. To add one, add a row to `JOBS`."""
+"""The jobs. To add one, add a row to `MAIN`, `MORE` or `BUILDS`."""
 
 import json
 from dataclasses import replace
 from typing import Any
 
 from .client import HEADERS, TASK, UUID, Request, rpc, send
+from .flows import Steps
 from .footprint import ColdBuild, Crates, ManySkills
 from .grpc import GrpcSend
-from .load import COMPLETED, Fill, Load, PileUp
+from .load import COMPLETED, Fill, Load, PileUp, TailLatency
 from .model import FLOOR, OURS, Job
 from .restart import Restart
 from .seed import OneContext
 from .sleepers import Sleepers, WakeUp
 from .streams import IdleStreams, Stream
+from .tokens import DiskPerToken, Paced
+from .turns import ModelTurns
 
 RUST = (OURS, "lf", "protocol")
 RUST_AND_FLOOR = (*RUST, FLOOR)
 DURABLE = (OURS, "protocol")
+ENGINES = (OURS,)
 
 CONTEXT = "one-context-that-holds-every-task"
 
@@ -92,9 +96,32 @@ LIST = Load(
 )
 
 # fmt: off
-JOBS = (
+MAIN = (
+    Job("tokens", "300 streams of 200 tokens, 20 ms apart, default store",
+        Paced(300, 200), RUST, "default"),
+    Job("tokens-memory", "The same streams, memory",
+        Paced(300, 200), RUST_AND_FLOOR),
+    Job("tokens-disk", "The same streams, on disk once closed; a token is 4 bytes",
+        DiskPerToken(300, 200), (OURS,), "sqlite"),
+    Job("stream", "One stream that yields between chunks, memory",
+        Stream(10_000), RUST_AND_FLOOR, env=streaming(10_000)),
+    Job("send-default", "Send 100 B, default store",
+        SEND, RUST, "default"),
     Job("send", "Send 100 B, memory",
-        SEND, (*RUST, "js", "python", FLOOR)),
+        SEND, RUST_AND_FLOOR),
+    Job("steps", "Flows of ten steps, SQLite",
+        Steps(), ENGINES, "sqlite", pinned=False),
+    Job("steps-postgres", "Flows of ten steps, PostgreSQL",
+        Steps(), ENGINES, "postgres", pinned=False),
+    Job("turn", "Model turn of three tool calls and 100 tokens, default store",
+        ModelTurns(), (OURS,), "default"),
+    Job("p99-postgres", "p99 of a send, PostgreSQL",
+        TailLatency(SEND), DURABLE, "postgres", pinned=False),
+)
+
+MORE = (
+    Job("send-sdks", "Send 100 B beside the JavaScript and Python SDKs, memory",
+        SEND, (OURS, "js", "python")),
     Job("send-typed", "Send 100 B to a typed skill, memory",
         TYPED, (OURS,)),
     Job("send-rest", "Send 100 B over REST, memory",
@@ -113,20 +140,10 @@ JOBS = (
         replace(SEND, connections=1), (*DURABLE, "js"), "sqlite"),
     Job("send-sqlite-1m", "Send 100 B, SQLite with 1,000,000 tasks",
         replace(SEND, fill=MILLION), (OURS,), "sqlite"),
-    Job("send-postgres", "Send 100 B, PostgreSQL, unpinned",
-        SEND, DURABLE, "postgres", pinned=False),
     Job("send-postgres-2", "Send 100 B, PostgreSQL, two replicas, unpinned",
         SEND, DURABLE, "postgres", pinned=False, replicas=2),
     Job("send-64k", "Send 64 KiB, memory",
         echo(prose(64 * 1024)), RUST_AND_FLOOR, env={"BENCH_TASK_CAPACITY": "1000"}),
-    Job("stream", "Stream 10,000 chunks, memory",
-        Stream(10_000), RUST_AND_FLOOR, env=streaming(10_000)),
-    Job("stream-sqlite", "Stream 10,000 chunks, SQLite",
-        Stream(10_000), DURABLE, "sqlite", env=streaming(10_000)),
-    Job("stream-100k", "Stream 100,000 chunks, memory",
-        Stream(100_000), (OURS,)),
-    Job("stream-1m", "Stream 1,000,000 chunks, memory",
-        Stream(1_000_000), (OURS,)),
     Job("get", "GetTask, memory",
         GET, RUST_AND_FLOOR),
     Job("get-sqlite", "GetTask, SQLite",
@@ -158,11 +175,17 @@ JOBS = (
         Crates(), RUST_AND_FLOOR),
     Job("crates-sqlite", "Crates, with SQLite",
         Crates("sqlite"), DURABLE),
+)
+
+BUILDS = (
     Job("build", "Cold release build, without a database",
-        ColdBuild(), RUST_AND_FLOOR, by_default=False),
+        ColdBuild(), RUST_AND_FLOOR),
     Job("build-sqlite", "Cold release build, with SQLite",
-        ColdBuild("sqlite"), DURABLE, by_default=False),
+        ColdBuild("sqlite"), DURABLE),
     *(Job(f"skills-{count}", f"Debug build of an agent, typed skills: {count}",
-          ManySkills(count), (OURS,), by_default=False) for count in (1, 100, 400)),
+          ManySkills(count), (OURS,)) for count in (1, 100, 400)),
 )
 # fmt: on
+
+GROUPS = {"main": MAIN, "more": MORE, "builds": BUILDS}
+JOBS = (*MAIN, *MORE, *BUILDS)

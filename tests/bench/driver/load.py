@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
 from . import client, servers
@@ -59,9 +59,10 @@ class Load:
             if self.fill:
                 self.fill.into(server, trial)
             requests = self._requests(server.ports[0])
-            result = client.call(server.ports[0], requests[0])
-            if self.verify and not self.verify(result):
-                raise BenchError(f"wrong reply: {str(result)[:300]}")
+            if self.verify:
+                result = client.call(server.ports[0], requests[0])
+                if not self.verify(result):
+                    raise BenchError(f"wrong reply: {str(result)[:300]}")
             cores = trial.client_cores
             wrk = Wrk(requests, self.expect, self.connections, server.ports, cores)
             wrk.run(1, WARM_UP_REQUESTS)
@@ -72,6 +73,27 @@ class Load:
             return [self.request]
         sent = (client.call(port, self.fill.request) for _ in range(TASKS_TO_READ))
         return [self.request.about(result["task"]["id"]) for result in sent]
+
+
+@dataclass(frozen=True)
+class TailLatency:
+    """The p99 of a load, which runs as fast as the server answers."""
+
+    unit: ClassVar[str] = "ms"
+    more_is_better: ClassVar[bool] = False
+    repeatable: ClassVar[bool] = True
+
+    load: Load
+
+    @contextmanager
+    def prepare(self, trial: Trial) -> Iterator[Sampler]:
+        def sample() -> Sample:
+            sent = measure()
+            note = f"at {sent.value:,.0f} requests/s"
+            return replace(sent, value=sent.p99_ms or 0, note=note)
+
+        with self.load.prepare(trial) as measure:
+            yield sample
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from contextlib import ExitStack, contextmanager
 from http.client import HTTPException
 from statistics import median
 
-from .model import BenchError, Job, Outcome, Sample, Sampler, Settings, Trial
+from .model import BenchError, Delays, Job, Outcome, Sample, Sampler, Settings, Trial
 from .system import say
 
 # The last two are what a reply of the wrong shape raises.
@@ -49,7 +49,17 @@ def _medians(samples: Sequence[Sample]) -> Sample:
         p99_ms=_median(sample.p99_ms for sample in samples),
         rss_mib=_median(sample.rss_mib for sample in samples),
         note=middle.note,
+        longest_delays=_longest(sample.longest_delays for sample in samples),
     )
+
+
+def _longest(delays: Iterable[Delays | None]) -> Delays | None:
+    """Of all repeats, since a median would hide the delay that broke a bound."""
+    known = [delay for delay in delays if delay]
+    if not known:
+        return None
+    first_ms = max(delay.first_ms for delay in known)
+    return Delays(first_ms, max(delay.later_ms for delay in known))
 
 
 def _median(values: Iterable[float | None]) -> float | None:

@@ -31,6 +31,14 @@ class Settings:
 
 
 @dataclass(frozen=True)
+class Delays:
+    """From a handler's write of a token until its caller has it."""
+
+    first_ms: float
+    later_ms: float
+
+
+@dataclass(frozen=True)
 class Sample:
     """One measurement; `value` is in the unit of the job's work."""
 
@@ -39,6 +47,7 @@ class Sample:
     p99_ms: float | None = None
     rss_mib: float | None = None
     note: str = ""
+    longest_delays: Delays | None = None
 
 
 Sampler = Callable[[], Sample]
@@ -67,7 +76,6 @@ class Job:
     env: Mapping[str, str] = field(default_factory=dict)
     replicas: int = 1
     pinned: bool = True
-    by_default: bool = True
 
 
 @dataclass(frozen=True)

@@ -3,16 +3,17 @@
 import os
 import subprocess
 import time
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from tempfile import NamedTemporaryFile, TemporaryDirectory
 
 from . import builds, client, postgres, system
 from .model import OURS, BenchError, Trial
 
 START_SECONDS = 60
+INHERITED = ("PATH", "HOME", "LD_LIBRARY_PATH")
 
 
 @dataclass(frozen=True)
@@ -69,33 +70,35 @@ def _store(trial: Trial, folder: Path) -> Iterator[str]:
         yield "memory"
 
 
+def _replica(
+    trial: Trial, folder: Path, store: str, port: int
+) -> AbstractContextManager[int]:
+    env = {"A2A_ADDR": f"{system.HOST}:{port}", "A2A_STORE": store, **trial.job.env}
+    program = builds.command(trial.server, trial.settings)
+    return process([*system.taskset(trial.server_cores), *program], folder, env, port)
+
+
 @contextmanager
-def _replica(trial: Trial, folder: Path, store: str, port: int) -> Iterator[int]:
-    env = {
-        name: value
-        for name, value in os.environ.items()
-        if not name.startswith(("A2A_", "BENCH_"))
-    }
-    env |= {"A2A_ADDR": f"{system.HOST}:{port}", "A2A_STORE": store, **trial.job.env}
-    command = builds.command(trial.server, trial.settings)
-    log = folder / f"{port}.log"
+def process(
+    command: Sequence[str | Path], folder: Path, env: Mapping[str, str], port: int
+) -> Iterator[int]:
+    """Start a program, wait until it answers HTTP on `port`, and yield its id."""
+    # So that no setting, key or proxy of the user's reaches a server.
+    inherited = {name: os.environ[name] for name in INHERITED if name in os.environ}
     with (
-        log.open("wb") as output,
+        NamedTemporaryFile(suffix=".log", dir=folder) as log,
         subprocess.Popen(
-            [*system.taskset(trial.server_cores), *command],
-            cwd=folder,
-            env=env,
-            stdout=output,
-            stderr=output,
-        ) as process,
+            command, cwd=folder, env={**inherited, **env}, stdout=log, stderr=log
+        ) as child,
     ):
         try:
             deadline = time.monotonic() + START_SECONDS
-            while not client.serves_card(port):
-                if process.poll() is not None or time.monotonic() > deadline:
-                    raise BenchError(f"did not start:\n{log.read_text()[-2000:]}")
+            while not client.answers(port):
+                if child.poll() is not None or time.monotonic() > deadline:
+                    output = Path(log.name).read_text()
+                    raise BenchError(f"did not start:\n{output[-2000:]}")
                 time.sleep(0.002)
-            yield process.pid
+            yield child.pid
         finally:
             # The store is thrown away, so a graceful stop would only cost time.
-            process.kill()
+            child.kill()

@@ -15,7 +15,7 @@ OPENED_AT_ONCE = 50
 
 @dataclass(frozen=True)
 class Stream:
-    """One long answer at a time. CPU is per chunk of text, however events join them."""
+    """One long answer at a time, from a handler that yields between its chunks."""
 
     unit: ClassVar[str] = "chunks/s"
     more_is_better: ClassVar[bool] = True

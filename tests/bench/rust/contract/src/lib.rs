@@ -3,6 +3,9 @@
 //! A server listens on [`addr`], keeps tasks in [`store`], answers A2A 1.0 JSON-RPC at [`PATH`], serves its card
 //! at the well-known path, and treats the text of a message as a [`Command`].
 
+pub mod token;
+pub mod turn;
+
 use std::env;
 
 /// Where JSON-RPC is served.
@@ -11,8 +14,10 @@ pub const PATH: &str = "/invoke";
 /// What the text of a message asks for.
 #[derive(Clone, Copy)]
 pub enum Command {
-    /// Stream this many [`chunk`]s into one artifact, then complete.
+    /// Stream this many [`chunk`]s into one artifact, yielding before each, then complete.
     Stream(usize),
+    /// The same with [`token`]s, and a [`token::PAUSE`] before each.
+    Paced(usize),
     /// Go WORKING and stay so.
     Idle,
     /// Complete with the text as an artifact.
@@ -20,12 +25,16 @@ pub enum Command {
 }
 
 impl Command {
-    /// Reads `stream N` and `idle`; any other text is to be echoed.
+    /// Reads `stream N`, `paced N` and `idle`; any other text is to be echoed.
     pub fn parse(text: &str) -> Self {
-        match text.strip_prefix("stream ").map(str::parse) {
-            Some(Ok(count)) => Self::Stream(count),
-            _ if text == "idle" => Self::Idle,
-            _ => Self::Echo,
+        if let Some(Ok(count)) = text.strip_prefix("stream ").map(str::parse) {
+            Self::Stream(count)
+        } else if let Some(Ok(count)) = text.strip_prefix("paced ").map(str::parse) {
+            Self::Paced(count)
+        } else if text == "idle" {
+            Self::Idle
+        } else {
+            Self::Echo
         }
     }
 }
@@ -33,6 +42,14 @@ impl Command {
 /// The text of one chunk of a stream, counted from zero.
 pub fn chunk(index: usize) -> String {
     format!("{index} ")
+}
+
+/// The steps of a flow. Each adds its number, from one, to the result of the step before.
+pub const STEPS: u64 = 10;
+
+/// What a flow answers, given the result of its last step.
+pub fn flow_answer(total: u64) -> String {
+    format!("The total is {total}.")
 }
 
 /// The address to listen on.

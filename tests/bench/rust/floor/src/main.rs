@@ -13,7 +13,7 @@ use axum::http::{StatusCode, header::CONTENT_TYPE};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use axum::serve::ListenerExt;
-use contract::Command;
+use contract::{Command, token};
 use futures_util::stream::{self, StreamExt};
 use serde::Serialize;
 use uuid::Uuid;
@@ -113,7 +113,16 @@ fn events(id: u64, task: &Task) -> Response {
         Command::Echo => stream::iter([chunk(text, false, true)]).boxed(),
         Command::Idle => stream::pending().boxed(),
         Command::Stream(count) => stream::iter(0..count)
-            .map(move |index| chunk(contract::chunk(index).into(), index > 0, index + 1 == count))
+            .then(move |index| async move {
+                tokio::task::yield_now().await;
+                chunk(contract::chunk(index).into(), index > 0, index + 1 == count)
+            })
+            .boxed(),
+        Command::Paced(count) => stream::iter(0..count)
+            .then(move |index| async move {
+                tokio::time::sleep(token::PAUSE).await;
+                chunk(token::new(index).into(), index > 0, index + 1 == count)
+            })
             .boxed(),
     };
     let first = stream::iter([sse(id, Event::Task(task))]);

@@ -13,7 +13,7 @@ use a2a_server::{
     AgentExecutor, DefaultRequestHandler, ExecutorContext, InMemoryTaskStore, StaticAgentCard,
 };
 use axum::serve::ListenerExt;
-use contract::Command;
+use contract::{Command, token};
 use futures_util::stream::{self, BoxStream, StreamExt};
 
 type Events = BoxStream<'static, Result<StreamResponse, A2AError>>;
@@ -36,13 +36,14 @@ impl AgentExecutor for Echo {
             Command::Idle => once(task(ctx, TaskState::Working, None))
                 .chain(stream::pending())
                 .boxed(),
-            Command::Stream(count) => {
-                let (chunks, end) = (chunks(&ctx, count), update(&ctx, TaskState::Completed));
-                once(task(ctx, TaskState::Working, None))
-                    .chain(chunks)
-                    .chain(once(end))
-                    .boxed()
-            }
+            Command::Stream(count) => streamed(ctx, count, async |index| {
+                tokio::task::yield_now().await;
+                contract::chunk(index)
+            }),
+            Command::Paced(count) => streamed(ctx, count, async |index| {
+                tokio::time::sleep(token::PAUSE).await;
+                token::new(index)
+            }),
         }
     }
 
@@ -55,24 +56,27 @@ fn once(event: StreamResponse) -> impl stream::Stream<Item = Result<StreamRespon
     stream::once(ready(Ok(event)))
 }
 
-fn chunks(ctx: &ExecutorContext, count: usize) -> Events {
+fn streamed<Text>(ctx: ExecutorContext, count: usize, text: fn(usize) -> Text) -> Events
+where
+    Text: Future<Output = String> + Send + 'static,
+{
     let (task_id, context_id) = ctx.task_info();
-    let chunk = move |index| {
-        StreamResponse::ArtifactUpdate(TaskArtifactUpdateEvent {
+    let event = move |(index, text)| {
+        Ok(StreamResponse::ArtifactUpdate(TaskArtifactUpdateEvent {
             task_id: task_id.clone(),
             context_id: context_id.clone(),
-            artifact: artifact(contract::chunk(index)),
+            artifact: artifact(text),
             append: Some(index > 0),
             last_chunk: Some(index + 1 == count),
             metadata: None,
-        })
+        }))
     };
-    // The SDK drops a reader that falls 32 events behind, so let it run after each chunk.
-    let paced = async |event| {
-        tokio::task::yield_now().await;
-        Ok(event)
-    };
-    stream::iter(0..count).map(chunk).then(paced).boxed()
+    let chunks = stream::iter(0..count).then(text).enumerate().map(event);
+    let end = update(&ctx, TaskState::Completed);
+    once(task(ctx, TaskState::Working, None))
+        .chain(chunks)
+        .chain(once(end))
+        .boxed()
 }
 
 fn task(

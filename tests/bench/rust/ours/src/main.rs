@@ -1,9 +1,12 @@
 //! The benchmark's agent on a2a-runtime, with every setting as shipped.
 
+#[cfg(feature = "llm")]
+mod assistant;
+
 use std::time::Duration;
 
 use a2a_runtime::prelude::*;
-use contract::{Command, chunk};
+use contract::{Command, chunk, token};
 
 struct Echo;
 
@@ -15,7 +18,14 @@ impl Echo {
             Command::Idle => std::future::pending().await,
             Command::Stream(chunks) => {
                 for index in 0..chunks {
+                    tokio::task::yield_now().await;
                     turn.write(chunk(index)).await?;
+                }
+            }
+            Command::Paced(tokens) => {
+                for index in 0..tokens {
+                    tokio::time::sleep(token::PAUSE).await;
+                    turn.write(token::new(index)).await?;
                 }
             }
         }
@@ -26,6 +36,16 @@ impl Echo {
     #[skill]
     async fn repeat(&self, text: &str, times: Option<u8>) -> String {
         text.repeat(times.unwrap_or(1).into())
+    }
+
+    /// Records ten steps.
+    #[skill]
+    async fn steps(&self, flow: &mut Flow) -> Result<String> {
+        let mut total = 0;
+        for number in 1..=contract::STEPS {
+            total = flow.step("add", async |_key| Ok(total + number)).await?;
+        }
+        Ok(contract::flow_answer(total))
     }
 
     /// Waits for an answer.
@@ -44,6 +64,10 @@ impl Echo {
 
 #[tokio::main]
 async fn main() -> Result<(), a2a_runtime::Error> {
+    #[cfg(feature = "llm")]
+    if let Some(url) = contract::turn::model_url() {
+        return a2a_runtime::serve(assistant::Assistant::new(&url)?).await;
+    }
     let server = a2a_runtime::serve(Echo);
     #[cfg(feature = "grpc")]
     if std::env::var_os("BENCH_GRPC").is_some() {

@@ -11,7 +11,7 @@ use a2a_protocol_server::{
 use a2a_protocol_types::{
     AgentCapabilities, AgentCard, AgentInterface, AgentSkill, Part, TaskState,
 };
-use contract::Command;
+use contract::{Command, token};
 
 struct Echo;
 
@@ -30,7 +30,17 @@ agent_executor!(Echo, |ctx, queue| async {
         Command::Stream(count) => {
             emit.status(TaskState::Working).await?;
             for index in 0..count {
+                tokio::task::yield_now().await;
                 let parts = vec![Part::text(contract::chunk(index))];
+                emit.artifact("answer", parts, Some(index > 0), Some(index + 1 == count))
+                    .await?;
+            }
+        }
+        Command::Paced(count) => {
+            emit.status(TaskState::Working).await?;
+            for index in 0..count {
+                tokio::time::sleep(token::PAUSE).await;
+                let parts = vec![Part::text(token::new(index))];
                 emit.artifact("answer", parts, Some(index > 0), Some(index + 1 == count))
                     .await?;
             }
