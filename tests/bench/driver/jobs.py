@@ -117,6 +117,8 @@ MAIN = (
         ModelTurns(), (OURS,), "default"),
     Job("p99-postgres", "p99 of a send, PostgreSQL",
         TailLatency(SEND), DURABLE, "postgres", pinned=False),
+    Job("p99-new-postgres", "The same on a new cluster, which has yet to create its WAL",
+        TailLatency(SEND), DURABLE, "new-postgres", pinned=False),
 )
 
 MORE = (

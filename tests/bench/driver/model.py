@@ -12,7 +12,7 @@ from typing import ClassVar, Literal, Protocol
 ROOT = Path(__file__).resolve().parent.parent
 OURS, FLOOR = "ours", "floor"
 
-Store = Literal["memory", "sqlite", "postgres", "default"]
+Store = Literal["memory", "sqlite", "postgres", "new-postgres", "default"]
 
 
 class BenchError(Exception):

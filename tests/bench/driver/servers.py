@@ -61,8 +61,8 @@ def start_on(trial: Trial, folder: Path, store: str) -> Iterator[Running]:
 @contextmanager
 def _store(trial: Trial, folder: Path) -> Iterator[str]:
     store = trial.job.store
-    if store == "postgres":
-        with postgres.database() as url:
+    if store in ("postgres", "new-postgres"):
+        with postgres.database(is_new=store == "new-postgres") as url:
             yield url
     elif store == "sqlite" or (store == "default" and trial.server == OURS):
         yield str(folder / "tasks.db")
