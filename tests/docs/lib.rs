@@ -22,6 +22,7 @@ pages! {
     chats: "docs/chats.md",
     client: "docs/client.md",
     compatibility: "docs/compatibility.md",
+    concepts: "docs/concepts.md",
     delegation: "docs/delegation.md",
     deployment: "docs/deployment.md",
     flows: "docs/flows.md",
