@@ -4,6 +4,7 @@
 //! is a line of the file `EVENTS`.
 
 mod halting;
+mod wrapper;
 
 use std::io::Write;
 use std::sync::Arc;

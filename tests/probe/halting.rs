@@ -5,11 +5,10 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use a2a_runtime::store::{
-    Append, Pending, Scope, SharedStore, TaskId, TaskLog, TaskQueries, WakeupStore, WebhookStore,
-};
-use a2a_runtime::{Store, Timestamp};
-use futures_util::future::BoxFuture;
+use a2a_runtime::Store;
+use a2a_runtime::store::{Append, Pending};
+
+use crate::wrapper::{Wrapped, Wrapper};
 
 pub struct Halting {
     store: Arc<dyn Store>,
@@ -19,12 +18,12 @@ pub struct Halting {
 
 impl Halting {
     /// Point `2n` is before commit number n, and `2n+1` after it.
-    pub fn new(store: Arc<dyn Store>, halts_at: Range<usize>) -> Self {
-        Self {
+    pub fn new(store: Arc<dyn Store>, halts_at: Range<usize>) -> Wrapped<Self> {
+        Wrapped(Self {
             store,
             points: AtomicUsize::new(0),
             halts_at,
-        }
+        })
     }
 
     async fn pass_point(&self) {
@@ -36,7 +35,11 @@ impl Halting {
     }
 }
 
-impl Store for Halting {
+impl Wrapper for Halting {
+    fn inner(&self) -> &dyn Store {
+        &*self.store
+    }
+
     fn append(&self, append: Append) -> Pending<'_, ()> {
         Box::pin(async {
             self.pass_point().await;
@@ -44,49 +47,5 @@ impl Store for Halting {
             self.pass_point().await;
             outcome
         })
-    }
-
-    fn describe(&self) -> String {
-        self.store.describe()
-    }
-
-    fn now(&self) -> Timestamp {
-        self.store.now()
-    }
-
-    fn read<'a>(&'a self, scope: &'a Scope, id: TaskId, from: u64) -> Pending<'a, Option<TaskLog>> {
-        self.store.read(scope, id, from)
-    }
-
-    fn is_durable(&self) -> bool {
-        self.store.is_durable()
-    }
-
-    fn is_full(&self) -> bool {
-        self.store.is_full()
-    }
-
-    fn check_writable(&self) -> Pending<'_, ()> {
-        self.store.check_writable()
-    }
-
-    fn queries(&self) -> &dyn TaskQueries {
-        self.store.queries()
-    }
-
-    fn wakeups(&self) -> &dyn WakeupStore {
-        self.store.wakeups()
-    }
-
-    fn webhooks(&self) -> Option<&dyn WebhookStore> {
-        self.store.webhooks()
-    }
-
-    fn replicas(&self) -> Option<&dyn SharedStore> {
-        self.store.replicas()
-    }
-
-    fn close(&self) -> BoxFuture<'_, ()> {
-        self.store.close()
     }
 }

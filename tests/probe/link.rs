@@ -8,6 +8,7 @@
 //! | `LINK_HOLD_AT` | 0 is before the first commit, 1 after it, 2 before the second, and so on |
 
 mod halting;
+mod wrapper;
 
 use std::env::var;
 use std::fs::OpenOptions;

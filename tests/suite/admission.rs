@@ -4,16 +4,13 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
-use a2a_runtime::store::{
-    self, Append, Pending, Scope, SharedStore, Store, TaskId, TaskLog, TaskQueries, WakeupStore,
-    WebhookStore,
-};
-use a2a_runtime::{Auth, Caller, Limits, Timestamp};
-use futures_util::future::BoxFuture;
+use a2a_runtime::store::{self, Append, Pending, Store};
+use a2a_runtime::{Auth, Caller, Limits};
 use reqwest::Method;
 use tokio::sync::RwLock;
 
 use crate::support::load::heavy;
+use crate::support::wrapper::{Wrapped, Wrapper};
 use crate::support::*;
 
 #[tokio::test]
@@ -95,13 +92,9 @@ struct Stalling {
     appends: AtomicUsize,
 }
 
-impl Store for Stalling {
-    fn describe(&self) -> String {
-        self.inner.describe()
-    }
-
-    fn now(&self) -> Timestamp {
-        self.inner.now()
+impl Wrapper for Stalling {
+    fn inner(&self) -> &dyn Store {
+        &*self.inner
     }
 
     fn append(&self, append: Append) -> Pending<'_, ()> {
@@ -111,52 +104,16 @@ impl Store for Stalling {
             self.inner.append(append).await
         })
     }
-
-    fn read<'a>(&'a self, scope: &'a Scope, id: TaskId, from: u64) -> Pending<'a, Option<TaskLog>> {
-        self.inner.read(scope, id, from)
-    }
-
-    fn is_durable(&self) -> bool {
-        self.inner.is_durable()
-    }
-
-    fn is_full(&self) -> bool {
-        self.inner.is_full()
-    }
-
-    fn check_writable(&self) -> Pending<'_, ()> {
-        self.inner.check_writable()
-    }
-
-    fn queries(&self) -> &dyn TaskQueries {
-        self.inner.queries()
-    }
-
-    fn wakeups(&self) -> &dyn WakeupStore {
-        self.inner.wakeups()
-    }
-
-    fn webhooks(&self) -> Option<&dyn WebhookStore> {
-        self.inner.webhooks()
-    }
-
-    fn replicas(&self) -> Option<&dyn SharedStore> {
-        self.inner.replicas()
-    }
-
-    fn close(&self) -> BoxFuture<'_, ()> {
-        self.inner.close()
-    }
 }
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_stalled_store_gives_503_and_bad_health_in_place_of_a_queue() {
     let place = Place::sqlite();
-    let store = Arc::new(Stalling {
+    let store = Arc::new(Wrapped(Stalling {
         inner: store::open(&place.name, &Limits::default()).await.unwrap(),
         disk: RwLock::new(()),
         appends: AtomicUsize::new(0),
-    });
+    }));
     let room = scaled(100);
     let server = a2a_runtime::serve(Probe::default()).store(store.clone());
     let agent = start(server.limits(|limits| limits.open_task_bytes = room * 1_002_000)).await;

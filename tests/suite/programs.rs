@@ -14,6 +14,7 @@ use rand::{RngExt, SeedableRng};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::support::wrapper::{Wrapped, Wrapper};
 use crate::support::*;
 
 const HOUR: Duration = Duration::from_secs(3600);
@@ -93,7 +94,7 @@ fn early_signals(ops: &[Op], names: &mut Vec<String>) {
 }
 
 struct Interpreter {
-    store: Arc<TimeTravel>,
+    store: Arc<Wrapped<TimeTravel>>,
     /// What each step that has run recorded.
     ran: Mutex<Vec<String>>,
 }
@@ -228,53 +229,13 @@ fn as_text(entries: &[Arc<LogEntry>]) -> String {
     steps.map(|entry| json!(entry.record).to_string()).collect()
 }
 
-impl Store for TimeTravel {
-    fn describe(&self) -> String {
-        self.inner.describe()
+impl Wrapper for TimeTravel {
+    fn inner(&self) -> &dyn Store {
+        &*self.inner
     }
 
     fn now(&self) -> Timestamp {
         self.clock.now()
-    }
-
-    fn append(&self, append: Append) -> Pending<'_, ()> {
-        self.inner.append(append)
-    }
-
-    fn read<'a>(&'a self, scope: &'a Scope, id: TaskId, from: u64) -> Pending<'a, Option<TaskLog>> {
-        self.inner.read(scope, id, from)
-    }
-
-    fn is_durable(&self) -> bool {
-        self.inner.is_durable()
-    }
-
-    fn is_full(&self) -> bool {
-        self.inner.is_full()
-    }
-
-    fn check_writable(&self) -> Pending<'_, ()> {
-        self.inner.check_writable()
-    }
-
-    fn queries(&self) -> &dyn TaskQueries {
-        self.inner.queries()
-    }
-
-    fn wakeups(&self) -> &dyn WakeupStore {
-        self.inner.wakeups()
-    }
-
-    fn webhooks(&self) -> Option<&dyn WebhookStore> {
-        self.inner.webhooks()
-    }
-
-    fn replicas(&self) -> Option<&dyn SharedStore> {
-        self.inner.replicas()
-    }
-
-    fn close(&self) -> BoxFuture<'_, ()> {
-        self.inner.close()
     }
 }
 
@@ -282,10 +243,10 @@ impl Store for TimeTravel {
 /// whole log, the result, and what the steps that ran recorded.
 async fn run(ops: &[Op], left: Option<TaskLog>) -> (TaskLog, Value, Vec<String>) {
     let inner = store::open("memory", &Limits::default()).await.unwrap();
-    let store = Arc::new(TimeTravel {
+    let store = Arc::new(Wrapped(TimeTravel {
         inner,
         clock: Clock::system(),
-    });
+    }));
     if let Some(left) = left.clone() {
         store.clock.observe(left.entries.last().unwrap().at);
         store

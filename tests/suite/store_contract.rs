@@ -3,13 +3,13 @@
 use std::sync::Arc;
 
 use a2a_runtime::store::{
-    self, Append, Due, Pending, Scope, SharedStore, Signal, Store, StoreError, StoredSignal,
-    TaskId, TaskLog, TaskQueries, WakeupStore, WebhookStore,
+    self, Append, Due, Pending, Scope, Signal, Store, StoreError, StoredSignal, TaskId, TaskLog,
+    WakeupStore, WebhookStore,
 };
 use a2a_runtime::testing::check_store;
 use a2a_runtime::{Limits, Timestamp};
-use futures_util::future::BoxFuture;
 
+use crate::support::wrapper::{Wrapped, Wrapper};
 use crate::support::*;
 
 on_every_store!(our_store_keeps_the_contract);
@@ -37,19 +37,19 @@ enum Mistake {
 }
 
 /// The memory store, with one mistake.
-struct Wrapper {
+struct Mistaken {
     inner: Arc<dyn Store>,
     mistake: Mistake,
 }
 
 async fn wrapped(mistake: Mistake) -> a2a_runtime::Result<Arc<dyn Store>, a2a_runtime::Error> {
     let inner = store::open("memory", &Limits::default()).await?;
-    Ok(Arc::new(Wrapper { inner, mistake }))
+    Ok(Arc::new(Wrapped(Mistaken { inner, mistake })))
 }
 
-impl Store for Wrapper {
-    fn describe(&self) -> String {
-        "a wrapper".into()
+impl Wrapper for Mistaken {
+    fn inner(&self) -> &dyn Store {
+        &*self.inner
     }
 
     fn now(&self) -> Timestamp {
@@ -81,28 +81,12 @@ impl Store for Wrapper {
     fn read<'a>(&'a self, scope: &'a Scope, id: TaskId, from: u64) -> Pending<'a, Option<TaskLog>> {
         Box::pin(async move {
             if self.mistake == Mistake::IgnoresOwner
-                && let Some(scope) = self.queries().scope_of(&scope.agent, id).await?
+                && let Some(scope) = self.inner.queries().scope_of(&scope.agent, id).await?
             {
                 return self.inner.read(&scope, id, from).await;
             }
             self.inner.read(scope, id, from).await
         })
-    }
-
-    fn is_durable(&self) -> bool {
-        self.inner.is_durable()
-    }
-
-    fn is_full(&self) -> bool {
-        self.inner.is_full()
-    }
-
-    fn check_writable(&self) -> Pending<'_, ()> {
-        self.inner.check_writable()
-    }
-
-    fn queries(&self) -> &dyn TaskQueries {
-        self.inner.queries()
     }
 
     fn wakeups(&self) -> &dyn WakeupStore {
@@ -115,17 +99,9 @@ impl Store for Wrapper {
             _ => self.inner.webhooks(),
         }
     }
-
-    fn replicas(&self) -> Option<&dyn SharedStore> {
-        self.inner.replicas()
-    }
-
-    fn close(&self) -> BoxFuture<'_, ()> {
-        self.inner.close()
-    }
 }
 
-impl WakeupStore for Wrapper {
+impl WakeupStore for Mistaken {
     fn due<'a>(&'a self, agent: &'a str, now: Timestamp, limit: usize) -> Pending<'a, Due> {
         let early = i64::from(self.mistake == Mistake::WakesEarly);
         self.inner

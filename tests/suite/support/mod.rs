@@ -11,6 +11,8 @@ pub mod providers;
 pub mod script;
 pub mod shop;
 mod wire;
+#[path = "../../probe/wrapper.rs"]
+pub mod wrapper;
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
