@@ -42,6 +42,14 @@ async fn a_list_costs_what_it_returns(place: Place) {
 async fn entries_that_are_not_shown_are_not_read(place: Place) {
     let agent = place.probe().await;
     let task = agent.say("note hidden").await;
+    let flow = agent.send(for_skill("sum", json!({ "first": 1 }))).await;
+    let shown = "'message', 'status', 'chunk', 'close', 'artifact'";
+    place.execute(&format!(
+        "UPDATE a2a_entries SET body = '{{' WHERE kind NOT IN ({shown})"
+    ));
+    assert_eq!(agent.get(&task).await, task);
+    assert_eq!(agent.get(&flow).await, flow);
+
     place.execute("UPDATE a2a_entries SET body = '{' WHERE kind IN ('message', 'note')");
 
     let wanted = json!({ "id": task["id"], "historyLength": 0 });

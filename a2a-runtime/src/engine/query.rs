@@ -20,17 +20,6 @@ use crate::task::handle::TaskHandle;
 pub(super) const PAGE_BYTES: usize = 8 << 20;
 
 impl Engine {
-    /// The entries of the caller's task, from number `from` on.
-    pub(crate) async fn read(&self, caller: &Caller, id: &str, from: u64) -> Outcome<TaskLog> {
-        let log = self
-            .tasks
-            .store
-            .read(&self.scope(caller), task_id(id)?, from)
-            .await;
-        log.map_err(|error| self.unavailable(&error))?
-            .ok_or_else(|| ProtocolError::no_task(id))
-    }
-
     pub(crate) async fn get(
         &self,
         caller: &Caller,
@@ -42,10 +31,7 @@ impl Engine {
             artifacts: true,
         };
         let _turn = self.read_limit.enter(caller, id, Read::Task).await;
-        let log = match history {
-            None => self.read(caller, id, 0).await?,
-            Some(_) => Box::pin(self.read_part(caller, id, view.history)).await?,
-        };
+        let log = self.read_part(caller, id, view.history).await?;
         Ok(fold(&log.info, &log.entries, view))
     }
 

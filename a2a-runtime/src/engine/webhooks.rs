@@ -137,8 +137,16 @@ impl Engine {
     }
 
     async fn own_task(&self, caller: &Caller, task: &str) -> Outcome<TaskId> {
+        let scope = self.scope(caller);
         // No log is this long, so the read brings no entry.
-        let log = self.read(caller, task, u64::from(u32::MAX)).await?;
+        let no_entries = u64::from(u32::MAX);
+        let read = self
+            .tasks
+            .store
+            .read(&scope, super::task_id(task)?, no_entries)
+            .await;
+        let log = read.map_err(|error| self.unavailable(&error))?;
+        let log = log.ok_or_else(|| ProtocolError::no_task(task))?;
         Ok(log.info.id)
     }
 
