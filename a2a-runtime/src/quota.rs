@@ -58,6 +58,23 @@ impl Quota {
         self.0.total.load(Ordering::SeqCst)
     }
 
+    /// How many more shares of 1 this caller could take now.
+    pub(crate) fn room_for(&self, caller: Option<&str>) -> usize {
+        let free = self.0.limit.saturating_sub(self.used());
+        let share = self.share(caller);
+        let counts = share.own_counters().map(|it| it.load(Ordering::Relaxed));
+        let Some(own) = counts.min() else {
+            return free;
+        };
+        let allowed = free.saturating_mul(HELD_PER_FREE).saturating_sub(own);
+        let room = allowed / (HELD_PER_FREE + 1);
+        if own == 0 {
+            room.max(1).min(free)
+        } else {
+            room
+        }
+    }
+
     /// A share that holds nothing yet.
     pub(crate) fn share(&self, caller: Option<&str>) -> Share {
         let counters = caller.map(|id| {
@@ -163,6 +180,20 @@ mod tests {
         drop(held);
         assert_eq!(quota.used(), 0);
         assert_eq!(take_all(&quota, Some("ann")).len(), 800);
+    }
+
+    #[test]
+    fn a_caller_has_as_much_room_as_it_can_take() {
+        for limit in 1..40 {
+            for held in 0..=limit {
+                let quota = Quota::new(limit);
+                let _held: Vec<_> = (0..held).map(|_| quota.take(Some("ann"), 1)).collect();
+                for caller in [Some("ann"), Some("bob"), None] {
+                    let room = quota.room_for(caller);
+                    assert_eq!(room, take_all(&quota, caller).len());
+                }
+            }
+        }
     }
 
     #[test]

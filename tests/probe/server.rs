@@ -1,6 +1,7 @@
 //! The probe agent as a process of its own, for tests to signal and to kill.
 
 mod agent;
+mod napper;
 mod shop;
 mod sleeper;
 
@@ -29,6 +30,8 @@ fn erasure(admin: Admin) -> axum::Router {
 async fn main() -> Result<(), a2a_runtime::Error> {
     let server = if let Ok(release) = std::env::var("PROBE_SHOP") {
         shop::serve(&release)
+    } else if std::env::var_os("PROBE_NAPPER").is_some() {
+        a2a_runtime::serve(napper::Napper).routes(napper::routes)
     } else if number("PROBE_SLEEPER").is_some() {
         a2a_runtime::serve(sleeper::Sleeper)
     } else {

@@ -232,13 +232,14 @@ async fn a_survivor_at_its_limit_settles_the_tasks_of_a_dead_replica() {
     doomed.kill();
     let killed = Instant::now();
     assert_eq!(state(&survivor.settled(&plain).await), "FAILED");
-    shop.has_begun("check", 7).await;
+    // The flows are of one caller, which gets one of the two places.
+    shop.has_begun("check", 6).await;
     let settled = killed.elapsed();
     assert!(settled < Duration::from_secs(15), "{settled:?}");
 
     // Those that there is no room for wait in the store, where they cost nothing.
-    shop.counts("a2a_tasks WHERE due_at IS NOT NULL", 3).await;
-    assert_eq!(shop.work("check").len(), 7);
+    shop.counts("a2a_tasks WHERE due_at IS NOT NULL", 4).await;
+    assert_eq!(shop.work("check").len(), 6);
     shop.open_gate();
     for flow in &flows {
         assert_eq!(status_text(&survivor.settled(flow).await), "Why?");

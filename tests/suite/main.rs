@@ -37,6 +37,7 @@ mod formats;
 mod grpc;
 mod handlers;
 mod heavy_callers;
+mod heavy_flows;
 mod hosts;
 #[cfg(feature = "http2")]
 mod http2;

@@ -32,6 +32,7 @@ enum Mistake {
     #[cfg_attr(not(feature = "push"), expect(dead_code))]
     DropsTheWebhook,
     WakesEarly,
+    SkipsNoOwner,
     LosesSignalIds,
     KeepsNoWebhooks,
 }
@@ -102,11 +103,21 @@ impl Wrapper for Mistaken {
 }
 
 impl WakeupStore for Mistaken {
-    fn due<'a>(&'a self, agent: &'a str, now: Timestamp, limit: usize) -> Pending<'a, Due> {
+    fn due<'a>(
+        &'a self,
+        agent: &'a str,
+        now: Timestamp,
+        limit: usize,
+        skipped: &'a [Arc<str>],
+    ) -> Pending<'a, Due> {
         let early = i64::from(self.mistake == Mistake::WakesEarly);
+        let skipped = match self.mistake {
+            Mistake::SkipsNoOwner => &[],
+            _ => skipped,
+        };
         self.inner
             .wakeups()
-            .due(agent, Timestamp(now.0 + early), limit)
+            .due(agent, Timestamp(now.0 + early), limit, skipped)
     }
 
     fn put_signal<'a>(
@@ -147,6 +158,7 @@ async fn a_wrong_store_is_told_which_rule_it_broke() {
         #[cfg(feature = "push")]
         (Mistake::DropsTheWebhook, "an append's webhook"),
         (Mistake::WakesEarly, "before its time"),
+        (Mistake::SkipsNoOwner, "a skipped owner"),
         (Mistake::LosesSignalIds, "its signals in order"),
     ] {
         let error = check_store(async || wrapped(mistake).await)

@@ -13,13 +13,13 @@ async fn open(place: &Place) -> Arc<dyn Store> {
 }
 
 /// Adds tasks that sleep until their number, each in a context of its own.
-fn add_sleepers(place: &Place, numbers: std::ops::RangeInclusive<usize>) {
+fn add_sleepers(place: &Place, owner: &str, numbers: std::ops::RangeInclusive<usize>) {
     let (first, last) = numbers.into_inner();
     place.execute(&format!(
         "WITH RECURSIVE numbers(n) AS (SELECT {first} UNION ALL SELECT n + 1 FROM numbers WHERE n < {last})
          INSERT INTO a2a_tasks (id, agent, owner, context_id, tape, fixed_tape, skill, created,
                                 state, updated, length, wake_at, due_at)
-         SELECT '00000000-0000-7000-8000-' || (100000000000 + n), 'bulk', '', 'c' || n, '', 0,
+         SELECT '00000000-0000-7000-8000-' || (100000000000 + n), 'bulk', '{owner}', 'c' || n, '', 0,
                 'run', 0, 'working', 0, 0, n, n
          FROM numbers"
     ));
@@ -30,7 +30,11 @@ async fn time_a_round(store: &dyn Store) -> Duration {
     let mut least = Duration::MAX;
     for _ in 0..20 {
         let started = Instant::now();
-        let due = store.wakeups().due("bulk", store.now(), 10).await.unwrap();
+        let due = store
+            .wakeups()
+            .due("bulk", store.now(), 10, &[])
+            .await
+            .unwrap();
         let abandoned = store.queries().abandoned("bulk", true).await.unwrap();
         if let Some(shared) = store.replicas() {
             assert_eq!(shared.declined_by_all("bulk").await.unwrap(), []);
@@ -41,14 +45,44 @@ async fn time_a_round(store: &dyn Store) -> Duration {
     least
 }
 
-on_every_database!(waking_costs_what_it_returns_however_many_tasks_are_due);
+on_every_database!(
+    waking_costs_what_it_returns_however_many_tasks_are_due,
+    the_due_tasks_of_a_skipped_owner_cost_nothing,
+);
+
+async fn the_due_tasks_of_a_skipped_owner_cost_nothing(place: Place) {
+    let store = open(&place).await;
+    let time_a_look = async || {
+        let mut least = Duration::MAX;
+        for _ in 0..10 {
+            // This ends the claim of the look before.
+            place.execute("UPDATE a2a_tasks SET due_at = wake_at WHERE context_id = 'c9000000'");
+            let skipped = ["ann".into()];
+            let started = Instant::now();
+            let due = store.wakeups().due("bulk", store.now(), 10, &skipped).await;
+            least = least.min(started.elapsed());
+            assert_eq!(due.unwrap().tasks.len(), 1);
+        }
+        least
+    };
+    add_sleepers(&place, "bob", 9_000_000..=9_000_000);
+    add_sleepers(&place, "ann", 1..=300);
+    let most = time_a_look().await * 5 + Duration::from_millis(2);
+
+    add_sleepers(&place, "ann", 301..=scaled(1_000_000));
+    let among_many = time_a_look().await;
+    place.execute("ANALYZE");
+    let analyzed = time_a_look().await;
+    println!("a look takes {among_many:?}, and with statistics {analyzed:?}");
+    assert!(among_many < most && analyzed < most, "{most:?}");
+}
 
 async fn waking_costs_what_it_returns_however_many_tasks_are_due(place: Place) {
     let many = scaled(1_000_000);
     let store = open(&place).await;
-    add_sleepers(&place, 1..=300);
+    add_sleepers(&place, "", 1..=300);
     let among_few = time_a_round(&*store).await;
-    add_sleepers(&place, 301..=many);
+    add_sleepers(&place, "", 301..=many);
     let among_many = time_a_round(&*store).await;
     assert!(
         among_many < among_few * 5 + Duration::from_millis(2),
@@ -86,7 +120,10 @@ async fn waking_costs_what_it_returns_however_many_tasks_are_due(place: Place) {
             .await
             .unwrap()
     );
-    let due = store.wakeups().due("bulk", Timestamp(many as i64), 1).await;
+    let due = store
+        .wakeups()
+        .due("bulk", Timestamp(many as i64), 1, &[])
+        .await;
     assert_eq!(due.unwrap().tasks, [(scope, last)]);
 
     place.execute(&format!("DELETE FROM a2a_tasks WHERE id = '{last}'"));
@@ -126,10 +163,10 @@ mod postgres {
         let shared = live.replicas().unwrap();
         dead.replicas().unwrap().join("bulk").await.unwrap();
         shared.join("bulk").await.unwrap();
-        add_sleepers(&place, 1..=1);
+        add_sleepers(&place, "", 1..=1);
         let claimed = dead
             .wakeups()
-            .due("bulk", dead.now(), 1)
+            .due("bulk", dead.now(), 1, &[])
             .await
             .unwrap()
             .tasks;
@@ -138,7 +175,7 @@ mod postgres {
 
         let (scope, id) = eventually("the claim lapses", async || {
             live.wakeups()
-                .due("bulk", live.now(), 1)
+                .due("bulk", live.now(), 1, &[])
                 .await
                 .unwrap()
                 .tasks

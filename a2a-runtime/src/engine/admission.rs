@@ -168,10 +168,9 @@ impl Engine {
         Ok(())
     }
 
-    /// How many more tasks may wake now.
-    pub(super) fn room_for_resumptions(&self) -> usize {
-        let running = self.admission.resumptions.used();
-        self.config.limits.running_tasks.saturating_sub(running)
+    /// How many more tasks may wake now: of this signed-in caller, or else of all together.
+    pub(super) fn room_for_resumptions(&self, caller: Option<&str>) -> usize {
+        self.admission.resumptions.room_for(caller)
     }
 
     pub(crate) fn is_stopping(&self) -> bool {

@@ -14,6 +14,7 @@ mod launch;
 mod measure;
 mod query;
 mod read_limit;
+mod recent_owners;
 mod recovery;
 #[cfg(feature = "replicas")]
 mod replicas;

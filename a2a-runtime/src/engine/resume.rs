@@ -62,7 +62,7 @@ impl Engine {
         match self.plan(&handle.info, entries, shown) {
             Plan::Run(skill, call, context) => {
                 let news = handle.news(true).await?;
-                if let Ok(slot) = self.admit(Purpose::Resumption, None) {
+                if let Ok(slot) = self.admit(Purpose::Resumption, context.caller.id()) {
                     if let Some(run) = handle.resume(length, news, self.turn_options(skill)) {
                         self.spawn_turn(run, ReadyHandler { skill, call, slot }, &context, false);
                     }

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use super::recent_owners::RecentOwners;
 use super::wakeups::WakeUps;
 use super::{Engine, task_id};
 use crate::error::{Error, FailureKind};
@@ -43,16 +44,17 @@ impl Engine {
         let watched = task_id(watched).unwrap_or_default();
         let is_quiet = || {
             let is_running = self.tasks.get(watched).is_some_and(|it| it.is_held());
-            !is_running && self.room_for_resumptions() == self.config.limits.running_tasks
+            !is_running && self.room_for_resumptions(None) == self.config.limits.running_tasks
         };
         let started = Instant::now();
+        let mut owners = RecentOwners::default();
         loop {
             // A turn that ends between the two looks may have left something due.
             let was_quiet = is_quiet();
-            let found = self.wake_due_tasks().await;
+            let found = self.wake_due_tasks(&mut owners).await;
             match found.map_err(|error| Error::caused(FailureKind::Store, "cannot wake", error))? {
                 WakeUps::NoneUntil(next) if was_quiet && is_quiet() => return Ok(next),
-                WakeUps::Woke => tokio::task::yield_now().await,
+                WakeUps::More => tokio::task::yield_now().await,
                 _ if is_quiet() => tokio::task::yield_now().await,
                 WakeUps::NoneUntil(next)
                     if started.elapsed() > PATIENCE

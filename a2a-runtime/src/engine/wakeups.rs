@@ -7,6 +7,7 @@ use futures_util::{StreamExt, stream};
 use tokio::time::{sleep, timeout};
 
 use super::launch::while_serving;
+use super::recent_owners::RecentOwners;
 use super::{Engine, STOPPED};
 use crate::log::entry::{Activity, activity_of};
 use crate::protocol::timestamp::Timestamp;
@@ -25,25 +26,26 @@ const NO_ROOM: &str = "The task could not be woken, because the store is full (`
 
 /// What one look for due tasks has found.
 pub(super) enum WakeUps {
-    /// It woke some, and more may be due.
-    Woke,
-    /// Some are due and could not be woken yet.
+    /// More may be due that can be woken now.
+    More,
+    /// Some may be due and could not be woken yet.
     Held,
     /// None is due before this time, if ever.
     NoneUntil(Option<Timestamp>),
 }
 
 pub(super) async fn keep_waking(engine: Weak<Engine>) {
+    let mut owners = RecentOwners::default();
     while let Some(engine) = while_serving(&engine) {
         let tasks = engine.tasks.clone();
-        let found = engine.wake_due_tasks().await;
+        let found = engine.wake_due_tasks(&mut owners).await;
         let found = found.unwrap_or_else(|error| {
             engine.report_store_fault(&error);
             WakeUps::Held
         });
         drop(engine);
         match found {
-            WakeUps::Woke => tokio::task::yield_now().await,
+            WakeUps::More => tokio::task::yield_now().await,
             WakeUps::Held => sleep(BACKOFF).await,
             WakeUps::NoneUntil(next) => {
                 let pause = next.map_or(LONGEST_PAUSE, |next| next.since(tasks.now()));
@@ -56,27 +58,40 @@ pub(super) async fn keep_waking(engine: Weak<Engine>) {
 
 impl Engine {
     /// Wakes one batch. It is small, so that callers' requests get the store between batches.
-    pub(super) async fn wake_due_tasks(self: &Arc<Self>) -> Result<WakeUps, StoreError> {
-        let limit = self.room_for_resumptions().min(AT_ONCE);
-        if limit == 0 {
+    pub(super) async fn wake_due_tasks(
+        self: &Arc<Self>,
+        owners: &mut RecentOwners,
+    ) -> Result<WakeUps, StoreError> {
+        let look = owners.next_look(|owner| self.room_for_resumptions(owner));
+        if look.limit == 0 {
             return Ok(WakeUps::Held);
         }
         let due = self
             .tasks
             .store
             .wakeups()
-            .due(&self.catalog.id, self.tasks.now(), limit)
+            .due(
+                &self.catalog.id,
+                self.tasks.now(),
+                look.limit,
+                &look.skipped,
+            )
             .await?;
-        if due.tasks.is_empty() {
+        owners.note(&look, &due.tasks);
+        if due.tasks.is_empty() && look.skipped.is_empty() {
             return Ok(WakeUps::NoneUntil(due.next));
         }
         let wakes = stream::iter(due.tasks).map(|(scope, id)| self.wake(scope, id));
         // One task that fails must not leave the others, which we have claimed, asleep.
         let outcomes: Vec<_> = wakes.buffer_unordered(AT_ONCE).collect().await;
-        let mut found = WakeUps::Held;
+        let mut found = if look.makes_way {
+            WakeUps::More
+        } else {
+            WakeUps::Held
+        };
         for has_woken in outcomes {
             if has_woken? {
-                found = WakeUps::Woke;
+                found = WakeUps::More;
             }
         }
         Ok(found)

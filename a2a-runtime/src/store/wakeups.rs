@@ -1,5 +1,7 @@
 //! The job of knowing which idle tasks have to be woken.
 
+use std::sync::Arc;
+
 use super::{Pending, Scope, TaskId};
 use crate::protocol::timestamp::Timestamp;
 
@@ -12,10 +14,20 @@ pub trait WakeupStore: Send + Sync {
     /// Up to `limit` tasks that are due at `now`: first those with a signal, then the earliest. It
     /// costs what it returns, however many tasks sleep.
     ///
+    /// It leaves out the tasks of the signed-in callers in `skipped`, and costs nothing for them,
+    /// however many are due. Unless that list is empty, it may cost a step for each owner of a
+    /// sleeping task, and may give owners their turns in any order.
+    ///
     /// A [shared](super::SharedStore) store leaves out those that this replica has declined. It
     /// also claims what it returns: no replica gets such a task again for a few seconds, unless
     /// the task is appended to or signalled.
-    fn due<'a>(&'a self, agent: &'a str, now: Timestamp, limit: usize) -> Pending<'a, Due>;
+    fn due<'a>(
+        &'a self,
+        agent: &'a str,
+        now: Timestamp,
+        limit: usize,
+        skipped: &'a [Arc<str>],
+    ) -> Pending<'a, Due>;
 
     /// Adds a signal to a task's inbox, and returns once it is as safe as it will get. It never
     /// makes an append conflict. Returns false if the task is missing or finished.

@@ -161,6 +161,8 @@ pub(super) struct Index {
     running: BTreeSet<TaskId>,
     /// By agent and time.
     due: BTreeSet<(Arc<str>, Timestamp, TaskId)>,
+    /// The same tasks by owner. No set is empty.
+    due_by_owner: BTreeMap<Scope, BTreeSet<Position>>,
 }
 
 impl Index {
@@ -190,10 +192,30 @@ impl Index {
         self.running.iter().copied()
     }
 
-    pub(super) fn due(&self, agent: &Arc<str>, now: Timestamp) -> impl Iterator<Item = TaskId> {
+    pub(super) fn due(&self, agent: &Arc<str>, now: Timestamp, limit: usize) -> Vec<TaskId> {
         let first = (agent.clone(), Timestamp(i64::MIN), TaskId::nil());
         let last = (agent.clone(), now, TaskId::max());
-        self.due.range(first..=last).map(|(_, _, id)| *id)
+        let due = self.due.range(first..=last).take(limit);
+        due.map(|(_, _, id)| *id).collect()
+    }
+
+    /// As [`due`](Self::due), without the tasks of the `skipped` owners.
+    pub(super) fn due_of_others(
+        &self,
+        agent: &Arc<str>,
+        now: Timestamp,
+        limit: usize,
+        skipped: &[Arc<str>],
+    ) -> Vec<TaskId> {
+        let mut due: Vec<Position> = Vec::new();
+        for (scope, timers) in &self.due_by_owner {
+            let is_skipped = scope.owner.as_ref().is_some_and(|it| skipped.contains(it));
+            if scope.agent == *agent && !is_skipped {
+                due.extend(timers.range(..=(now, TaskId::max())).take(limit));
+            }
+        }
+        due.sort_unstable();
+        due.into_iter().take(limit).map(|(_, id)| id).collect()
     }
 
     pub(super) fn next_due(&self, agent: &Arc<str>, now: Timestamp) -> Option<Timestamp> {
@@ -234,9 +256,17 @@ impl Index {
         }
         if let Some(at) = old.and_then(Summary::due_at) {
             self.due.remove(&(task.scope.agent.clone(), at, task.id));
+            if let Entry::Occupied(mut timers) = self.due_by_owner.entry(task.scope.clone()) {
+                timers.get_mut().remove(&(at, task.id));
+                if timers.get().is_empty() {
+                    timers.remove();
+                }
+            }
         }
         if let Some(at) = new.and_then(Summary::due_at) {
             self.due.insert((task.scope.agent.clone(), at, task.id));
+            let timers = self.due_by_owner.entry(task.scope.clone()).or_default();
+            timers.insert((at, task.id));
         }
     }
 

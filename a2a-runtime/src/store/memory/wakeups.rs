@@ -1,6 +1,7 @@
 //! The memory store's timers and inboxes.
 
 use std::future::ready;
+use std::sync::Arc;
 
 use super::MemoryStore;
 use super::tasks::{StoredTask, Tasks};
@@ -69,13 +70,22 @@ impl Tasks {
 }
 
 impl WakeupStore for MemoryStore {
-    fn due<'a>(&'a self, agent: &'a str, now: Timestamp, limit: usize) -> Pending<'a, Due> {
+    fn due<'a>(
+        &'a self,
+        agent: &'a str,
+        now: Timestamp,
+        limit: usize,
+        skipped: &'a [Arc<str>],
+    ) -> Pending<'a, Due> {
         self.with_tasks(|tasks| {
             let agent = agent.into();
-            let due = tasks.index.due(&agent, now).filter_map(|id| tasks.get(id));
-            let due = due
-                .take(limit)
-                .map(|task| (task.info.scope.clone(), task.info.id));
+            let ids = if skipped.is_empty() {
+                tasks.index.due(&agent, now, limit)
+            } else {
+                tasks.index.due_of_others(&agent, now, limit, skipped)
+            };
+            let due = ids.into_iter().filter_map(|id| tasks.get(id));
+            let due = due.map(|task| (task.info.scope.clone(), task.info.id));
             Due::new(due.collect(), tasks.index.next_due(&agent, now))
         })
     }

@@ -16,6 +16,8 @@ CREATE INDEX a2a_tasks_running ON a2a_tasks (agent) WHERE running = 1;
 
 -- Step: indexing the timers
 CREATE INDEX a2a_tasks_due ON a2a_tasks (agent, due_at) WHERE due_at IS NOT NULL;
+-- Adding 0 gives it an order of its own, so that the planner cannot take one for the other.
+CREATE INDEX a2a_tasks_due_by_owner ON a2a_tasks (agent, owner, (due_at + 0)) WHERE due_at IS NOT NULL;
 
 -- Step: indexing the tasks that retention spares
 DROP INDEX a2a_tasks_working;

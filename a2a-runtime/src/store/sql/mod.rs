@@ -23,6 +23,7 @@ use futures_util::future::BoxFuture;
 use self::append::AppendRows;
 use self::logs::{log_columns, whole_log};
 use self::rows::{Row, SqlValue, owner, values};
+use self::wakeups::DueTasks;
 use super::{
     Append, Clock, LogEntry, Path, Pending, Record, Scope, SharedStore, Store, StoreError, TaskId,
     TaskInfo, TaskLog, TaskQueries, WakeupStore, WebhookStore,
@@ -45,8 +46,8 @@ trait Database: Send + Sync + 'static {
     fn read(&self, sql: Sql, values: Vec<SqlValue>) -> Pending<'_, Vec<Row>>;
     fn write(&self, sql: Sql, values: Vec<SqlValue>) -> Pending<'_, Vec<Row>>;
     fn append(&self, rows: AppendRows) -> Pending<'_, ()>;
-    /// The `owner` and `id` of the tasks that [`WakeupStore::due`] returns, in order.
-    fn due<'a>(&'a self, agent: &'a str, now: Timestamp, limit: usize) -> Pending<'a, Vec<Row>>;
+    /// The `owner` and `id` of these tasks, in order. A shared database claims them.
+    fn due<'a>(&'a self, tasks: DueTasks<'a>) -> Pending<'a, Vec<Row>>;
     /// An SQL condition for the running tasks that no live process runs, or with `own` this one.
     fn is_abandoned(&self, own: bool) -> String;
     /// As [`TaskQueries::purge`].

@@ -65,6 +65,7 @@ async fn check_alone(store: &dyn Store) -> Checked {
     admin::check_search(fresh()).await?;
     admin::check_erasure(fresh()).await?;
     wakeups::check_timers(fresh()).await?;
+    wakeups::check_skipped_owners(fresh()).await?;
     wakeups::check_inbox(fresh()).await?;
     wakeups::check_racing_signals(fresh()).await?;
     if let Some(webhooks) = store.webhooks() {

@@ -143,7 +143,9 @@ impl<'a> Subject<'a> {
 
     pub(super) async fn due(&self) -> Checked<Vec<TaskId>> {
         let wakeups = self.store.wakeups();
-        let due = wakeups.due(self.agent(), self.store.now(), 1000).await?;
+        let due = wakeups
+            .due(self.agent(), self.store.now(), 1000, &[])
+            .await?;
         Ok(due.tasks.into_iter().map(|(_, id)| id).collect())
     }
 }

@@ -28,17 +28,17 @@ pub(super) async fn check_timers(it: Subject<'_>) -> Checked {
     }
 
     let just_before = at(1).minus(Duration::from_micros(1));
-    let due = wakeups.due(it.agent(), just_before, 10).await?;
+    let due = wakeups.due(it.agent(), just_before, 10, &[]).await?;
     expect(
         "no task is due before its time",
         due,
         Due::new(Vec::new(), Some(at(1))),
     )?;
-    let due = wakeups.due(&it.other_agent(), at(3), 10).await?;
+    let due = wakeups.due(&it.other_agent(), at(3), 10, &[]).await?;
     expect("no other agent's task is due", due, Due::default())?;
 
     let scoped = |task: &Task| (task.scope.clone(), task.id);
-    let due = wakeups.due(it.agent(), at(3), 2).await?;
+    let due = wakeups.due(it.agent(), at(3), 2, &[]).await?;
     expect(
         "the earliest are due first",
         due.tasks,
@@ -46,7 +46,7 @@ pub(super) async fn check_timers(it: Subject<'_>) -> Checked {
     )?;
     it.append(&first, &[resumed()]).await?;
     it.append(&second, &[resumed()]).await?;
-    let due = wakeups.due(it.agent(), at(3), 10).await?;
+    let due = wakeups.due(it.agent(), at(3), 10, &[]).await?;
     expect(
         "a task is due at its time, until it runs",
         due.tasks,
@@ -67,6 +67,59 @@ pub(super) async fn check_timers(it: Subject<'_>) -> Checked {
         it.due().await?,
         ids([&second, &first]),
     )
+}
+
+pub(super) async fn check_skipped_owners(it: Subject<'_>) -> Checked {
+    let create = async |owner: Option<&str>, record: String| {
+        let mut task = it.describe("a");
+        task.scope.owner = owner.map(Into::into);
+        it.create_as(task, &[record]).await
+    };
+    let skipped = ["ann".into(), "cy \0'".into()];
+    let due = async |limit| {
+        let now = it.store.now();
+        let due = it
+            .store
+            .wakeups()
+            .due(it.agent(), now, limit, &skipped)
+            .await?;
+        let mut ids: Vec<_> = due.tasks.into_iter().map(|(_, id)| id).collect();
+        ids.sort();
+        Checked::Ok(ids)
+    };
+
+    let mut held_back = Vec::new();
+    for owner in skipped.iter().cycle().take(6) {
+        held_back.push(create(Some(owner), released()).await?);
+    }
+    it.signal(&held_back[0]).await?;
+    let rule = "no task of a skipped owner is due";
+    expect(rule, due(10).await?, Vec::new())?;
+
+    let later = it.store.now().plus(HOUR);
+    create(Some("bob"), suspended(Some(later))).await?;
+    create(Some("dee"), suspended(Some(later))).await?;
+    let signalled = create(Some("bob"), suspended(None)).await?;
+    it.signal(&signalled).await?;
+    let anonymous = create(None, released()).await?;
+    let of_eve = create(Some("eve"), released()).await?;
+    let mut others = [signalled, anonymous, of_eve];
+    others.sort_by_key(|task| task.id);
+    let rule = "skipped owners take up none of the limit";
+    expect(rule, due(3).await?, ids(&others))?;
+
+    // This ends the claims.
+    for task in &others {
+        it.append(task, &[note("x")]).await?;
+    }
+    expect(
+        "the limit holds with skipped owners",
+        due(2).await?.len(),
+        2,
+    )?;
+    let all = it.due().await?;
+    let are_due = held_back.iter().all(|task| all.contains(&task.id));
+    expect("a task that was skipped stays due", are_due, true)
 }
 
 pub(super) async fn check_inbox(it: Subject<'_>) -> Checked {

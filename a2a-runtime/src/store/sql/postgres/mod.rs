@@ -21,9 +21,9 @@ use self::lease::{LeaseThread, ReplicaLease};
 use self::url::Target;
 use super::append::AppendRows;
 use super::rows::{Row, SqlValue, values};
+use super::wakeups::DueTasks;
 use super::{Database, Sql, SqlStore};
 use crate::error::{BoxError, Error, FailureKind, describe};
-use crate::protocol::timestamp::Timestamp;
 use crate::store::{Pending, SharedStore, Store};
 
 struct Postgres {
@@ -113,8 +113,8 @@ impl Database for Postgres {
         Box::pin(self.appends.submit(rows))
     }
 
-    fn due<'a>(&'a self, agent: &'a str, now: Timestamp, limit: usize) -> Pending<'a, Vec<Row>> {
-        Box::pin(self.claim_due(agent, now, limit))
+    fn due<'a>(&'a self, tasks: DueTasks<'a>) -> Pending<'a, Vec<Row>> {
+        Box::pin(self.claim_due(tasks))
     }
 
     fn is_abandoned(&self, own: bool) -> String {

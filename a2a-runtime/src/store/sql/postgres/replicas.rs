@@ -5,9 +5,10 @@ use std::time::Duration;
 use tokio::sync::broadcast;
 
 use super::Postgres;
-use crate::protocol::timestamp::{Timestamp, id_text};
+use crate::protocol::timestamp::id_text;
 use crate::store::sql::Database;
 use crate::store::sql::rows::{Row, owner, readable, values};
+use crate::store::sql::wakeups::DueTasks;
 use crate::store::{Pending, Scope, SharedStore, StoreError, TaskId};
 
 /// Time enough to read a task and append to it. A replica that dies first delays it by this much.
@@ -19,25 +20,22 @@ impl Postgres {
     }
 
     /// A claim moves `due_at` ahead, so that later calls do not even pass over the task.
-    pub(super) async fn claim_due(
-        &self,
-        agent: &str,
-        now: Timestamp,
-        limit: usize,
-    ) -> Result<Vec<Row>, StoreError> {
-        const CLAIM_DUE: &str = "
-            WITH due AS MATERIALIZED (
-                SELECT id, due_at FROM a2a_tasks t WHERE agent = $1 AND due_at <= $2
-                AND (SELECT 1 FROM a2a_declines WHERE replica = $4 AND task_id = t.id) IS NULL
-                ORDER BY due_at LIMIT $3 FOR UPDATE SKIP LOCKED
-            ), claimed AS (
-                UPDATE a2a_tasks SET due_at = $5, runner = $4
-                WHERE id = ANY (ARRAY(SELECT id FROM due))
-                RETURNING owner, id
-            )
-            SELECT owner, id, due_at FROM claimed JOIN due USING (id)";
-        let values = values![agent, now, limit, self.me(), now.plus(CLAIM)];
-        let mut claimed = self.write(CLAIM_DUE.into(), values).await?;
+    pub(super) async fn claim_due(&self, tasks: DueTasks<'_>) -> Result<Vec<Row>, StoreError> {
+        let (selection, mut values) = tasks.selection();
+        values.extend(values![self.me(), tasks.now.plus(CLAIM)]);
+        let sql = format!(
+            "WITH due AS MATERIALIZED (
+                 SELECT id, due_at FROM a2a_tasks t
+                 WHERE (SELECT 1 FROM a2a_declines WHERE replica = $5 AND task_id = t.id) IS NULL
+                 AND {selection} FOR UPDATE SKIP LOCKED
+             ), claimed AS (
+                 UPDATE a2a_tasks SET due_at = $6, runner = $5
+                 WHERE id = ANY (ARRAY(SELECT id FROM due))
+                 RETURNING owner, id
+             )
+             SELECT owner, id, due_at FROM claimed JOIN due USING (id)"
+        );
+        let mut claimed = self.write(sql.into(), values).await?;
         claimed.sort_by_key(|row| row.int(2).ok());
         Ok(claimed)
     }

@@ -15,10 +15,10 @@ use tokio::task::spawn_blocking;
 
 use self::threads::{Outcome, Threads, Work};
 use super::append::AppendRows;
-use super::rows::{Row, SqlValue, values};
+use super::rows::{Row, SqlValue};
+use super::wakeups::DueTasks;
 use super::{Database, Sql, SqlStore};
 use crate::error::{BoxError, Error, FailureKind};
-use crate::protocol::timestamp::Timestamp;
 use crate::store::{Clock, Pending, SharedStore, Store, StoreError};
 use crate::sync::lock;
 
@@ -99,11 +99,10 @@ impl Database for Sqlite {
         Box::pin(async { outcome.await.map(drop) })
     }
 
-    fn due<'a>(&'a self, agent: &'a str, now: Timestamp, limit: usize) -> Pending<'a, Vec<Row>> {
-        const DUE: &str = "
-            SELECT owner, id FROM a2a_tasks WHERE agent = $1 AND due_at <= $2
-            ORDER BY due_at LIMIT $3";
-        self.read(DUE.into(), values![agent, now, limit])
+    fn due<'a>(&'a self, tasks: DueTasks<'a>) -> Pending<'a, Vec<Row>> {
+        let (selection, values) = tasks.selection();
+        let sql = format!("SELECT owner, id FROM a2a_tasks WHERE {selection}");
+        self.read(sql.into(), values)
     }
 
     fn is_abandoned(&self, own: bool) -> String {
