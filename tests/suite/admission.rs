@@ -13,8 +13,22 @@ use crate::support::load::heavy;
 use crate::support::wrapper::{Wrapped, Wrapper};
 use crate::support::*;
 
-#[tokio::test]
-async fn the_program_can_refuse_new_tasks_and_nothing_else() {
+on_every_store!(
+    the_program_can_refuse_new_tasks_and_nothing_else,
+    a_resend_gets_its_task_when_there_is_no_room_for_another,
+);
+
+async fn a_resend_gets_its_task_when_there_is_no_room_for_another(place: Place) {
+    let agent = place
+        .probe_with(|server| server.limits(|limits| limits.running_tasks = 1))
+        .await;
+    let message = says("hang");
+    let task = agent.begin(message.clone()).await;
+    assert_has(agent.refused(says("hi")).await, "`running_tasks`");
+    assert_eq!(agent.begin(message).await["id"], task["id"]);
+}
+
+async fn the_program_can_refuse_new_tasks_and_nothing_else(place: Place) {
     let seen = Arc::new(std::sync::Mutex::new(Vec::new()));
     let asked = seen.clone();
     let admit = async move |caller: Caller, skill: String| {
@@ -25,7 +39,9 @@ async fn the_program_can_refuse_new_tasks_and_nothing_else() {
         }
         Ok(())
     };
-    let agent = probe_with(|server| server.auth(Auth::bearer("token")).admit(admit)).await;
+    let agent = place
+        .probe_with(|server| server.auth(Auth::bearer("token")).admit(admit))
+        .await;
     let wire = agent.bearer("token");
     let first = says("ask");
     let task = wire.send(first.clone()).await;

@@ -117,10 +117,7 @@ impl Drop for Slot {
 impl Engine {
     /// With `caller`, the turn counts towards that caller's share.
     pub(super) fn admit(self: &Arc<Self>, purpose: Purpose, caller: Option<&str>) -> Outcome<Slot> {
-        if self.tasks.commits.is_stalled() {
-            let message = "the agent's store does not answer; try again later";
-            return Err(ErrorKind::Unavailable.with_message(message));
-        }
+        self.check_store_answers()?;
         if purpose == Purpose::NewTask && self.tasks.store.is_full() {
             return Err(self.unavailable(&StoreError::Full));
         }
@@ -159,6 +156,14 @@ impl Engine {
             let reserve = &self.config.quotas.waiting_answers;
             reserve.take(caller.id(), 1).map_err(|_| refusal)
         })
+    }
+
+    pub(super) fn check_store_answers(&self) -> Outcome<()> {
+        if self.tasks.commits.is_stalled() {
+            let message = "the agent's store does not answer; try again later";
+            return Err(ErrorKind::Unavailable.with_message(message));
+        }
+        Ok(())
     }
 
     pub(super) fn check_serving(&self) -> Outcome<()> {

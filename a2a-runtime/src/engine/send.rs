@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::admission::{Purpose, no_memory, not_admitted};
 use super::follow::Accepted;
+use super::read_limit::Read;
 use super::turn::ReadyHandler;
 use super::{CallContext, Engine, Outcome, Tapes, history_length, retries, route};
 use crate::agent::catalog::Handler;
@@ -12,7 +13,7 @@ use crate::handler::caller::Caller;
 use crate::limits::MAX_KEY_BYTES;
 use crate::log::entry::TaskInfo;
 use crate::log::record::Received;
-use crate::protocol::error::ProtocolError;
+use crate::protocol::error::{ErrorKind, ProtocolError};
 use crate::protocol::message::{Message, Role};
 use crate::protocol::request::SendRequest;
 use crate::protocol::timestamp::{Timestamp, new_id};
@@ -59,6 +60,7 @@ impl Engine {
     ) -> Outcome<Accepted> {
         let history = history_length(request.configuration.history_length)?;
         let (mut received, address) = self.receive(context, *request)?;
+        let retry_key = received.retry_key;
         for _ in 0..ATTEMPTS {
             let mut found = None;
             if self.config.answer_in_context && address.task_id.is_none() {
@@ -71,7 +73,12 @@ impl Engine {
             };
             let placed = match address.task_id.as_ref().or(found.as_ref()) {
                 Some(id) => Box::pin(self.answer(context, id, &address, message)).await?,
-                None => self.start(context, &address, message, is_blocking).await?,
+                None => match self.start(context, &address, message, is_blocking).await {
+                    Ok(placed) => placed,
+                    Err(refusal) => {
+                        Box::pin(self.unless_resend(&context.caller, retry_key, refusal)).await?
+                    }
+                },
             };
             if placed.how == Placement::RunsAhead {
                 return Ok(Accepted::new(placed, history));
@@ -175,6 +182,40 @@ impl Engine {
         }))
     }
 
+    /// Asks a shared store for an earlier copy. Otherwise only the commit would find it.
+    async fn shared_copy(&self, caller: &Caller, key: Option<u128>) -> Outcome<Option<Placed>> {
+        let Some((replicas, key)) = self.tasks.store.replicas().zip(key) else {
+            return Ok(None);
+        };
+        self.check_store_answers()?;
+        self.check_serving()?;
+        let _turn = self
+            .read_limit
+            .enter(caller, &key.to_string(), Read::Task)
+            .await;
+        match replicas.task_with_retry_key(key).await {
+            Ok(Some(id)) => self.first_copy(caller, id).await,
+            Ok(None) => Ok(None),
+            Err(error) => Err(self.unavailable(&error)),
+        }
+    }
+
+    /// A resend starts nothing, so a lack of room is no reason to refuse it.
+    async fn unless_resend(
+        &self,
+        caller: &Caller,
+        key: Option<u128>,
+        refusal: ProtocolError,
+    ) -> Outcome<Placed> {
+        if !matches!(
+            refusal.kind,
+            ErrorKind::RateLimited | ErrorKind::Unavailable
+        ) {
+            return Err(refusal);
+        }
+        self.shared_copy(caller, key).await?.ok_or(refusal)
+    }
+
     async fn start(
         self: &Arc<Self>,
         context: &CallContext,
@@ -206,6 +247,10 @@ impl Engine {
             let skill = route::choose(&self.catalog, caller, &message.received)?;
             route::permit(skill, caller, &message.received.message, false)?;
             if let Some(check) = own_check.take() {
+                let finding = self.shared_copy(caller, message.received.retry_key);
+                if let Some(original) = Box::pin(finding).await? {
+                    return Ok(original);
+                }
                 let checking = check(caller.clone(), skill.id.to_string());
                 checking.await.map_err(not_admitted)?;
                 // A copy of the message may have come meanwhile.

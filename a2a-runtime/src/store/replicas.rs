@@ -16,6 +16,9 @@ pub trait SharedStore: Send + Sync {
     /// The lengths of those of these logs that exist. A replica polls this for missed changes.
     fn lengths<'a>(&'a self, tasks: &'a [TaskId]) -> Pending<'a, Vec<(TaskId, u64)>>;
 
+    /// The task whose first message has this retry key. A replica asks so that it refuses no resend.
+    fn task_with_retry_key(&self, key: u128) -> Pending<'_, Option<TaskId>>;
+
     /// Counts this replica among those that serve an agent, for as long as it lives.
     fn join<'a>(&'a self, agent: &'a str) -> Pending<'a, ()>;
 

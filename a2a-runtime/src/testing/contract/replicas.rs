@@ -35,7 +35,10 @@ pub(super) async fn check(one: &dyn Store, other: &dyn Store) -> Checked {
 }
 
 async fn check_following([one, other]: [Replica<'_>; 2]) -> Checked {
-    let opening = [message_with_key(Some(rand::random()))];
+    let key = rand::random();
+    let opening = [message_with_key(Some(key))];
+    let found = other.shared.task_with_retry_key(key).await?;
+    expect("no task has a new retry key", found, None)?;
     let task = Arc::new(one.it.describe("a"));
     one.it.try_append(&task, Some(0), &opening).await??;
     let copy = Arc::new(other.it.describe("a"));
@@ -45,6 +48,8 @@ async fn check_following([one, other]: [Replica<'_>; 2]) -> Checked {
         outcome,
         Err(StoreError::Duplicate(task.id)),
     )?;
+    let found = other.shared.task_with_retry_key(key).await?;
+    expect("any replica finds a retry key", found, Some(task.id))?;
     let lengths = other.shared.lengths(&[task.id, copy.id]).await?;
     expect(
         "a replica sees the length of another's log",

@@ -56,6 +56,16 @@ impl SharedStore for Postgres {
         })
     }
 
+    fn task_with_retry_key(&self, key: u128) -> Pending<'_, Option<TaskId>> {
+        const TASK: &str = "SELECT id FROM a2a_tasks WHERE retry_key = $1";
+        Box::pin(async move {
+            let rows = self
+                .read(TASK.into(), values![format!("{key:032x}")])
+                .await?;
+            Ok(readable(rows, |row| row.id(0)).pop())
+        })
+    }
+
     fn join<'a>(&'a self, agent: &'a str) -> Pending<'a, ()> {
         const JOIN: &str = "
             UPDATE a2a_replicas SET agents = array_append(array_remove(agents, $2), $2)
