@@ -93,6 +93,36 @@ async fn streams_that_stall_keep_only_so_much_in_memory() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+async fn streams_that_stall_while_their_tasks_run_are_counted_too() {
+    let place = Place::sqlite();
+    let agent = server(&place, &[]);
+    let ann = agent.bearer("of-ann");
+    let bob = Bystander::beside(&agent);
+
+    let mut stalled = Vec::new();
+    for _ in 0..heavy(30) {
+        let mut stream = ann.stream(says("bigstream 10000000 600000")).await;
+        let task = stream.next().await.unwrap()["task"].take();
+        assert!(stream.next().await.unwrap().get("error").is_none());
+        // Its answer has the whole task, and is not worth reading.
+        let cancel = ann.try_call("CancelTask", json!({ "id": task["id"] }));
+        cancel.await.unwrap();
+        stalled.push((task, stream));
+    }
+    agent.logs("ended stalled streams").await;
+    bob.finish(Some(&agent)).await;
+
+    for (task, stream) in stalled.iter_mut().rev() {
+        if let Some(error) = stream.rest().await.last().unwrap().get("error") {
+            assert_has(error, "`open_task_bytes`");
+            assert_eq!(error["data"][0]["metadata"]["taskId"], task["id"]);
+            return;
+        }
+    }
+    panic!("no stream was told why it ended");
+}
+
+#[tokio::test(flavor = "multi_thread")]
 async fn one_caller_cannot_take_all_the_room_for_downloads() {
     let place = Place::sqlite();
     let agent = server(&place, &[]);

@@ -187,14 +187,18 @@ impl Follower {
         Ok(())
     }
 
-    /// A reader that stalls keeps the whole log in memory. While the task runs here the log stays
-    /// anyway, and ending the stream would free nothing.
     fn count_memory(&mut self, entry: &LogEntry) -> Outcome<()> {
         self.uncounted_bytes += entry.record.weight();
         if self.uncounted_bytes <= FREE_BYTES {
             return Ok(());
         }
         self.uncounted_bytes = 0;
+        self.check_memory()
+    }
+
+    /// A reader that stalls keeps the whole log in memory. While the task runs here the log stays
+    /// anyway, and ending the stream would free nothing.
+    pub(super) fn check_memory(&self) -> Outcome<()> {
         if self.handle.reserve_memory(0).is_ok() || self.handle.is_held() {
             return Ok(());
         }

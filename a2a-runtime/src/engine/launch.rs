@@ -6,6 +6,7 @@ use std::time::Duration;
 use super::admission::Admission;
 use super::read_limit::ReadLimit;
 use super::retries::{self, Retries};
+use super::streams::{self, OpenStreams};
 use super::{Config, Engine, STOPPED, recovery, retention, wakeups};
 use crate::agent::catalog::Catalog;
 use crate::error::{Error, FailureKind};
@@ -37,6 +38,7 @@ impl Engine {
             retries: Mutex::new(retries),
             admission: Admission::new(&config.limits),
             read_limit: ReadLimit::new(),
+            streams: OpenStreams::default(),
             config,
         });
         match store.replicas() {
@@ -49,6 +51,7 @@ impl Engine {
         let weak = Arc::downgrade(&engine);
         tokio::spawn(recovery::keep_recovering(weak.clone()));
         tokio::spawn(recovery::keep_watching_commits(weak.clone()));
+        tokio::spawn(streams::keep_checking(weak.clone()));
         tokio::spawn(wakeups::keep_waking(weak.clone()));
         tokio::spawn(retention::keep_checking_waiting_tasks(weak.clone()));
         if let Some(idle) = engine.config.retention {

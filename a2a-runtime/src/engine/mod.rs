@@ -24,6 +24,7 @@ mod retries;
 mod route;
 mod send;
 mod shutdown;
+mod streams;
 #[cfg(feature = "testing")]
 mod testing;
 mod turn;
@@ -41,6 +42,7 @@ use self::card::Cards;
 pub(crate) use self::entry::Response;
 use self::read_limit::ReadLimit;
 use self::retries::Retries;
+use self::streams::OpenStreams;
 use self::webhook_policy::WebhookPolicy;
 use crate::agent::catalog::Catalog;
 use crate::handler::caller::Caller;
@@ -62,6 +64,7 @@ pub(crate) struct Engine {
     retries: Mutex<Retries>,
     admission: Admission,
     read_limit: ReadLimit,
+    streams: OpenStreams,
 }
 
 #[derive(Clone)]

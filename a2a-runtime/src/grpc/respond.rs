@@ -76,17 +76,21 @@ fn encode_within_budget(
 }
 
 fn event_stream(endpoint: Arc<Endpoint>, caller: Caller, follower: Follower) -> Response {
-    let steps = stream::unfold(Some((endpoint, caller, follower)), |open| async {
-        let (endpoint, caller, mut follower) = open?;
+    let watched = endpoint.engine.watch(follower);
+    let steps = stream::unfold(Some((endpoint, caller, watched)), |open| async {
+        let (endpoint, caller, watched) = open?;
         let mut batch = Vec::new();
-        let mut outcome = fill_batch(&mut batch, &mut follower).await;
+        let mut outcome = match &mut *watched.lock().await {
+            Ok(follower) => fill_batch(&mut batch, follower).await,
+            Err(error) => Err(error.clone()),
+        };
         let mut frames = Vec::new();
         match hold(&endpoint.downloads, &caller, batch) {
             Some(batch) => frames.push(Frame::data(batch)),
             None => outcome = Err(Unsent::Events.into_error()),
         }
         let failure = match outcome {
-            Ok(Progress::Open) => return Some((frames, Some((endpoint, caller, follower)))),
+            Ok(Progress::Open) => return Some((frames, Some((endpoint, caller, watched)))),
             Ok(Progress::Ended) => None,
             Err(error) => Some(counted(&endpoint, &error)),
         };
@@ -109,6 +113,9 @@ async fn fill_batch(
     let mut next = follower.next().await;
     while let Some(event) = next {
         encode::result(batch, OperationResult::Event(event?))?;
+        if follower.has_ended() {
+            break;
+        }
         if batch.len() >= BATCH_BYTES {
             return Ok(Progress::Open);
         }

@@ -11,6 +11,7 @@ use axum::response::Response;
 use bytes::Bytes;
 use futures_util::future::BoxFuture;
 use futures_util::{FutureExt, Stream, StreamExt, stream};
+use tokio::sync::oneshot;
 use tokio::task::yield_now;
 use tokio::time::timeout;
 
@@ -160,16 +161,23 @@ impl Responder {
     /// Sends the headers now, and then newlines, which JSON ignores, until the turn ends.
     fn kept_alive(self, turn_end: TurnEnd) -> Response {
         const NEWLINE: Bytes = Bytes::from_static(b"\n");
-        let later = stream::unfold(Some((self, turn_end)), |waiting| async {
-            let (responder, mut turn_end) = waiting?;
-            let Ok(outcome) = timeout(KEEP_ALIVE, &mut turn_end).await else {
-                return Some((NEWLINE, Some((responder, turn_end))));
+        let (mut sender, body) = oneshot::channel();
+        // A caller that reads nothing would never poll `turn_end` again, and so keep the task's log
+        // uncounted. The encoded answer is counted.
+        tokio::spawn(async move {
+            let outcome = tokio::select! {
+                outcome = turn_end => outcome,
+                () = sender.closed() => return,
             };
-            let body = match responder.encode_turn_end(outcome) {
-                Ok(body) => body,
-                Err(error) => responder.encoder.error(&error).into(),
-            };
-            Some((body, None))
+            let encoded = self.encode_turn_end(outcome);
+            let _ = sender.send(encoded.unwrap_or_else(|error| self.encoder.error(&error).into()));
+        });
+        let later = stream::unfold(Some(body), |waiting| async {
+            let mut body = waiting?;
+            match timeout(KEEP_ALIVE, &mut body).await {
+                Ok(sent) => Some((sent.ok()?, None)),
+                Err(_) => Some((NEWLINE, Some(body))),
+            }
         });
         streamed(stream::iter([NEWLINE]).chain(later), media::JSON)
     }
@@ -178,14 +186,23 @@ impl Responder {
         // Google ADK, which streams in 1.0, saves only the last chunk. LiteLLM, CrewAI and Mastra,
         // which stream in 0.3, show every chunk whatever its `append` says.
         follower.closes_with_whole_text = self.encoder.version == Version::Current;
-        let batches = stream::unfold(Some((self, follower)), |open| async {
-            let (responder, mut follower) = open?;
-            let batch = responder.next_batch(&mut follower).await?;
-            if let Some(batch) = responder.hold(batch) {
-                return Some((batch, Some((responder, follower))));
-            }
-            let error = responder.counted(Unsent::Events.into_error());
-            Some((responder.encoder.error_event(&error).into(), None))
+        let watched = self.endpoint.engine.watch(follower);
+        let batches = stream::unfold(Some((self, watched)), |open| async {
+            let (responder, watched) = open?;
+            let mut slot = watched.lock().await;
+            let error = match &mut *slot {
+                Ok(follower) => match responder.hold(responder.next_batch(follower).await?) {
+                    Some(last) if follower.has_ended() => return Some((last, None)),
+                    Some(batch) => {
+                        drop(slot);
+                        return Some((batch, Some((responder, watched))));
+                    }
+                    None => Unsent::Events.into_error(),
+                },
+                Err(error) => error.clone(),
+            };
+            let event = responder.encoder.error_event(&responder.counted(error));
+            Some((event.into(), None))
         });
         streamed(batches, media::EVENT_STREAM)
     }
