@@ -42,6 +42,10 @@ pub struct Limits {
     /// The streams, subscriptions and blocking sends that are open at once. Each needs a
     /// connection, so the default is 15/16 of the process's limit on open files.
     pub waiting_requests: usize,
+    /// The connections to our own listener. Past it, those that have been idle longest are closed.
+    /// One is idle while the server only waits for its caller. The default is 7/8 of the process's
+    /// limit on open files.
+    pub connections: usize,
     /// How long a message's task is kept whatever `retention` says, so that a resend does not run
     /// again: 10 minutes.
     pub resend_window: Duration,
@@ -81,7 +85,8 @@ impl Default for Limits {
             parts: 10_000,
             output_bytes: 256 * MIB,
             running_tasks: 20_000,
-            waiting_requests: connections_to_spare(),
+            waiting_requests: open_files_but_one_in(16),
+            connections: open_files_but_one_in(8),
             resend_window: Duration::from_secs(600),
             read_timeout: Duration::from_secs(30),
             write_timeout: Duration::from_secs(120),
@@ -108,6 +113,7 @@ impl Limits {
             ("parts", self.parts == 0),
             ("running_tasks", self.running_tasks == 0),
             ("waiting_requests", self.waiting_requests == 0),
+            ("connections", self.connections == 0),
             ("memory_bytes", self.memory_bytes == 0),
             ("read_timeout", self.read_timeout.is_zero()),
             ("write_timeout", self.write_timeout.is_zero()),
@@ -126,12 +132,12 @@ impl Limits {
 }
 
 /// The rest of the process's files is for its store, its own calls, and requests that are quick.
-fn connections_to_spare() -> usize {
+fn open_files_but_one_in(parts: u64) -> usize {
     let files = cfg_select! {
         unix => rlimit::Resource::NOFILE.get_soft().unwrap_or(u64::MAX),
         _ => u64::MAX,
     };
-    usize::try_from(files - files / 16).unwrap_or(usize::MAX)
+    usize::try_from(files - files / parts).unwrap_or(usize::MAX)
 }
 
 /// Deeper JSON could overflow the stack of a debug build.

@@ -69,6 +69,54 @@ async fn headers_that_trickle_in_on_a_used_connection_get_only_the_read_timeout(
 }
 
 #[tokio::test]
+async fn past_the_limit_the_longest_idle_connections_close_and_busy_ones_stay() {
+    let agent = probe_with(|server| {
+        server.limits(|limits| {
+            limits.connections = 16;
+            limits.read_timeout = Duration::MAX;
+        })
+    })
+    .await;
+    let connect = async || TcpStream::connect(agent.server.addr()).await.unwrap();
+    let mut stream = agent.stream(says("hang")).await;
+    let task = stream.next().await.unwrap()["task"].take();
+    let mut in_use = connect().await;
+
+    let mut idle = Vec::new();
+    for unfinished in [
+        "",
+        "GET /health HTTP/1.1\r\nHo",
+        "POST /invoke HTTP/1.1\r\nHost: localhost\r\nContent-Length: 9\r\n\r\n{",
+    ] {
+        let mut socket = connect().await;
+        socket.write_all(unfinished.as_bytes()).await.unwrap();
+        idle.push(socket);
+    }
+    #[cfg(feature = "http2")]
+    let http2 = http2::Http2::connect(agent.server.addr()).await;
+    #[cfg(feature = "http2")]
+    let _unfinished = http2.open(http2::post("/invoke", "application/json")).await;
+    for _ in 0..40 {
+        let mut socket = connect().await;
+        check_health(&mut socket).await;
+        check_health(&mut in_use).await;
+        idle.push(socket);
+    }
+
+    for socket in idle.drain(..20) {
+        assert_closes(socket).await;
+    }
+    #[cfg(feature = "http2")]
+    eventually("HTTP/2 closes", async || {
+        http2.connection.is_finished().then_some(())
+    })
+    .await;
+    check_health(idle.last_mut().unwrap()).await;
+    agent.cancel(&task).await;
+    assert_eq!(last_state(&stream.rest().await), "CANCELED");
+}
+
+#[tokio::test]
 async fn a_request_may_come_a_byte_at_a_time() {
     let agent = probe().await;
     let mut socket = TcpStream::connect(agent.server.addr()).await.unwrap();

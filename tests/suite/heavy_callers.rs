@@ -196,14 +196,41 @@ async fn one_caller_cannot_take_all_the_running_places() {
 }
 
 #[cfg(unix)]
-#[tokio::test(flavor = "multi_thread")]
-async fn one_caller_cannot_take_all_the_open_files() {
-    let files = scaled(1024).max(256);
+fn with_open_files(files: usize) -> Process {
     let mut command = std::process::Command::new("sh");
     command.args(["-c", "ulimit -n \"$1\" && exec \"$0\""]);
     command.args([env!("CARGO_BIN_EXE_probe"), &files.to_string()]);
     let variables = [("A2A_STORE", "memory"), ("PROBE_CALLERS", "1")];
-    let agent = Process::start(&mut command, &variables).unwrap();
+    Process::start(&mut command, &variables).unwrap()
+}
+
+#[cfg(unix)]
+#[tokio::test(flavor = "multi_thread")]
+async fn idle_connections_cannot_take_all_the_open_files() {
+    use tokio::io::{AsyncReadExt, AsyncWriteExt};
+
+    let agent = with_open_files(scaled(1024).max(256));
+    let address = agent.base.trim_start_matches("http://");
+    let mut idle = Vec::new();
+    let open_all = async {
+        for _ in 0..heavy(1100).max(300) {
+            let mut socket = tokio::net::TcpStream::connect(address).await.unwrap();
+            let request = b"GET /health HTTP/1.1\r\nHost: localhost\r\n\r\n";
+            socket.write_all(request).await.unwrap();
+            socket.read_u8().await.unwrap();
+            idle.push(socket);
+        }
+    };
+    let limit = std::time::Duration::from_secs(60);
+    tokio::time::timeout(limit, open_all).await.unwrap();
+    Bystander::beside(&agent).finish(Some(&agent)).await;
+}
+
+#[cfg(unix)]
+#[tokio::test(flavor = "multi_thread")]
+async fn one_caller_cannot_take_all_the_open_files() {
+    let files = scaled(1024).max(256);
+    let agent = with_open_files(files);
     let ann = agent.bearer("of-ann");
     let task = ann.say("ask").await;
     let second = ann.say("ask").await;

@@ -18,7 +18,7 @@ use tokio::time::{sleep, timeout};
 use tower_service::Service;
 
 use super::address::ADDR_SETTING;
-use super::connection::{self, LAST_WRITES};
+use super::connection::{LAST_WRITES, OpenConnections};
 use super::fallback;
 use super::mounted::Mounted;
 use crate::error::{Error, FailureKind};
@@ -82,15 +82,15 @@ impl Listener {
     }
 
     async fn accept_all(self, app: Arc<App>, closing: &watch::Sender<()>) {
+        let mut connections = OpenConnections::new(app);
         loop {
             match self.socket.accept().await {
-                Ok((stream, _)) => {
-                    tokio::spawn(connection::serve(app.clone(), stream, closing.subscribe()));
-                }
+                Ok((stream, _)) => connections.add(stream, closing.subscribe()).await,
                 Err(error) if error.kind() == io::ErrorKind::ConnectionAborted => {}
                 // The process is most likely out of file descriptors, so trying at once would spin.
                 Err(error) => {
                     tracing::warn!(%error, "cannot accept a connection");
+                    connections.make_room().await;
                     sleep(Duration::from_millis(100)).await;
                 }
             }

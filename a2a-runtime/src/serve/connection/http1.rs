@@ -7,9 +7,11 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::task::{Context, Poll};
 use std::time::{Duration, Instant};
 
-use axum::body::Body;
+use axum::body::{Body, HttpBody};
 use axum::extract::Request;
 use futures_util::FutureExt;
+use http_body_util::BodyExt;
+use hyper::body::Incoming;
 use hyper::rt::{Sleep, Timer};
 use hyper::server::conn::http1;
 use hyper_util::rt::TokioIo;
@@ -17,22 +19,39 @@ use tokio::net::TcpStream;
 use tokio::sync::watch;
 use tokio::time::timeout;
 
+use super::activity::Activity;
 use super::socket::{ReadWatcher, Socket};
 use super::{App, BUFFER_BYTES, LAST_WRITES, bounded};
 
-pub(super) async fn serve(app: Arc<App>, stream: TcpStream, mut closing: watch::Receiver<()>) {
+pub(super) async fn serve(
+    app: Arc<App>,
+    stream: TcpStream,
+    activity: Activity,
+    mut closing: watch::Receiver<()>,
+) {
     let timer = HeaderTimer {
         has_read: Arc::default(),
         read_timeout: bounded(app.limits.read_timeout),
     };
-    let socket = Socket::new(stream, app.limits.write_timeout, timer.clone());
+    let socket = Socket::new(
+        stream,
+        app.limits.write_timeout,
+        timer.clone(),
+        activity.clone(),
+    );
     let mut builder = http1::Builder::new();
     builder
         .timer(timer)
         .header_read_timeout(bounded(app.limits.idle_timeout))
         .max_buf_size(BUFFER_BYTES);
-    let service = hyper::service::service_fn(|request: Request<_>| {
-        app.respond(request.map(Body::new)).map(Ok::<_, Infallible>)
+    let service = hyper::service::service_fn(|request: Request<Incoming>| {
+        let open_request = activity.begin_request();
+        let request = request.map(|body| {
+            let wait = (!body.is_end_stream()).then(|| activity.begin_wait());
+            Body::new(holding(body, wait))
+        });
+        app.respond(request)
+            .map(|response| Ok::<_, Infallible>(response.map(|body| holding(body, open_request))))
     });
     let mut connection = pin!(builder.serve_connection(TokioIo::new(socket), service));
     tokio::select! {
@@ -41,6 +60,14 @@ pub(super) async fn serve(app: Arc<App>, stream: TcpStream, mut closing: watch::
         _ = closing.changed() => connection.as_mut().graceful_shutdown(),
     }
     let _ = timeout(LAST_WRITES, connection).await;
+}
+
+/// The same body, which drops `guard` when it is dropped.
+fn holding<B: HttpBody, G>(body: B, guard: G) -> impl HttpBody<Data = B::Data, Error = B::Error> {
+    body.map_err(move |error| {
+        let _held = &guard;
+        error
+    })
 }
 
 /// hyper has one timeout for both the wait between requests and the reading of headers, and uses

@@ -1,8 +1,10 @@
 //! Serving one connection of our own listener, within the limits on time and size.
 
+mod activity;
 mod http1;
 #[cfg(feature = "http2")]
 mod http2;
+mod open;
 mod socket;
 
 use std::sync::Arc;
@@ -11,6 +13,8 @@ use std::time::Duration;
 use tokio::net::TcpStream;
 use tokio::sync::watch;
 
+use self::activity::Activity;
+pub(super) use self::open::OpenConnections;
 use super::listener::App;
 
 /// For the last answers to be written, once a connection is to close.
@@ -19,7 +23,7 @@ pub(super) const LAST_WRITES: Duration = Duration::from_secs(2);
 const BUFFER_BYTES: usize = 128 << 10;
 
 /// Ends with the connection, which is closed gracefully once `closing` changes.
-pub(super) async fn serve(app: Arc<App>, stream: TcpStream, closing: watch::Receiver<()>) {
+async fn serve(app: Arc<App>, stream: TcpStream, activity: Activity, closing: watch::Receiver<()>) {
     let _ = stream.set_nodelay(true);
     #[cfg(feature = "http2")]
     {
@@ -31,10 +35,10 @@ pub(super) async fn serve(app: Arc<App>, stream: TcpStream, closing: watch::Rece
         };
         if is_http2 {
             // Boxed, so that an HTTP/1 connection does not pay for the size of this future.
-            return Box::pin(http2::serve(app, stream, closing)).await;
+            return Box::pin(http2::serve(app, stream, activity, closing)).await;
         }
     }
-    http1::serve(app, stream, closing).await;
+    http1::serve(app, stream, activity, closing).await;
 }
 
 /// A timeout may be set to `Duration::MAX`, which would overflow the clock that it is added to.

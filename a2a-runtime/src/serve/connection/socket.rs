@@ -9,6 +9,7 @@ use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::TcpStream;
 use tokio_io_timeout::TimeoutWriter;
 
+use super::activity::{Activity, Counted};
 use super::bounded;
 
 /// Sees what a socket reads, to tell a caller that is idle from one that is slow.
@@ -25,16 +26,36 @@ pub(super) trait ReadWatcher: Unpin {
 pub(super) struct Socket<W> {
     stream: Pin<Box<TimeoutWriter<TcpStream>>>,
     watcher: W,
+    activity: Activity,
+    /// While the caller has no room for what we write.
+    wait: Option<Counted>,
 }
 
 impl<W> Socket<W> {
-    pub(super) fn new(stream: TcpStream, write_timeout: Duration, watcher: W) -> Self {
+    pub(super) fn new(
+        stream: TcpStream,
+        write_timeout: Duration,
+        watcher: W,
+        activity: Activity,
+    ) -> Self {
         let mut stream = TimeoutWriter::new(stream);
         stream.set_timeout(Some(bounded(write_timeout)));
         Self {
             stream: Box::pin(stream),
             watcher,
+            activity,
+            wait: None,
         }
+    }
+
+    fn note_write<T>(&mut self, outcome: Poll<T>) -> Poll<T> {
+        if outcome.is_ready() {
+            self.activity.note_traffic();
+            self.wait = None;
+        } else if self.wait.is_none() {
+            self.wait = Some(self.activity.begin_wait());
+        }
+        outcome
     }
 }
 
@@ -47,6 +68,7 @@ impl<W: ReadWatcher> AsyncRead for Socket<W> {
         let start = buffer.filled().len();
         let outcome = self.stream.as_mut().poll_read(context, buffer);
         if outcome.is_ready() {
+            self.activity.note_traffic();
             self.watcher.on_read(&buffer.filled()[start..]);
         } else if self.watcher.is_overdue(context) {
             return Poll::Ready(Err(io::ErrorKind::TimedOut.into()));
@@ -61,7 +83,8 @@ impl<W: Unpin> AsyncWrite for Socket<W> {
         context: &mut Context<'_>,
         bytes: &[u8],
     ) -> Poll<io::Result<usize>> {
-        self.stream.as_mut().poll_write(context, bytes)
+        let outcome = self.stream.as_mut().poll_write(context, bytes);
+        self.note_write(outcome)
     }
 
     fn poll_write_vectored(
@@ -69,7 +92,8 @@ impl<W: Unpin> AsyncWrite for Socket<W> {
         context: &mut Context<'_>,
         slices: &[IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
-        self.stream.as_mut().poll_write_vectored(context, slices)
+        let outcome = self.stream.as_mut().poll_write_vectored(context, slices);
+        self.note_write(outcome)
     }
 
     fn is_write_vectored(&self) -> bool {

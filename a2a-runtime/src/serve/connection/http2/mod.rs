@@ -16,6 +16,7 @@ use tokio::task::JoinSet;
 use tokio::time::sleep;
 
 use self::frame_timer::FrameTimer;
+use super::activity::Activity;
 use super::socket::Socket;
 use super::{App, BUFFER_BYTES, LAST_WRITES, bounded};
 
@@ -42,7 +43,12 @@ pub(super) async fn is_spoken_on(stream: &TcpStream) -> bool {
     false
 }
 
-pub(super) async fn serve(app: Arc<App>, stream: TcpStream, mut closing: watch::Receiver<()>) {
+pub(super) async fn serve(
+    app: Arc<App>,
+    stream: TcpStream,
+    activity: Activity,
+    mut closing: watch::Receiver<()>,
+) {
     let limits = &app.limits;
     let timer = FrameTimer::new(bounded(limits.read_timeout));
     let handshake = h2::server::Builder::new()
@@ -51,7 +57,12 @@ pub(super) async fn serve(app: Arc<App>, stream: TcpStream, mut closing: watch::
         .max_send_buffer_size(BUFFER_BYTES)
         .initial_window_size(WINDOW_BYTES)
         .initial_connection_window_size(WINDOW_BYTES)
-        .handshake(Socket::new(stream, limits.write_timeout, timer));
+        .handshake(Socket::new(
+            stream,
+            limits.write_timeout,
+            timer,
+            activity.clone(),
+        ));
     let Ok(mut connection) = handshake.await else {
         return;
     };
@@ -59,7 +70,7 @@ pub(super) async fn serve(app: Arc<App>, stream: TcpStream, mut closing: watch::
     let mut streams = JoinSet::new();
     tokio::select! {
         biased;
-        end = accept_all(&app, &mut connection, &mut streams, bounded(limits.idle_timeout)) => {
+        end = accept_all(&app, &activity, &mut connection, &mut streams, bounded(limits.idle_timeout)) => {
             if end == End::Closed {
                 return;
             }
@@ -74,7 +85,7 @@ pub(super) async fn serve(app: Arc<App>, stream: TcpStream, mut closing: watch::
         while closing.changed().await.is_ok() {}
     };
     tokio::select! {
-        _ = accept_all(&app, &mut connection, &mut streams, LAST_WRITES) => {}
+        _ = accept_all(&app, &activity, &mut connection, &mut streams, LAST_WRITES) => {}
         () = deadline => {}
     }
 }
@@ -88,6 +99,7 @@ enum End {
 
 async fn accept_all(
     app: &Arc<App>,
+    activity: &Activity,
     connection: &mut Connection,
     streams: &mut JoinSet<()>,
     idle_timeout: Duration,
@@ -101,7 +113,7 @@ async fn accept_all(
                 let Some(Ok((request, responder))) = accepted else {
                     return End::Closed;
                 };
-                streams.spawn(stream::serve(app.clone(), request, responder));
+                streams.spawn(stream::serve(app.clone(), activity.clone(), request, responder));
             }
             () = async { sleep(idle_timeout).await }, if is_idle => return End::Idle,
         }

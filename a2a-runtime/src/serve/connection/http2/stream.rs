@@ -15,15 +15,26 @@ use h2::{Reason, RecvStream, SendStream};
 use hyper::body::{Frame, SizeHint};
 use tokio::time::timeout;
 
+use crate::serve::connection::activity::{Activity, Counted};
 use crate::serve::connection::{App, bounded};
 
 pub(super) async fn serve(
     app: Arc<App>,
+    activity: Activity,
     request: Request<RecvStream>,
     mut responder: SendResponse<Bytes>,
 ) {
+    let _open_request = activity.begin_request();
     let declared = declared_length(request.headers());
-    let request = request.map(|stream| Body::new(RequestBody { stream, declared }));
+    let request = request.map(|stream| {
+        let wait = (!stream.is_end_stream()).then(|| activity.begin_wait());
+        Body::new(RequestBody {
+            stream,
+            declared,
+            _wait: wait,
+        })
+    });
+    let write_timeout = bounded(app.limits.write_timeout);
     let response = tokio::select! {
         biased;
         response = app.respond(request) => response,
@@ -35,7 +46,7 @@ pub(super) async fn serve(
     let is_empty = body.is_end_stream();
     if let Ok(mut stream) = responder.send_response(head, is_empty)
         && !is_empty
-        && let Err(error) = send_body(&mut stream, body, bounded(app.limits.write_timeout)).await
+        && let Err(error) = send_body(&mut stream, body, write_timeout, &activity).await
     {
         stream.send_reset(error.reason().unwrap_or(Reason::INTERNAL_ERROR));
     }
@@ -60,6 +71,7 @@ async fn send_body(
     stream: &mut SendStream<Bytes>,
     mut body: Body,
     write_timeout: Duration,
+    activity: &Activity,
 ) -> Result<(), h2::Error> {
     loop {
         let next = tokio::select! {
@@ -72,7 +84,7 @@ async fn send_body(
         };
         let frame = frame.map_err(|_| Reason::INTERNAL_ERROR)?;
         match frame.into_data() {
-            Ok(data) => send_data(stream, data, write_timeout).await?,
+            Ok(data) => send_data(stream, data, write_timeout, activity).await?,
             Err(frame) => return stream.send_trailers(frame.into_trailers().unwrap_or_default()),
         }
     }
@@ -84,10 +96,12 @@ async fn send_data(
     stream: &mut SendStream<Bytes>,
     mut data: Bytes,
     write_timeout: Duration,
+    activity: &Activity,
 ) -> Result<(), h2::Error> {
     while !data.is_empty() {
         stream.reserve_capacity(data.len());
         while stream.capacity() == 0 {
+            let _wait = activity.begin_wait();
             let more_room = poll_fn(|context| stream.poll_capacity(context));
             let Ok(Some(granted)) = timeout(write_timeout, more_room).await else {
                 return Err(Reason::CANCEL.into());
@@ -104,6 +118,7 @@ struct RequestBody {
     stream: RecvStream,
     /// What is still to come, if the request states its length. `h2` holds it to that.
     declared: Option<u64>,
+    _wait: Option<Counted>,
 }
 
 impl HttpBody for RequestBody {
