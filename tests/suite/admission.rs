@@ -1,11 +1,12 @@
-//! Refusing work: by the program's own check, and while the store stalls.
+//! Refusing work: by the program's own check, while the store stalls, and past a caller's reads.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
-use a2a_runtime::store::{self, Append, Pending, Store};
+use a2a_runtime::store::{self, Append, Pending, Scope, Store, TaskId, TaskLog};
 use a2a_runtime::{Auth, Caller, Limits};
+use futures_util::future::join_all;
 use reqwest::Method;
 use tokio::sync::RwLock;
 
@@ -166,4 +167,54 @@ async fn a_stalled_store_gives_503_and_bad_health_in_place_of_a_queue() {
     assert_eq!(taken, queued);
     eventually("health is good", async || health(200).await).await;
     assert_eq!(output(&agent.say("hi").await), "hi");
+}
+
+/// A store whose reads take long enough to overlap.
+struct SlowReads {
+    inner: Arc<dyn Store>,
+    under_way: AtomicUsize,
+    most_at_once: AtomicUsize,
+}
+
+impl Wrapper for SlowReads {
+    fn inner(&self) -> &dyn Store {
+        &*self.inner
+    }
+
+    fn read<'a>(&'a self, scope: &'a Scope, id: TaskId, from: u64) -> Pending<'a, Option<TaskLog>> {
+        Box::pin(async move {
+            let at_once = self.under_way.fetch_add(1, Ordering::SeqCst) + 1;
+            self.most_at_once.fetch_max(at_once, Ordering::SeqCst);
+            pause(50).await;
+            self.under_way.fetch_sub(1, Ordering::SeqCst);
+            self.inner.read(scope, id, from).await
+        })
+    }
+}
+
+#[tokio::test]
+async fn cancels_and_answers_count_among_the_four_reads_of_a_caller() {
+    let store = Arc::new(Wrapped(SlowReads {
+        inner: store::open("memory", &Limits::default()).await.unwrap(),
+        under_way: AtomicUsize::new(0),
+        most_at_once: AtomicUsize::new(0),
+    }));
+    let server = a2a_runtime::serve(Probe::default()).store(store.clone());
+    let agent = start(server.auth(Auth::bearer("token"))).await;
+    let caller = agent.bearer("token");
+    let ask = |_| caller.send(for_skill("sum", json!({ "first": 1 })));
+    let tasks = join_all((0..24).map(ask)).await;
+    let (to_cancel, to_answer) = tasks.split_at(12);
+
+    let cancels = join_all(to_cancel.iter().map(|task| caller.cancel(task)));
+    let answers = join_all(
+        to_answer
+            .iter()
+            .map(|task| caller.send(answering(task, "2"))),
+    );
+    let (canceled, answered) = tokio::join!(cancels, answers);
+    assert!(canceled.iter().all(|it| state(&it["result"]) == "CANCELED"));
+    assert!(answered.iter().all(|task| state(task) == "COMPLETED"));
+    let most = store.most_at_once.load(Ordering::SeqCst);
+    assert!((1..=4).contains(&most), "{most}");
 }

@@ -303,6 +303,61 @@ async fn one_caller_cannot_take_all_the_webhook_senders() {
     bob.finish(Some(&agent)).await;
 }
 
+#[cfg(feature = "push")]
+#[tokio::test(flavor = "multi_thread")]
+async fn webhooks_to_a_silent_receiver_hold_only_so_many_large_logs() {
+    use std::collections::HashSet;
+    use std::sync::{Arc, Mutex};
+
+    use axum::http::{StatusCode, Uri};
+
+    use crate::push::{Receiver, watched};
+
+    /// Logs of 10 MB in a caller's share of 128 MiB.
+    const FITTING: usize = 10;
+    const TASKS: usize = 14;
+
+    let agent = server(&Place::memory(), &[]);
+    let reached = Arc::new(Mutex::new(HashSet::new()));
+    let (is_silent, silence) = tokio::sync::watch::channel(true);
+    let paths = reached.clone();
+    let receive = async move |uri: Uri, body: String| {
+        if body.len() < 100_000 {
+            return StatusCode::OK;
+        }
+        paths.lock().unwrap().insert(uri.path().to_owned());
+        let _ = silence.clone().wait_for(|is_silent| !is_silent).await;
+        StatusCode::INTERNAL_SERVER_ERROR
+    };
+    let url = host(axum::Router::new().fallback(receive)).await;
+    let count = || reached.lock().unwrap().len();
+
+    let started = std::time::Instant::now();
+    for number in 0..TASKS {
+        let webhook = json!({ "url": format!("{url}/{number}") });
+        let params = watched(says("fill 10000000"), webhook);
+        agent.bearer("of-ann").call("SendMessage", params).await;
+    }
+    eventually("her share is full", async || {
+        (count() >= FITTING).then_some(())
+    })
+    .await;
+    let healthy = Receiver::start(0).await;
+    let params = watched(says("fill 900000"), json!({ "url": healthy.url }));
+    agent.bearer("of-cy").call("SendMessage", params).await;
+    assert_eq!(healthy.told().await[1].len(), 900_000);
+    // A log is let go after the 10 s that a post may take.
+    let held = count();
+    let rounds = 1 + started.elapsed().as_secs() as usize / 10;
+    assert!(held <= FITTING * rounds, "{held} in {rounds} rounds");
+
+    is_silent.send_replace(false);
+    eventually("the rest are posted", async || {
+        (count() == TASKS).then_some(())
+    })
+    .await;
+}
+
 #[tokio::test(flavor = "multi_thread")]
 async fn lists_that_never_pause_leave_the_wal_small() {
     let place = Place::sqlite();
