@@ -1,10 +1,13 @@
 //! PostgreSQL as it is hosted: behind poolers and proxies, with standbys, publications and other
 //! roles.
 
+use std::future::pending;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use futures_util::future::join_all;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::oneshot;
 use tokio::time::timeout;
@@ -24,6 +27,10 @@ struct ProxyState {
     target: Option<u16>,
     /// Sending silences a connection, and dropping closes it.
     open: Vec<oneshot::Sender<()>>,
+    /// The next connection to send this text goes silent.
+    trap: Option<String>,
+    /// Whether a connection that has sent `LISTEN` ignores the order to go silent.
+    spares_the_lease: bool,
 }
 
 impl Proxy {
@@ -33,6 +40,8 @@ impl Proxy {
         let state = Arc::new(Mutex::new(ProxyState {
             target: Some(database.port()),
             open: Vec::new(),
+            trap: None,
+            spares_the_lease: false,
         }));
         let shared = state.clone();
         tokio::spawn(async move {
@@ -40,7 +49,7 @@ impl Proxy {
                 let (order, orders) = oneshot::channel();
                 let mut state = shared.lock().unwrap();
                 state.open.push(order);
-                tokio::spawn(forward(client, state.target, orders));
+                tokio::spawn(forward(client, state.target, orders, shared.clone()));
             }
         });
         let url = format!("postgres://postgres@{address}/postgres");
@@ -55,6 +64,15 @@ impl Proxy {
         self.state.lock().unwrap().open.clear();
     }
 
+    fn silence_at(&self, text: &str) {
+        self.state.lock().unwrap().trap = Some(text.into());
+    }
+
+    async fn has_silenced(&self) {
+        let is_sprung = async || self.state.lock().unwrap().trap.is_none().then_some(());
+        eventually("the text is sent", is_sprung).await;
+    }
+
     fn silence_oldest(&self, count: usize) {
         let mut state = self.state.lock().unwrap();
         let count = count.min(state.open.len());
@@ -64,21 +82,55 @@ impl Proxy {
     }
 }
 
-async fn forward(mut client: TcpStream, target: Option<u16>, orders: oneshot::Receiver<()>) {
+async fn forward(
+    mut client: TcpStream,
+    target: Option<u16>,
+    orders: oneshot::Receiver<()>,
+    state: Arc<Mutex<ProxyState>>,
+) {
     let Some(port) = target else {
-        return std::future::pending().await;
+        return pending().await;
     };
     let mut server = TcpStream::connect(("127.0.0.1", port)).await.unwrap();
     client.set_nodelay(true).unwrap();
     server.set_nodelay(true).unwrap();
-    tokio::select! {
-        biased;
-        order = orders => {
-            if order.is_ok() {
-                std::future::pending::<()>().await;
+    let (mut from_client, mut to_client) = client.split();
+    let (mut from_server, mut to_server) = server.split();
+    let is_lease = AtomicBool::new(false);
+
+    // These two end with whether the connection goes silent.
+    let pass_requests = async {
+        let mut bytes = vec![0; 1 << 16];
+        while let Ok(length @ 1..) = from_client.read(&mut bytes).await {
+            let text = String::from_utf8_lossy(&bytes[..length]);
+            is_lease.fetch_or(text.contains("LISTEN"), Ordering::SeqCst);
+            let sprung = state
+                .lock()
+                .unwrap()
+                .trap
+                .take_if(|trap| text.contains(&**trap));
+            if sprung.is_some() {
+                return true;
             }
+            let _ = to_server.write_all(&bytes[..length]).await;
         }
-        _ = tokio::io::copy_bidirectional(&mut client, &mut server) => {}
+        false
+    };
+    let follow_order = async {
+        let is_silenced = orders.await.is_ok();
+        if is_lease.load(Ordering::SeqCst) && state.lock().unwrap().spares_the_lease {
+            pending::<()>().await;
+        }
+        is_silenced
+    };
+    let is_silent = tokio::select! {
+        biased;
+        is_silent = follow_order => is_silent,
+        is_silent = pass_requests => is_silent,
+        _ = tokio::io::copy(&mut from_server, &mut to_client) => false,
+    };
+    if is_silent {
+        pending::<()>().await;
     }
 }
 
@@ -142,6 +194,65 @@ async fn one_silent_connection_is_replaced() {
         timeout(BACK_WITHIN, is_served(&agent)).await.unwrap();
     }
     assert!(is_served(&agent).await);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs PostgreSQL"]
+async fn a_commit_and_a_query_that_meet_silence_fail_in_time() {
+    let database = Postgres::start();
+    let proxy = Proxy::to(&database).await;
+    let agent = Process::probe(&proxy.url, &[]);
+    fill_the_pool(&agent).await;
+
+    let task = agent.say("hi").await;
+    let since = Instant::now();
+    let get = async {
+        proxy.silence_at(task["id"].as_str().unwrap());
+        agent.try_call("GetTask", json!({ "id": task["id"] })).await
+    };
+    let send = async {
+        proxy.has_silenced().await;
+        proxy.silence_at("unheard");
+        let message = json!({ "message": says("unheard") });
+        agent.try_call("SendMessage", message).await
+    };
+    let both = async { tokio::join!(biased; get, send) };
+    let (got, sent) = timeout(BACK_WITHIN, both).await.unwrap();
+    assert_eq!([got.unwrap().status(), sent.unwrap().status()], [503; 2]);
+    assert_service_returns(&agent, since).await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs PostgreSQL"]
+async fn a_silent_pool_is_replaced_although_the_lease_is_answered() {
+    let database = Postgres::start();
+    let proxy = Proxy::to(&database).await;
+    let agent = Process::probe(&proxy.url, &[]);
+    fill_the_pool(&agent).await;
+
+    proxy.state.lock().unwrap().spares_the_lease = true;
+    proxy.silence_oldest(usize::MAX);
+    let since = Instant::now();
+    // A commit that begins late must not add its whole timeout to that of the first query.
+    pause(6000).await;
+    assert_service_returns(&agent, since).await;
+    assert_lacks(agent.log(), "lost the connection");
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs PostgreSQL"]
+async fn silence_that_begins_during_a_renewal_is_noticed_too() {
+    let database = Postgres::start();
+    let proxy = Proxy::to(&database).await;
+    let agent = Process::probe(&proxy.url, &[]);
+    fill_the_pool(&agent).await;
+
+    proxy.silence_at("INSERT INTO a2a_replicas");
+    proxy.has_silenced().await;
+    proxy.silence_oldest(usize::MAX);
+    let since = Instant::now();
+    agent.logs("does not renew the lease in time").await;
+    assert_service_returns(&agent, since).await;
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -223,16 +334,20 @@ async fn slow_queries_leave_the_writer_a_connection() {
     let database = Postgres::start();
     database.query("CREATE ROLE owner LOGIN; GRANT ALL ON SCHEMA public TO owner");
     let agent = Process::probe(&database.url().replace("postgres@", "owner@"), &[]);
-    let task = agent.say("hi").await;
-    // This makes reading one task slow, and nothing else.
+    // Only four reads of one task run at once.
+    let tasks = join_all((0..16).map(|_| agent.say("hi"))).await;
+    let ids: Vec<_> = tasks.iter().map(|it| it["id"].as_str().unwrap()).collect();
+    // This makes reading these tasks slow, and nothing else.
     database.query(&format!(
         "ALTER TABLE a2a_entries FORCE ROW LEVEL SECURITY;
          CREATE POLICY slow ON a2a_entries
-             USING (CASE WHEN task_id = '{}' THEN pg_sleep(25) IS NULL ELSE true END)",
-        task["id"].as_str().unwrap()
+             USING (CASE WHEN task_id IN ('{}') THEN pg_sleep(25) IS NULL ELSE true END)",
+        ids.join("', '")
     ));
 
-    let reads = (0..16).map(|_| agent.rpc("GetTask", json!({ "id": task["id"] })));
+    let reads = ids
+        .iter()
+        .map(|id| agent.rpc("GetTask", json!({ "id": id })));
     let send = async {
         let asleep = "SELECT count(*) >= 7 FROM pg_stat_activity WHERE wait_event = 'PgSleep'";
         eventually("the reads are under way", async || {

@@ -2,6 +2,7 @@
 
 use std::pin::pin;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use deadpool_postgres::{Manager, Object, Pool};
@@ -12,10 +13,19 @@ use tokio_postgres::Config;
 use super::statements::{Failure, Session, is_read_only, planner_settings};
 use super::url::Target;
 use crate::error::{BoxError, describe};
+use crate::store::sql::Sql;
 use crate::store::sql::rows::{Row, SqlValue};
 
 const CONNECTIONS: usize = 8;
-const QUERY_TIMEOUT: Duration = Duration::from_secs(30);
+/// How long a query may send no row. Waking, recovery and webhooks each wait for their query, so a
+/// silent connection stops one of them for this long.
+const QUERY_TIMEOUT: Duration = Duration::from_secs(8);
+/// The same for a connection that is being replaced. Otherwise each of several silent connections
+/// could add its whole timeout to an outage.
+const DISTRUSTED_TIMEOUT: Duration = Duration::from_secs(3);
+/// Time is counted in ticks, which leaves out the time in which this process was paused or its
+/// executor blocked. The answer may have been waiting all along, and a timer would fire first.
+const TICK: Duration = Duration::from_millis(500);
 
 /// What is known of the way to the database.
 #[derive(Clone, Copy)]
@@ -66,22 +76,44 @@ impl Connections {
     pub(super) async fn get(&self) -> Result<Object, deadpool_postgres::PoolError> {
         loop {
             let client = self.pool.get().await?;
-            if Object::metrics(&client).created >= self.route.borrow().trusted_since {
+            if self.is_trusted(&client) {
                 return Ok(client);
             }
             drop(Object::take(client));
         }
     }
 
-    /// Runs any statement but an append.
-    pub(super) async fn query(&self, sql: &str, values: &[SqlValue]) -> Result<Vec<Row>, Failure> {
-        let place = within(self.connect_limit, self.query_places.acquire()).await;
-        let _place = place.ok_or_else(Failure::timed_out)?;
-        let query = async |session: Session<'_>| session.rows(sql, values).await;
-        self.run(QUERY_TIMEOUT, query).await
+    fn is_trusted(&self, client: &Object) -> bool {
+        Object::metrics(client).created >= self.route.borrow().trusted_since
     }
 
-    /// Does some work on a connection, within a time limit.
+    /// Whether no connection is open.
+    pub(super) fn is_empty(&self) -> bool {
+        self.pool.status().size == 0
+    }
+
+    /// Runs any statement but an append.
+    pub(super) async fn query(&self, sql: Sql, values: Vec<SqlValue>) -> Result<Vec<Row>, Failure> {
+        let place = within(
+            self.connect_limit,
+            self.query_places.clone().acquire_owned(),
+        )
+        .await;
+        let place = place.ok_or_else(Failure::timed_out)?;
+        let connections = self.clone();
+        // It goes on if its caller hangs up. Otherwise a connection that is still busy, or silent,
+        // would go back to the pool and hold up the next statement.
+        let running = tokio::spawn(async move {
+            let _place = place;
+            let query = async |session: Session<'_>| session.rows(&sql, &values).await;
+            connections.run(QUERY_TIMEOUT, query).await
+        });
+        running
+            .await
+            .map_err(|error| Failure::new(&error.to_string()))?
+    }
+
+    /// Does some work on a connection, which may be silent for at most `limit`.
     pub(super) async fn run<T>(
         &self,
         limit: Duration,
@@ -108,15 +140,30 @@ impl Connections {
             Some(Err(error)) => return Err(Failure::new(&describe(&error))),
             None => return Err(Failure::timed_out()),
         };
-        let session = if self.is_behind_pooler {
-            Session::Shared(&client)
-        } else {
-            Session::Own(&client)
-        };
-        let Some(outcome) = within(limit, work(session)).await else {
-            // This connection is still busy, and what silenced it may have silenced the others.
-            self.replace_all();
-            return Err(Failure::timed_out());
+        let has_answered = AtomicBool::new(false);
+        let mut work = pin!(work(Session {
+            client: &client,
+            is_shared: self.is_behind_pooler,
+            has_answered: &has_answered,
+        }));
+        let mut silence = Duration::ZERO;
+        let outcome = loop {
+            if let Ok(outcome) = timeout(TICK, &mut work).await {
+                break outcome;
+            }
+            if has_answered.swap(false, Ordering::Relaxed) {
+                silence = Duration::ZERO;
+            } else {
+                silence += TICK;
+            }
+            if silence >= DISTRUSTED_TIMEOUT && !self.is_trusted(&client) {
+                return Err(Failure::timed_out());
+            }
+            if silence >= limit {
+                // This connection is still busy, and what silenced it may have silenced the others.
+                self.replace_all();
+                return Err(Failure::timed_out());
+            }
         };
         if outcome.as_ref().is_err_and(is_read_only) {
             self.replace_all();
@@ -124,7 +171,7 @@ impl Connections {
         Ok(outcome?)
     }
 
-    /// No connection that is open now is used again. Statements that are under way go on.
+    /// No connection that is open now is used again. Statements that are under way get a little longer.
     pub(super) fn replace_all(&self) {
         self.route.send_if_modified(|route| {
             route.trusted_since = Instant::now();
@@ -152,11 +199,8 @@ impl Connections {
     }
 }
 
-/// A timeout that leaves out the time in which this process was paused or its executor blocked.
-/// The answer may have been waiting all along, and its timer would fire before it is read.
+/// A timeout that is counted in [ticks](TICK).
 pub(super) async fn within<F: Future>(limit: Duration, work: F) -> Option<F::Output> {
-    const TICK: Duration = Duration::from_millis(500);
-
     let mut work = pin!(work);
     for _ in 0..limit.as_millis() / TICK.as_millis() {
         if let Ok(output) = timeout(TICK, &mut work).await {

@@ -26,6 +26,7 @@ const RENEW_EVERY: Duration = Duration::from_secs(2);
 const LONGEST_GAP: Duration = Duration::from_secs(5);
 /// A database that takes longer to answer an empty statement is taken to be out of reach.
 const LONGEST_SILENCE: Duration = Duration::from_secs(3);
+const PING_EVERY: Duration = Duration::from_millis(500);
 const RECONNECT_AFTER: Duration = Duration::from_millis(500);
 /// After an outage every lease has lapsed. The others get this long to renew theirs.
 const GRACE: Duration = Duration::from_secs(4);
@@ -145,7 +146,14 @@ impl ReplicaLease {
         stop: &mut StopSignal,
     ) -> Result<(), BoxError> {
         let connect = target.config.connect(target.tls.clone());
-        let connected = timeout(target.connect_limit(), connect).await?;
+        let Ok(connected) = timeout(target.connect_limit(), connect).await else {
+            // Connections that are open may still work, but a caller that needs a new one would
+            // only wait as long as we have.
+            if pool.is_empty() {
+                pool.begin_silence();
+            }
+            return Err("it does not answer a new connection".into());
+        };
         // Even a refusal is an answer, for which no caller has to wait.
         pool.end_silence();
         let (client, mut connection) = connected?;
@@ -160,16 +168,25 @@ impl ReplicaLease {
         let renew = async {
             timeout(LONGEST_GAP, client.batch_execute("LISTEN a2a")).await??;
             loop {
-                timeout(LONGEST_GAP, self.renew(&client)).await??;
-                if stop.comes_within(RENEW_EVERY).await {
-                    return Ok(());
-                }
-                // A renewal may wait for a lock or a disk, and this for neither.
-                let Some(answer) = within(LONGEST_SILENCE, client.batch_execute("")).await else {
-                    pool.begin_silence();
-                    return Err("it does not answer".into());
+                let Ok(renewed) = timeout(LONGEST_GAP, self.renew(&client)).await else {
+                    // It is silent or slow, so statements that still get answers may go on.
+                    pool.replace_all();
+                    return Err("it does not renew the lease in time".into());
                 };
-                answer?;
+                renewed?;
+                let next_renewal = Instant::now() + RENEW_EVERY;
+                while Instant::now() < next_renewal {
+                    if stop.comes_within(PING_EVERY).await {
+                        return Ok(());
+                    }
+                    // A renewal may wait for a lock or a disk, and this for neither.
+                    let ping = client.batch_execute("");
+                    let Some(answer) = within(LONGEST_SILENCE, ping).await else {
+                        pool.begin_silence();
+                        return Err("it does not answer".into());
+                    };
+                    answer?;
+                }
             }
         };
         tokio::select! {

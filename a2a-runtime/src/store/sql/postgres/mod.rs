@@ -100,7 +100,7 @@ impl Database for Postgres {
 
     fn read(&self, sql: Sql, values: Vec<SqlValue>) -> Pending<'_, Vec<Row>> {
         Box::pin(async move {
-            let rows = self.connections.query(&sql, &values).await;
+            let rows = self.connections.query(sql, values).await;
             rows.map_err(|failure| failure.error)
         })
     }

@@ -1,12 +1,14 @@
 //! Running a statement on a connection.
 
 use std::borrow::Cow;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use deadpool_postgres::Object;
+use futures_util::TryStreamExt;
 use futures_util::future::join3;
-use tokio_postgres::Client;
 use tokio_postgres::error::SqlState;
 use tokio_postgres::types::{ToSql, Type};
+use tokio_postgres::{Client, RowStream};
 
 use crate::error::describe;
 use crate::store::StoreError;
@@ -76,17 +78,18 @@ impl From<tokio_postgres::Error> for Failure {
 }
 
 #[derive(Clone, Copy)]
-pub(super) enum Session<'a> {
-    /// It has the planner's settings, and keeps prepared statements.
-    Own(&'a Object),
-    /// A pooler may give each transaction another session.
-    Shared(&'a Object),
+pub(super) struct Session<'a> {
+    pub(super) client: &'a Object,
+    /// A pooler may give each transaction another session. Without one, a session has the planner's
+    /// settings, and keeps prepared statements.
+    pub(super) is_shared: bool,
+    /// Set with each row, so that a long answer does not pass for silence.
+    pub(super) has_answered: &'a AtomicBool,
 }
 
 impl<'a> Session<'a> {
     pub(super) fn client(self) -> &'a Client {
-        let (Self::Own(client) | Self::Shared(client)) = self;
-        client
+        self.client
     }
 
     pub(super) async fn query(
@@ -94,14 +97,51 @@ impl<'a> Session<'a> {
         sql: &str,
         parameters: &[Parameter<'_>],
     ) -> Result<Vec<tokio_postgres::Row>, tokio_postgres::Error> {
-        match self {
-            Self::Own(client) => {
-                let (values, types): (Vec<_>, Vec<_>) = parameters.iter().cloned().unzip();
-                let statement = client.prepare_typed_cached(sql, &types).await?;
-                client.query(&statement, &values).await
-            }
-            Self::Shared(client) => Box::pin(query_with_settings(client, sql, parameters)).await,
+        if self.is_shared {
+            return Box::pin(self.query_with_settings(sql, parameters)).await;
         }
+        let (values, types): (Vec<_>, Vec<_>) = parameters.iter().cloned().unzip();
+        let statement = self.client.prepare_typed_cached(sql, &types).await?;
+        let rows = self.client.query_raw(&statement, values).await?;
+        self.collect(rows).await
+    }
+
+    /// The three requests are all queued at the first poll. So they take one round trip, and a
+    /// caller that hangs up leaves no transaction open.
+    async fn query_with_settings(
+        self,
+        sql: &str,
+        parameters: &[Parameter<'_>],
+    ) -> Result<Vec<tokio_postgres::Row>, tokio_postgres::Error> {
+        // A replica that is paused before it sends the last must not keep its locks.
+        const BEGIN: &str = "BEGIN; SET LOCAL idle_in_transaction_session_timeout = '5s'";
+
+        let begin = format!("{BEGIN}; {}", planner_settings("SET LOCAL", "; "));
+        let query = async {
+            let rows = self
+                .client
+                .query_typed_raw(sql, parameters.to_vec())
+                .await?;
+            self.collect(rows).await
+        };
+        let (begun, rows, committed) = join3(
+            self.client.batch_execute(&begin),
+            query,
+            self.client.batch_execute("COMMIT"),
+        )
+        .await;
+        begun?;
+        let rows = rows?;
+        committed?;
+        Ok(rows)
+    }
+
+    async fn collect(
+        self,
+        rows: RowStream,
+    ) -> Result<Vec<tokio_postgres::Row>, tokio_postgres::Error> {
+        let rows = rows.inspect_ok(|_| self.has_answered.store(true, Ordering::Relaxed));
+        rows.try_collect().await
     }
 
     pub(super) async fn rows(
@@ -117,29 +157,6 @@ impl<'a> Session<'a> {
         let rows = self.query(sql, &parameters).await?;
         rows.iter().map(read_row).collect()
     }
-}
-
-/// The three requests are all queued at the first poll. So they take one round trip, and a caller
-/// that hangs up leaves no transaction open.
-async fn query_with_settings(
-    client: &Client,
-    sql: &str,
-    parameters: &[Parameter<'_>],
-) -> Result<Vec<tokio_postgres::Row>, tokio_postgres::Error> {
-    // A replica that is paused before it sends the last must not keep its locks.
-    const BEGIN: &str = "BEGIN; SET LOCAL idle_in_transaction_session_timeout = '5s'";
-
-    let begin = format!("{BEGIN}; {}", planner_settings("SET LOCAL", "; "));
-    let (begun, rows, committed) = join3(
-        client.batch_execute(&begin),
-        client.query_typed(sql, parameters),
-        client.batch_execute("COMMIT"),
-    )
-    .await;
-    begun?;
-    let rows = rows?;
-    committed?;
-    Ok(rows)
 }
 
 fn to_parameter(value: &SqlValue) -> (Type, Box<dyn ToSql + Send + Sync + '_>) {
