@@ -29,7 +29,7 @@ impl Postgres {
         let database = Self {
             folder: TempDir::new().unwrap(),
             programs: run(Command::new("pg_config").arg("--bindir")).into(),
-            port: super::free_port(),
+            port: 0,
             is_root: run(Command::new("id").arg("-u")) == "0",
         };
         database.hand_over(database.folder.path());
@@ -40,8 +40,14 @@ impl Postgres {
         let database = Self::unstarted();
         let arguments = "-A trust -U postgres -E UTF8 --no-sync -D data";
         run(database.program("initdb").args(arguments.split(' ')));
-        database.resume();
-        database
+        database.on_a_free_port()
+    }
+
+    /// Another test may take a port that is only known to be free, so it is chosen last.
+    fn on_a_free_port(mut self) -> Self {
+        self.port = super::free_port();
+        self.resume();
+        self
     }
 
     /// A hot standby that follows this one.
@@ -50,8 +56,7 @@ impl Postgres {
         let arguments = "-D data --write-recovery-conf --no-sync --checkpoint=fast -d";
         let mut copy = standby.program("pg_basebackup");
         run(copy.args(arguments.split(' ')).arg(self.url()));
-        standby.resume();
-        standby
+        standby.on_a_free_port()
     }
 
     pub fn port(&self) -> u16 {
