@@ -17,6 +17,7 @@ use crate::protocol::message::Message;
 use crate::protocol::part::{Part, readable};
 use crate::protocol::task::TaskState;
 use crate::protocol::timestamp::id_text;
+use crate::task::ending_watcher;
 use crate::task::replay::{ActionId, ROOT};
 use crate::task::run::Run;
 use crate::trace::TraceContext;
@@ -216,6 +217,13 @@ impl Turn {
     /// dropped then; blocking code has to look.
     pub fn is_canceled(&self) -> bool {
         self.run().is_over()
+    }
+
+    /// Resolves once the task has ended, in this turn or any later one. Spawn it to release what
+    /// you keep in memory while the task waits. It does not see an end on another replica, so give
+    /// it a timeout.
+    pub fn task_ended(&self) -> impl Future<Output = ()> + Send + use<> {
+        ending_watcher::ended(&self.run().handle)
     }
 }
 

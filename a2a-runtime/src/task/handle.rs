@@ -332,7 +332,6 @@ impl TaskHandle {
             let handle = reopened.ok_or(StoreError::Conflict)?;
             match outcome {
                 Ok(()) => {
-                    #[cfg(feature = "client")]
                     super::ending_watcher::tell(&handle);
                     let stored = tasks.store.read(&self.info.scope, self.info.id, 0).await?;
                     return Ok(Some(stored.ok_or(StoreError::Conflict)?.entries));
@@ -402,7 +401,6 @@ impl TaskHandle {
                 inner.state.log().state().is_finished() && inner.state.log().is_committed();
             drop(inner);
             self.progress.notify_waiters();
-            #[cfg(feature = "client")]
             if has_ended {
                 super::ending_watcher::tell(&self);
             }

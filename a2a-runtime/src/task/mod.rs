@@ -7,7 +7,6 @@ pub(crate) mod action;
 mod buffer;
 mod commits;
 mod driver;
-#[cfg(feature = "client")]
 pub(crate) mod ending_watcher;
 pub(crate) mod handle;
 pub(crate) mod open_tasks;
