@@ -33,6 +33,7 @@ mod deploys;
 mod errors;
 mod flows;
 mod formats;
+mod forms;
 #[cfg(feature = "grpc")]
 mod grpc;
 mod handlers;

@@ -8,6 +8,7 @@ use std::time::Duration;
 use futures_util::future::BoxFuture;
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
+use serde_json::Value;
 
 use super::Flow;
 use crate::agent::check::Checker;
@@ -60,6 +61,30 @@ impl Flow {
                 })
             },
             begun: None,
+        }
+    }
+
+    /// As [`ask`](Self::ask), for a form that is known only at run time. `schema` is the JSON
+    /// Schema of an object. Returns that object, or `None` if the caller answers `decline`.
+    ///
+    /// A form of one field also takes the bare value, and a form of none takes yes or no.
+    ///
+    /// # Errors
+    ///
+    /// If the schema has a rule that cannot be enforced.
+    pub async fn ask_form(
+        &mut self,
+        name: &str,
+        question: impl Into<String>,
+        schema: Value,
+    ) -> Result<Option<Value>, Error> {
+        let answer = match self.next_action(ActionKind::Question, name) {
+            Ok(action) => question::ask_form(action, question.into(), schema).await,
+            Err(error) => Err(error),
+        };
+        match answer {
+            Ok(answer) => Ok(answer),
+            Err(error) => self.unless_over(error).await,
         }
     }
 

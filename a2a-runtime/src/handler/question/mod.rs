@@ -1,5 +1,6 @@
 //! Asking the caller, and taking the answer from the log.
 
+mod form;
 #[cfg(feature = "client")]
 mod relay;
 mod wire;
@@ -8,6 +9,7 @@ use std::time::Duration;
 
 use serde::de::DeserializeOwned;
 
+pub(crate) use self::form::ask_form;
 #[cfg(feature = "client")]
 pub(crate) use self::relay::relay;
 use self::wire::Refusal;
