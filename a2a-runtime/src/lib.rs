@@ -37,6 +37,7 @@
     feature = "client",
     doc = "| Call other agents | [`Client`], [`Remotes`] |"
 )]
+#![cfg_attr(feature = "mcp", doc = "| Use an MCP server's tools | [`Mcp`] |")]
 #![cfg_attr(feature = "push", doc = "| Offer webhooks | [`Push`] |")]
 #![cfg_attr(feature = "signing", doc = "| Sign the card | [`SigningKey`] |")]
 #![cfg_attr(feature = "testing", doc = "| Test an agent | [`testing`] |")]
@@ -51,6 +52,7 @@
 //! | `console` (default) | a page to try the agent on, in local debug builds |
 //! | `client` | `Client`, `Remotes` and generated clients |
 //! | `llm` | `Llm`, the model loop |
+//! | `mcp` | `Mcp`, an MCP server's tools for a chat; it turns on `llm` |
 //! | `push` | webhooks |
 //! | `jwt` | `Auth::jwt` |
 //! | `http2` | cleartext HTTP/2 on our own listener |
@@ -97,6 +99,8 @@ mod llm;
     reason = "a store that a user writes builds a task's log from its rows"
 )]
 mod log;
+#[cfg(feature = "mcp")]
+mod mcp;
 #[cfg(any(feature = "client", feature = "llm", feature = "push", feature = "jwt"))]
 mod outbound;
 mod protocol;
@@ -141,6 +145,8 @@ pub use crate::llm::{
     PromptMessage, ProviderData, Tokens, Tool, ToolCall, ToolSpec, Tools, Usage,
 };
 pub use crate::log::transcript::{Entry, EntryKind};
+#[cfg(feature = "mcp")]
+pub use crate::mcp::{Mcp, McpCommand, McpHttp};
 #[cfg(any(feature = "client", feature = "testing"))]
 pub use crate::protocol::answer::Answer;
 pub use crate::protocol::card::{

@@ -159,7 +159,7 @@ pub(crate) fn to_base64(bytes: &[u8]) -> String {
     base64::engine::general_purpose::STANDARD.encode(bytes)
 }
 
-fn from_base64(text: &str) -> Result<Bytes, String> {
+pub(crate) fn from_base64(text: &str) -> Result<Bytes, String> {
     use base64::alphabet::{STANDARD, URL_SAFE};
     let url_safe = memchr::memchr2(b'-', b'_', text.as_bytes()).is_some();
     let config =
