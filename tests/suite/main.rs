@@ -48,6 +48,8 @@ mod jwt;
 mod limits;
 #[cfg(feature = "llm")]
 mod llm;
+#[cfg(feature = "mcp")]
+mod mcp;
 mod migration;
 #[cfg(feature = "llm")]
 mod model_wire;

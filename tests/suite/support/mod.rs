@@ -19,6 +19,8 @@ use std::time::{Duration, Instant};
 
 use a2a_runtime::{Serve, Server};
 pub use postgres::{Postgres, certificate, openssl};
+#[cfg(feature = "mcp")]
+pub use process::signal;
 pub use process::{Process, example, free_port};
 pub use serde_json::{Value, json};
 use tempfile::TempDir;
