@@ -4,6 +4,7 @@
     doctest,
     feature = "client",
     feature = "llm",
+    feature = "mcp",
     feature = "jwt",
     feature = "signing"
 ))]
@@ -30,6 +31,7 @@ pages! {
     grpc: "docs/grpc.md",
     handlers: "docs/handlers.md",
     hosting: "docs/hosting.md",
+    mcp: "docs/mcp.md",
     monitoring: "docs/monitoring.md",
     operating: "docs/operating.md",
     performance: "docs/performance.md",
