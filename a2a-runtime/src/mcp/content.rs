@@ -27,8 +27,9 @@ fn repeats(part: &Part, data: &Value) -> bool {
     let Some(text) = part.as_text() else {
         return false;
     };
-    // The Python SDK wraps a result that is no object in one.
+    // The Python SDK and the reference servers wrap plain text in these objects.
     *data == json!({ "result": text })
+        || *data == json!({ "content": text })
         || serde_json::from_str::<Value>(text).is_ok_and(|parsed| parsed == *data)
 }
 

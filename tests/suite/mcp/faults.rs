@@ -194,3 +194,20 @@ async fn a_name_that_the_server_lacks_is_an_error() {
     let cause = offered(&mcp, typo).await.unwrap_err();
     assert_has(cause, r#"no tool "files_wipe", which `confirm` names"#);
 }
+
+#[tokio::test]
+async fn structured_content_is_left_out_only_if_the_text_repeats_it() {
+    let url = scripted(listing(&["read"]), |request| {
+        let data = request["params"]["arguments"]["word"].as_str().unwrap();
+        let result = json!({
+            "content": [{ "type": "text", "text": "[1]" }],
+            "structuredContent": serde_json::from_str::<Value>(data).unwrap(),
+        });
+        respond(request, "result", result)
+    });
+    let agent = agent_with(Mcp::http(url.await).await.unwrap()).await;
+    for repeat in ["[1]", r#"{"result":"[1]"}"#, r#"{"content":"[1]"}"#] {
+        assert_eq!(output(&agent.say(&format!("read {repeat}")).await), "[1]");
+    }
+    assert_eq!(output(&agent.say("read [2]").await), "[1]\n[2]");
+}
