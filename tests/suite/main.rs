@@ -45,6 +45,7 @@ mod http2;
 mod interop;
 #[cfg(feature = "jwt")]
 mod jwt;
+mod key_order;
 mod limits;
 #[cfg(feature = "llm")]
 mod llm;

@@ -20,8 +20,10 @@ async fn requests_are_read_as_protojson_allows_and_written_strictly() {
         task["history"],
         json!([{ "messageId": "m1", "contextId": context, "taskId": task["id"], "role": "ROLE_USER", "parts": parts }])
     );
+    let mut fields: Vec<_> = task.as_object().unwrap().keys().collect();
+    fields.sort();
     assert_eq!(
-        task.as_object().unwrap().keys().collect::<Vec<_>>(),
+        fields,
         ["artifacts", "contextId", "history", "id", "status"]
     );
     let timestamp = task["status"]["timestamp"].as_str().unwrap();

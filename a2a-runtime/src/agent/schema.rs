@@ -5,6 +5,8 @@ use schemars::transform::RecursiveTransform;
 use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde_json::{Value, json};
 
+use crate::protocol::sorted;
+
 fn settings() -> SchemaSettings {
     let mut settings =
         SchemaSettings::draft2020_12().with_transform(RecursiveTransform(bound_integer));
@@ -22,12 +24,12 @@ pub(crate) fn input_generator() -> SchemaGenerator {
 }
 
 pub(crate) fn of_input<T: JsonSchema>() -> Value {
-    input_generator().into_root_schema_for::<T>().to_value()
+    sorted::value(input_generator().into_root_schema_for::<T>().to_value())
 }
 
 pub(crate) fn of_output<T: JsonSchema>() -> Value {
     let generator = settings().for_serialize().into_generator();
-    generator.into_root_schema_for::<T>().to_value()
+    sorted::value(generator.into_root_schema_for::<T>().to_value())
 }
 
 /// Completes a schema whose parts came from this generator.
@@ -39,7 +41,7 @@ pub(crate) fn finish(mut generator: SchemaGenerator, mut root: Schema) -> Value 
     for transform in generator.transforms_mut() {
         transform.transform(&mut root);
     }
-    root.to_value()
+    sorted::value(root.to_value())
 }
 
 /// schemars gives the range of a wider integer only as a `format` that no validator knows.

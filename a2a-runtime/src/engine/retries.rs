@@ -9,6 +9,7 @@ use xxhash_rust::xxh3::Xxh3Default;
 use crate::protocol::json::Metadata;
 use crate::protocol::message::Message;
 use crate::protocol::part::Content;
+use crate::protocol::sorted::Sorted;
 use crate::protocol::timestamp::{Timestamp, first_id_at};
 use crate::store::{Scope, TaskId};
 
@@ -35,7 +36,7 @@ pub(super) fn key(scope: &Scope, message: &Message, request_metadata: &Metadata)
             Content::Text(text) => digest.add(b't', text.as_bytes()),
             Content::Raw(bytes) => digest.add(b'r', bytes),
             Content::Url(url) => digest.add(b'u', url.as_bytes()),
-            Content::Data(value) => digest.add_json(value),
+            Content::Data(value) => digest.add_json(&Sorted(value)),
         }
         if let Some(media_type) = &part.media_type {
             digest.add(b'm', media_type.as_bytes());
@@ -68,7 +69,7 @@ impl Digest {
     fn add_metadata(&mut self, metadata: &Metadata) {
         self.0.update(b"|");
         if !metadata.is_empty() {
-            self.add_json(metadata);
+            self.add_json(&Sorted(metadata));
         }
     }
 }

@@ -11,7 +11,7 @@ use super::prompt::{Prompt, PromptMessage};
 use crate::agent::check::Checker;
 use crate::agent::schema;
 use crate::error::Error;
-use crate::protocol::json;
+use crate::protocol::{json, sorted};
 
 /// How many answers a model may give before one has to fit the type.
 pub(super) const PARSE_TRIES: usize = 3;
@@ -41,7 +41,7 @@ impl<T: DeserializeOwned + JsonSchema> Parser<T> {
         }
         Ok(Self {
             checker: Checker::new(whole)?,
-            shown,
+            shown: sorted::value(shown),
             is_wrapped,
             output: PhantomData,
         })

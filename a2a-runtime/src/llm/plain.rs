@@ -3,9 +3,12 @@
 //! Providers refuse `$ref`, `oneOf`, most formats and more. What such a keyword says is put into
 //! the description, which the model reads. Arguments are still checked by the whole schema.
 
+use std::collections::BTreeMap;
+
 use serde_json::{Map, Value, json};
 
 use crate::protocol::json::EXACT;
+use crate::protocol::sorted;
 
 type Schema = Map<String, Value>;
 
@@ -34,14 +37,16 @@ const DESCRIBED: &[(&str, &str)] = &[
     ("examples", "Examples:"),
 ];
 
+/// Its keys are sorted, so that a prompt stays cached in whatever order the schema comes.
 pub(super) fn plain(schema: &Value) -> Value {
+    let schema = &sorted::value(schema.clone());
     let mut simplifier = Simplifier {
         root: schema,
         open: Vec::new(),
         depth: 0,
         expanded_bytes: 0,
     };
-    simplifier.simplify(schema).into()
+    sorted::value(simplifier.simplify(schema).into())
 }
 
 /// As [`plain`], for a tool's arguments, which providers take only as one object.
@@ -54,7 +59,7 @@ pub(super) fn plain_object(schema: &Value) -> Value {
     {
         merge(&mut object, plain);
     }
-    object.into()
+    sorted::value(object.into())
 }
 
 /// Moves the schema of each map's values into its description, in a plain schema.
@@ -64,6 +69,7 @@ pub(super) fn describe_maps(schema: &mut Value) {
     };
     if let Some(values) = plain.remove("additionalProperties") {
         describe(plain, &format!("It is a map whose values fit {values}."));
+        plain.sort_keys();
     }
     for (keyword, inner) in plain {
         match (keyword.as_str(), inner) {
@@ -414,7 +420,7 @@ fn set_of_fields(choice: &Value) -> String {
     let mut names = Vec::new();
     match choice["properties"].as_object() {
         Some(fields) => {
-            for (name, field) in fields {
+            for (name, field) in BTreeMap::from_iter(fields) {
                 names.push(match list(&field["enum"]) {
                     [tag] => format!("{name} = {tag}"),
                     _ if required.iter().any(|it| it == name) => name.clone(),

@@ -9,7 +9,8 @@ use super::json::Metadata;
 pub(crate) const DECODED_BYTES: usize = 128 << 20;
 
 pub(crate) const VALUE_BYTES: usize = size_of::<Value>();
-/// An object is a B-tree, which allocates a node for eleven fields at a time.
+/// An object is a B-tree, which allocates a node for eleven fields at a time. With serde_json's
+/// `preserve_order` it is a table that starts smaller, and `VALUE_BYTES` grows to cover the rest.
 pub(crate) const NODE_BYTES: usize = 640;
 /// Nodes are not full, so this many fields are reckoned for each.
 const FIELDS_PER_NODE: usize = 8;

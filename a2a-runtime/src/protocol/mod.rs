@@ -13,5 +13,6 @@ pub(crate) mod message;
 pub(crate) mod operation;
 pub(crate) mod part;
 pub(crate) mod request;
+pub(crate) mod sorted;
 pub(crate) mod task;
 pub(crate) mod timestamp;

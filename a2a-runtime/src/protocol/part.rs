@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize, Serializer};
 use serde_json::Value;
 
 use super::json::{self, Metadata};
-use super::{legacy, media};
+use super::{legacy, media, sorted};
 
 /// What a [`Part`] holds.
 #[derive(Clone, Debug, PartialEq)]
@@ -88,7 +88,7 @@ impl Part {
     pub(crate) fn readable(&self) -> Option<Cow<'_, str>> {
         match &self.content {
             Content::Text(text) => Some(Cow::Borrowed(text)),
-            Content::Data(value) => Some(Cow::Owned(value.to_string())),
+            Content::Data(value) => Some(Cow::Owned(sorted::text(value))),
             Content::Raw(bytes) if media::admits("text/*", self.mode()) => {
                 Some(String::from_utf8_lossy(bytes))
             }

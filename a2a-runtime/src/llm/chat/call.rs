@@ -23,8 +23,8 @@ use crate::llm::{Tool, ToolCall};
 use crate::log::path::ActionKind;
 use crate::log::record::Record;
 use crate::protocol::error::excerpt;
-use crate::protocol::json;
 use crate::protocol::part::Part;
+use crate::protocol::{json, sorted};
 use crate::report::report;
 use crate::task::action::Action;
 use crate::task::replay::Decision;
@@ -248,7 +248,7 @@ async fn is_approved(
         .run()
         .action(call.id(), ActionKind::Question, CONFIRMATION)?;
     let name = tool.name();
-    let wording = format!("Run {name} with {}?", visibly(&arguments.to_string()));
+    let wording = format!("Run {name} with {}?", visibly(&sorted::text(&arguments)));
     let subject = Part::data(json!({ "tool": name, "arguments": arguments }));
     question::confirm(action, wording, subject).await
 }
