@@ -235,7 +235,7 @@ async fn memory_stays_flat_as_tasks_questions_and_streams_are_abandoned() {
         let first = half().await;
         let second = half().await;
         println!("{}: {first} MiB, then {second} MiB", place.name);
-        // Kept in memory, they would add 5 KiB each. The index of retries may add 0.1 KiB.
+        // Kept in memory, they would add 5 KiB each. The index of resends may add 0.1 KiB.
         assert!(
             second <= first + 4 + scaled(50_000) / 8000,
             "{first} MiB, then {second} MiB"

@@ -18,7 +18,7 @@ on_every_store!(
     an_answer_is_taken_as_soon_as_its_question_is_visible,
     a_resent_message_runs_once,
     a_resent_answer_never_answers_the_next_question,
-    only_the_same_uuid_caller_and_content_make_a_retry,
+    only_the_same_uuid_caller_and_content_make_a_resend,
     listing_pages_filters_and_counts,
     a_signed_in_caller_lists_all_its_own_tasks,
     a_timeout_counts_only_running_time,
@@ -236,7 +236,7 @@ fn two_callers() -> Auth {
     Auth::bearer_tokens([("ann", "a"), ("bob", "b")])
 }
 
-async fn only_the_same_uuid_caller_and_content_make_a_retry(place: Place) {
+async fn only_the_same_uuid_caller_and_content_make_a_resend(place: Place) {
     let agent = place.probe_with(|server| server.auth(two_callers())).await;
     let (ann, message) = (agent.bearer("a"), says("hi"));
     let typed = with(says("hi"), "messageId", "1");

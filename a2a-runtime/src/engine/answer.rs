@@ -34,9 +34,9 @@ impl Engine {
             let entries = &snapshot.entries;
 
             // Before the state, so that a resent "yes" never answers the next question.
-            let key = answer.received.retry_key;
+            let key = answer.received.resend_key;
             if key.is_some()
-                && let Some(entry) = entries.iter().position(|it| it.record.retry_key() == key)
+                && let Some(entry) = entries.iter().position(|it| it.record.resend_key() == key)
             {
                 let how = Placement::Resend;
                 return Ok(Placed { handle, entry, how });

@@ -41,9 +41,9 @@ impl Engine {
         let listed = self.tasks.store.queries().list(&query).await;
         let tasks = listed.map_err(|error| self.unavailable(&error))?.logs;
 
-        if let Some(key) = received.retry_key {
+        if let Some(key) = received.resend_key {
             // A task that runs ahead of its first commit is not in the store yet.
-            if lock(&self.retries).find(key, self.tasks.now()).is_some() {
+            if lock(&self.resends).find(key, self.tasks.now()).is_some() {
                 return Ok(None);
             }
             if let Some(task) = tasks.iter().find(|task| has_message(task, key)) {
@@ -57,7 +57,7 @@ impl Engine {
 
 fn has_message(task: &TaskLog, key: u128) -> bool {
     let mut entries = task.entries.iter();
-    entries.any(|entry| entry.record.retry_key() == Some(key))
+    entries.any(|entry| entry.record.resend_key() == Some(key))
 }
 
 /// A message that names another skill is a new request, not an answer.

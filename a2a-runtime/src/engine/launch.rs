@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::admission::Admission;
 use super::read_limit::ReadLimit;
-use super::retries::{self, Retries};
+use super::resends::{self, Resends};
 use super::streams::{self, OpenStreams};
 use super::{Config, Engine, STOPPED, recovery, retention, wakeups};
 use crate::agent::catalog::Catalog;
@@ -29,13 +29,13 @@ impl Engine {
         if !store.is_durable() {
             config.cards.promise_no_resends();
         }
-        let retries = recent_messages(&*store, &catalog.id, config.limits.resend_window)
+        let resends = recent_messages(&*store, &catalog.id, config.limits.resend_window)
             .await
             .map_err(unreadable)?;
         let engine = Arc::new(Self {
             catalog,
             tasks: OpenTasks::new(store.clone(), config.quotas.open_task_bytes.clone()),
-            retries: Mutex::new(retries),
+            resends: Mutex::new(resends),
             admission: Admission::new(&config.limits),
             read_limit: ReadLimit::new(),
             streams: OpenStreams::default(),
@@ -65,17 +65,17 @@ async fn recent_messages(
     store: &dyn Store,
     agent: &str,
     window: Duration,
-) -> Result<Retries, StoreError> {
+) -> Result<Resends, StoreError> {
     let since = store.now().minus(window);
     let latest_first = store
         .queries()
-        .retry_keys(agent, since, retries::CAPACITY)
+        .resend_keys(agent, since, resends::CAPACITY)
         .await?;
-    let mut retries = Retries::new(window);
+    let mut resends = Resends::new(window);
     for (key, task) in latest_first.into_iter().rev() {
-        retries.insert(key, task);
+        resends.insert(key, task);
     }
-    Ok(retries)
+    Ok(resends)
 }
 
 #[cfg(feature = "replicas")]

@@ -18,9 +18,9 @@ mod recent_owners;
 mod recovery;
 #[cfg(feature = "replicas")]
 mod replicas;
+mod resends;
 mod resume;
 mod retention;
-mod retries;
 mod route;
 mod send;
 mod shutdown;
@@ -41,7 +41,7 @@ pub(crate) use self::admission::{AdmitHook, ServerQuotas};
 use self::card::Cards;
 pub(crate) use self::entry::Response;
 use self::read_limit::ReadLimit;
-use self::retries::Retries;
+use self::resends::Resends;
 use self::streams::OpenStreams;
 use self::webhook_policy::WebhookPolicy;
 use crate::agent::catalog::Catalog;
@@ -61,7 +61,7 @@ pub(crate) struct Engine {
     pub(crate) catalog: Arc<Catalog>,
     pub(crate) tasks: Arc<OpenTasks>,
     pub(crate) config: Config,
-    retries: Mutex<Retries>,
+    resends: Mutex<Resends>,
     admission: Admission,
     read_limit: ReadLimit,
     streams: OpenStreams,

@@ -7,7 +7,7 @@ use super::admission::{Purpose, no_memory, not_admitted};
 use super::follow::Accepted;
 use super::read_limit::Read;
 use super::turn::ReadyHandler;
-use super::{CallContext, Engine, Outcome, Tapes, history_length, retries, route};
+use super::{CallContext, Engine, Outcome, Tapes, history_length, resends, route};
 use crate::agent::catalog::Handler;
 use crate::handler::caller::Caller;
 use crate::limits::MAX_KEY_BYTES;
@@ -60,7 +60,7 @@ impl Engine {
     ) -> Outcome<Accepted> {
         let history = history_length(request.configuration.history_length)?;
         let (mut received, address) = self.receive(context, *request)?;
-        let retry_key = received.retry_key;
+        let resend_key = received.resend_key;
         for _ in 0..ATTEMPTS {
             let mut found = None;
             if self.config.answer_in_context && address.task_id.is_none() {
@@ -76,7 +76,7 @@ impl Engine {
                 None => match self.start(context, &address, message, is_blocking).await {
                     Ok(placed) => placed,
                     Err(refusal) => {
-                        Box::pin(self.unless_resend(&context.caller, retry_key, refusal)).await?
+                        Box::pin(self.unless_resend(&context.caller, resend_key, refusal)).await?
                     }
                 },
             };
@@ -112,7 +112,7 @@ impl Engine {
             return Err(ProtocolError::field("message", "is missing"));
         };
         self.check_message(&message)?;
-        let retry_key = retries::key(&self.scope(&context.caller), &message, &request.metadata);
+        let resend_key = resends::key(&self.scope(&context.caller), &message, &request.metadata);
         let address = Address {
             task_id: message.task_id.take(),
             context_id: message.context_id.take(),
@@ -121,7 +121,7 @@ impl Engine {
             message,
             request_metadata: request.metadata,
             scopes: context.caller.scopes().to_vec(),
-            retry_key,
+            resend_key,
             traceparent: context.trace.parent().map(String::from),
             tracestate: context.trace.state().map(String::from),
         };
@@ -193,7 +193,7 @@ impl Engine {
             .read_limit
             .enter(caller, &key.to_string(), Read::Task)
             .await;
-        match replicas.task_with_retry_key(key).await {
+        match replicas.task_with_resend_key(key).await {
             Ok(Some(id)) => self.first_copy(caller, id).await,
             Ok(None) => Ok(None),
             Err(error) => Err(self.unavailable(&error)),
@@ -232,12 +232,12 @@ impl Engine {
         let key = if self.tasks.is_shared {
             None
         } else {
-            message.received.retry_key
+            message.received.resend_key
         };
         let mut own_check = self.config.admit.as_ref();
         loop {
             let now = self.tasks.now();
-            let earlier = key.and_then(|key| lock(&self.retries).find(key, now));
+            let earlier = key.and_then(|key| lock(&self.resends).find(key, now));
             if let Some(id) = earlier
                 && let Some(original) = Box::pin(self.first_copy(caller, id)).await?
             {
@@ -247,7 +247,7 @@ impl Engine {
             let skill = route::choose(&self.catalog, caller, &message.received)?;
             route::permit(skill, caller, &message.received.message, false)?;
             if let Some(check) = own_check.take() {
-                let finding = self.shared_copy(caller, message.received.retry_key);
+                let finding = self.shared_copy(caller, message.received.resend_key);
                 if let Some(original) = Box::pin(finding).await? {
                     return Ok(original);
                 }
@@ -267,7 +267,7 @@ impl Engine {
                 handle.reserve_memory(weight).map_err(no_memory)?;
             }
             if let Some(key) = key
-                && !lock(&self.retries).claim(key, now, earlier, handle.info.id)
+                && !lock(&self.resends).claim(key, now, earlier, handle.info.id)
             {
                 continue;
             }

@@ -137,7 +137,8 @@ pub struct Received {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) scopes: Vec<String>,
     #[serde(default, with = "hex_key", skip_serializing_if = "Option::is_none")]
-    pub(crate) retry_key: Option<u128>,
+    #[serde(rename = "retry_key")]
+    pub(crate) resend_key: Option<u128>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) traceparent: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -304,8 +305,8 @@ impl Record {
     }
 
     /// What a resend of this caller's message would be known by.
-    pub fn retry_key(&self) -> Option<u128> {
-        self.received()?.retry_key
+    pub fn resend_key(&self) -> Option<u128> {
+        self.received()?.resend_key
     }
 
     /// The number of the signal that it takes out of the task's inbox.

@@ -10,7 +10,7 @@ use super::TaskId;
 pub enum StoreError {
     /// The log is finished, missing, or not of the expected length.
     Conflict,
-    /// The first message has the retry key of this other task.
+    /// The first message has the resend key of this other task.
     Duplicate(TaskId),
     /// There is no room.
     Full,

@@ -58,10 +58,10 @@ pub trait TaskQueries: Send + Sync {
     /// Whose a task is, if the agent has it.
     fn scope_of<'a>(&'a self, agent: &'a str, task: TaskId) -> Pending<'a, Option<Scope>>;
 
-    /// The retry keys of an agent's first messages since a moment, latest first. A server asks at
+    /// The resend keys of an agent's first messages since a moment, latest first. A server asks at
     /// start-up. A store that answers a resend with [`Duplicate`](super::StoreError::Duplicate),
     /// or keeps nothing across restarts, has none to give.
-    fn retry_keys<'a>(
+    fn resend_keys<'a>(
         &'a self,
         agent: &'a str,
         since: Timestamp,

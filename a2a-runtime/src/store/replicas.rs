@@ -7,7 +7,7 @@ use super::{Pending, Scope, TaskId};
 /// Lets a replica follow the tasks that other replicas write, and pass on those that its code
 /// cannot run.
 ///
-/// Such a store also refuses a first message whose retry key it has, with
+/// Such a store also refuses a first message whose resend key it has, with
 /// [`Duplicate`](super::StoreError::Duplicate), because no replica sees every send.
 pub trait SharedStore: Send + Sync {
     /// The tasks that other replicas append to from now on. Some may be missed.
@@ -16,8 +16,8 @@ pub trait SharedStore: Send + Sync {
     /// The lengths of those of these logs that exist. A replica polls this for missed changes.
     fn lengths<'a>(&'a self, tasks: &'a [TaskId]) -> Pending<'a, Vec<(TaskId, u64)>>;
 
-    /// The task whose first message has this retry key. A replica asks so that it refuses no resend.
-    fn task_with_retry_key(&self, key: u128) -> Pending<'_, Option<TaskId>>;
+    /// The task whose first message has this resend key. A replica asks so that it refuses no resend.
+    fn task_with_resend_key(&self, key: u128) -> Pending<'_, Option<TaskId>>;
 
     /// Counts this replica among those that serve an agent, for as long as it lives.
     fn join<'a>(&'a self, agent: &'a str) -> Pending<'a, ()>;

@@ -292,7 +292,7 @@ fn without_large_content(entry: Arc<LogEntry>) -> Arc<LogEntry> {
     }
     let received = Received {
         message: Message::from("(This message could not be stored.)"),
-        retry_key: entry.record.retry_key(),
+        resend_key: entry.record.resend_key(),
         ..Received::default()
     };
     let record = Record::Message(Box::new(received));

@@ -87,7 +87,7 @@ impl TaskQueries for MemoryStore {
         })
     }
 
-    fn retry_keys<'a>(
+    fn resend_keys<'a>(
         &'a self,
         _agent: &'a str,
         _since: Timestamp,

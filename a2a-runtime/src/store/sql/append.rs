@@ -15,7 +15,7 @@ pub(super) struct AppendRows {
     pub(super) id: String,
     pub(super) first: Option<i64>,
     /// Only of a task's first message.
-    pub(super) retry_key: Option<String>,
+    pub(super) resend_key: Option<String>,
     /// The task's new state and its time, if the entries set one.
     pub(super) state: Option<&'static str>,
     pub(super) updated: Option<i64>,
@@ -56,8 +56,8 @@ impl From<Append> for AppendRows {
     fn from(append: Append) -> Self {
         let entries = &append.entries;
         let status = last_status(entries);
-        let retry_key = match (append.first, entries.first()) {
-            (Some(0), Some(opening)) => opening.record.retry_key(),
+        let resend_key = match (append.first, entries.first()) {
+            (Some(0), Some(opening)) => opening.record.resend_key(),
             _ => None,
         };
         let activity = append.activity();
@@ -72,7 +72,7 @@ impl From<Append> for AppendRows {
             id: id_text(append.task.id),
             task: append.task,
             first: append.first.map(u64::cast_signed),
-            retry_key: retry_key.map(|key| format!("{key:032x}")),
+            resend_key: resend_key.map(|key| format!("{key:032x}")),
             state: status.map(|(state, _)| state.word()),
             updated: status.map(|(_, at)| at.0),
             has_ended: status.is_some_and(|(state, _)| state.is_finished()),

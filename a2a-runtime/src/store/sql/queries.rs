@@ -103,7 +103,7 @@ impl<D: Database> TaskQueries for SqlStore<D> {
         })
     }
 
-    fn retry_keys<'a>(
+    fn resend_keys<'a>(
         &'a self,
         agent: &'a str,
         since: Timestamp,

@@ -57,7 +57,7 @@ async fn check_alone(store: &dyn Store) -> Checked {
     logs::check_racing_appends(fresh()).await?;
     queries::check_lists(fresh()).await?;
     queries::check_conversations(fresh()).await?;
-    queries::check_retry_keys(fresh()).await?;
+    queries::check_resend_keys(fresh()).await?;
     queries::check_abandoned(fresh()).await?;
     queries::check_expiry(fresh()).await?;
     parts::check_parts(fresh()).await?;

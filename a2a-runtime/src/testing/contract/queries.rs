@@ -175,20 +175,24 @@ pub(super) async fn check_conversations(it: Subject<'_>) -> Checked {
     )
 }
 
-pub(super) async fn check_retry_keys(it: Subject<'_>) -> Checked {
+pub(super) async fn check_resend_keys(it: Subject<'_>) -> Checked {
     let since = it.store.now();
     let task = it.describe("a").into();
     let key = rand::random();
     it.try_append(&task, Some(0), &[message_with_key(Some(key))])
         .await??;
     it.create("a", &[]).await?;
-    let keys = it.store.queries().retry_keys(it.agent(), since, 10).await?;
+    let keys = it
+        .store
+        .queries()
+        .resend_keys(it.agent(), since, 10)
+        .await?;
     // A store may have none to give, and only a restart could tell whether that is right.
     if keys.is_empty() {
         return Ok(());
     }
     expect(
-        "retry keys are those of first messages",
+        "resend keys are those of first messages",
         keys,
         vec![(key, task.id)],
     )

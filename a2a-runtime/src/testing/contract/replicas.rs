@@ -37,8 +37,8 @@ pub(super) async fn check(one: &dyn Store, other: &dyn Store) -> Checked {
 async fn check_following([one, other]: [Replica<'_>; 2]) -> Checked {
     let key = rand::random();
     let opening = [message_with_key(Some(key))];
-    let found = other.shared.task_with_retry_key(key).await?;
-    expect("no task has a new retry key", found, None)?;
+    let found = other.shared.task_with_resend_key(key).await?;
+    expect("no task has a new resend key", found, None)?;
     let task = Arc::new(one.it.describe("a"));
     one.it.try_append(&task, Some(0), &opening).await??;
     let copy = Arc::new(other.it.describe("a"));
@@ -48,8 +48,8 @@ async fn check_following([one, other]: [Replica<'_>; 2]) -> Checked {
         outcome,
         Err(StoreError::Duplicate(task.id)),
     )?;
-    let found = other.shared.task_with_retry_key(key).await?;
-    expect("any replica finds a retry key", found, Some(task.id))?;
+    let found = other.shared.task_with_resend_key(key).await?;
+    expect("any replica finds a resend key", found, Some(task.id))?;
     let lengths = other.shared.lengths(&[task.id, copy.id]).await?;
     expect(
         "a replica sees the length of another's log",

@@ -154,10 +154,10 @@ pub(super) fn message() -> String {
     message_with_key(None)
 }
 
-pub(super) fn message_with_key(retry_key: Option<u128>) -> String {
+pub(super) fn message_with_key(resend_key: Option<u128>) -> String {
     let message = json!({ "messageId": "m", "role": "ROLE_USER", "parts": [{ "text": "hi" }] });
     let mut record = json!({ "message": { "message": message } });
-    if let Some(key) = retry_key {
+    if let Some(key) = resend_key {
         record["message"]["retry_key"] = format!("{key:032x}").into();
     }
     record.to_string()

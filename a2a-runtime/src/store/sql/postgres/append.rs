@@ -130,7 +130,7 @@ struct Columns<'a> {
     fixed_tapes: Vec<i64>,
     skills: Vec<Cow<'a, str>>,
     created_ats: Vec<i64>,
-    retry_keys: Vec<Option<&'a str>>,
+    resend_keys: Vec<Option<&'a str>>,
     states: Vec<Option<&'a str>>,
     updated_ats: Vec<Option<i64>>,
     counts: Vec<i64>,
@@ -166,7 +166,7 @@ impl<'a> Columns<'a> {
         self.fixed_tapes.push(task.fixed_tape.into());
         self.skills.push(escape(&task.skill));
         self.created_ats.push(task.created.0);
-        self.retry_keys.push(rows.retry_key.as_deref());
+        self.resend_keys.push(rows.resend_key.as_deref());
         self.states.push(rows.state);
         self.updated_ats.push(rows.updated);
         self.counts.push(rows.entries.len() as i64);
@@ -208,7 +208,7 @@ impl<'a> Columns<'a> {
             (&self.fixed_tapes, Type::INT8_ARRAY),
             (&self.skills, Type::TEXT_ARRAY),
             (&self.created_ats, Type::INT8_ARRAY),
-            (&self.retry_keys, Type::TEXT_ARRAY),
+            (&self.resend_keys, Type::TEXT_ARRAY),
             (&self.states, Type::TEXT_ARRAY),
             (&self.updated_ats, Type::INT8_ARRAY),
             (&self.counts, Type::INT8_ARRAY),

@@ -56,7 +56,7 @@ impl SharedStore for Postgres {
         })
     }
 
-    fn task_with_retry_key(&self, key: u128) -> Pending<'_, Option<TaskId>> {
+    fn task_with_resend_key(&self, key: u128) -> Pending<'_, Option<TaskId>> {
         const TASK: &str = "SELECT id FROM a2a_tasks WHERE retry_key = $1";
         Box::pin(async move {
             let rows = self

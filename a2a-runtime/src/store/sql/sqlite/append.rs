@@ -54,7 +54,7 @@ fn create_task(connection: &Connection, rows: &AppendRows) -> rusqlite::Result<b
         task.fixed_tape,
         &*task.skill,
         task.created.0,
-        rows.retry_key,
+        rows.resend_key,
         rows.state,
         rows.updated,
         rows.entries.len() as i64,

@@ -88,13 +88,13 @@ impl io::Write for Digest {
 /// The tasks that recent first messages started. A later message is found in its task's own log.
 ///
 /// There are two tables, and the older is dropped whole, which costs far less than key by key.
-pub(super) struct Retries {
+pub(super) struct Resends {
     window: Duration,
     newer: HashMap<u128, TaskId>,
     older: HashMap<u128, TaskId>,
 }
 
-impl Retries {
+impl Resends {
     pub(super) fn new(window: Duration) -> Self {
         Self {
             window,
