@@ -42,6 +42,10 @@ pub(super) struct Inner {
     /// Its share of `open_task_bytes`, once it is large and a caller has asked for it.
     memory: Option<Share>,
     is_committing: bool,
+    /// It has joined the next round of commits.
+    is_in_round: bool,
+    /// Something that is not yet submitted must not wait for that round.
+    is_urgent: bool,
     /// The task may have moved on between the read of its entries and the opening of this handle.
     may_be_stale: bool,
     /// A handler started before the first commit.
@@ -79,6 +83,8 @@ impl TaskHandle {
             webhook: None,
             memory: None,
             is_committing: false,
+            is_in_round: false,
+            is_urgent: false,
             ran_ahead: false,
         };
         Self {
@@ -364,10 +370,25 @@ impl TaskHandle {
         }
     }
 
+    /// As `commit`, but in the next of the [rounds](super::rounds), unless another commit is first.
+    pub(super) fn commit_in_round(self: &Arc<Self>) {
+        let was_in_round = std::mem::replace(&mut lock(&self.inner).is_in_round, true);
+        if !was_in_round {
+            self.tasks.rounds.join(self, &self.tasks.runtime);
+        }
+    }
+
+    /// The round that it has joined has come.
+    pub(super) fn commit_round(self: &Arc<Self>) {
+        lock(&self.inner).is_in_round = false;
+        self.commit();
+    }
+
     /// Whether it falls to the caller to run the commit loop.
     fn begin_commit(&self) -> bool {
         let mut inner = lock(&self.inner);
-        if inner.is_committing || !inner.state.log().has_unsubmitted() {
+        inner.is_urgent = inner.state.log().has_unsubmitted();
+        if inner.is_committing || !inner.is_urgent {
             return false;
         }
         inner.is_committing = true;
@@ -376,7 +397,9 @@ impl TaskHandle {
 
     fn next_append(&self) -> Option<Append> {
         let mut inner = lock(&self.inner);
-        let Some(batch) = inner.state.next_batch() else {
+        let is_urgent = std::mem::take(&mut inner.is_urgent);
+        let is_due = is_urgent || !inner.is_in_round;
+        let Some(batch) = is_due.then(|| inner.state.next_batch()).flatten() else {
             inner.is_committing = false;
             return None;
         };

@@ -14,6 +14,7 @@ pub(crate) mod open_tasks;
 mod properties;
 mod repeats;
 pub(crate) mod replay;
+mod rounds;
 pub(crate) mod run;
 pub(crate) mod state;
 mod turn;

@@ -10,6 +10,7 @@ use tokio::sync::Notify;
 
 use super::commits::Commits;
 use super::handle::TaskHandle;
+use super::rounds::Rounds;
 use super::weak_map::WeakMap;
 use crate::log::entry::{LogEntry, Scope, TaskInfo};
 use crate::log::path::Path;
@@ -40,6 +41,7 @@ pub(crate) struct OpenTasks {
     /// Rung when a task may have become due sooner than was known.
     pub(crate) scheduled: Notify,
     pub(crate) commits: Commits,
+    pub(super) rounds: Rounds,
     /// The bytes of the large logs that are held for callers.
     pub(super) memory: Quota,
     open: WeakMap<TaskHandle>,
@@ -62,6 +64,7 @@ impl OpenTasks {
             published: Notify::new(),
             scheduled: Notify::new(),
             commits: Commits::default(),
+            rounds: Rounds::default(),
             memory,
             open: WeakMap::new(),
             is_failing: AtomicBool::new(false),

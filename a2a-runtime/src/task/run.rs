@@ -103,9 +103,17 @@ impl Run {
 
     /// Streams a piece of the answer, which the code in the action `writer` wrote.
     pub(crate) async fn write(&self, writer: ActionId, text: String) -> Result<(), Error> {
-        let pace = self.change(|turn, log| turn.write(log, writer, text).map(|()| turn.pace(log)));
-        self.handle.commit_soon();
-        self.keep_pace(writer, pace??).await
+        let (is_first, pace) = self.change(|turn, log| {
+            let is_first = !turn.is_streaming();
+            let written = turn.write(log, writer, text);
+            (is_first, written.map(|()| turn.pace(log)))
+        })?;
+        if is_first || pace.is_err() {
+            self.handle.commit_soon();
+        } else {
+            self.handle.commit_in_round();
+        }
+        self.keep_pace(writer, pace?).await
     }
 
     /// Adds a progress note, an artifact or the like, unless an earlier run has.

@@ -252,6 +252,7 @@ impl ActiveTurn {
 
     /// What follows now that the handler is pending. With `is_woken` it has more to do already.
     pub(super) fn next(&mut self, log: &LogBuffer, is_woken: bool) -> Command {
+        self.output.has_waited = true;
         let Some(actions) = &mut self.actions else {
             return Command::Follow(Next::Continue);
         };

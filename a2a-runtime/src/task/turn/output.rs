@@ -30,6 +30,8 @@ pub(super) struct Output {
     bytes: usize,
     limit: usize,
     paused: Timestamp,
+    /// The handler has waited for something since it last wrote, so it need not be made to.
+    pub(super) has_waited: bool,
 }
 
 /// What a handler has to do after a write.
@@ -54,6 +56,7 @@ impl Output {
             bytes: 0,
             limit,
             paused: Timestamp::default(),
+            has_waited: false,
         };
         for entry in entries {
             match &entry.record {
@@ -114,6 +117,8 @@ impl Output {
             retracts: Vec::new(),
         };
         log.push_at(path, chunk);
+        // The first chunk has to get out even if the handler goes on to block its thread.
+        self.has_waited &= self.is_streaming;
         self.is_streaming = true;
         Ok(())
     }
@@ -165,6 +170,11 @@ impl ActiveTurn {
             Some(actions) => actions.replay.path(id).clone(),
             None => Path::default(),
         }
+    }
+
+    /// Whether the answer has had its first chunk.
+    pub(in crate::task) fn is_streaming(&self) -> bool {
+        self.output.is_streaming
     }
 
     /// Streams text that the code in this action wrote.
@@ -222,6 +232,9 @@ impl ActiveTurn {
     pub(in crate::task) fn pace(&mut self, log: &LogBuffer) -> Pace {
         if log.backlog_bytes() > BACKLOG_BYTES {
             return Pace::AwaitCommit(log.entries().len() - 1);
+        }
+        if std::mem::take(&mut self.output.has_waited) {
+            self.output.paused = log.now;
         }
         if log.now.since(self.output.paused) < PAUSE_EVERY {
             return Pace::GoOn;
