@@ -43,6 +43,7 @@ mod hosts;
 #[cfg(feature = "http2")]
 mod http2;
 mod interop;
+mod journal;
 #[cfg(feature = "jwt")]
 mod jwt;
 mod key_order;

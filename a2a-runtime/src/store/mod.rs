@@ -76,6 +76,7 @@ pub trait Store: Send + Sync + 'static {
     fn append(&self, append: Append) -> Pending<'_, ()>;
 
     /// A task's entries from number `from` on, or `None` if this scope has no such task.
+    /// A streamed chunk that stands between two others may have the time of the one before it.
     ///
     /// # Errors
     ///

@@ -3,6 +3,9 @@
 -- Step: adding columns
 -- Where in the handler an entry was written. NULL is the root.
 ALTER TABLE a2a_entries ADD COLUMN path TEXT;
+-- Set if the row holds a run of chunks, whose last has the row's seq: the JSON object
+-- {"since": the time of the first, "bytes": [the length of each]}.
+ALTER TABLE a2a_entries ADD COLUMN pieces TEXT;
 -- Whether a process runs the task, and if none does, when its timer ends.
 ALTER TABLE a2a_tasks ADD COLUMN running BIGINT NOT NULL DEFAULT 0;
 ALTER TABLE a2a_tasks ADD COLUMN wake_at BIGINT;

@@ -5,6 +5,7 @@ use std::cmp::Reverse;
 use super::logs::{Purpose, log_columns, part_of_log, readable_logs, summary};
 use super::queries::END;
 use super::rows::{SqlValue, owner, readable, values};
+use super::runs::OpenRuns;
 use super::{Database, SqlStore};
 use crate::log::entry::last_status;
 use crate::protocol::timestamp::Timestamp;
@@ -24,7 +25,7 @@ struct PartialLogs<'a> {
 
 impl PartialLogs<'_> {
     /// The table `t` of the tasks, where `first_needed` is the number of the earliest message or
-    /// status to read, and `stored` is how many entries there are.
+    /// status to read, and `stored` is how many rows the entries have.
     fn tasks(&mut self) -> String {
         let later_messages = self.history.saturating_sub(1).min(i32::MAX as usize);
         self.values.push(later_messages.into());
@@ -108,7 +109,9 @@ impl<D: Database> SqlStore<D> {
             with_output: true,
         };
         let (sql, values) = part.entries();
-        part_of_log(&scope.agent, self.database.read(sql.into(), values).await?)
+        let open_run = self.database.open_run(task);
+        let rows = self.database.read(sql.into(), values).await?;
+        part_of_log(&scope.agent, rows, open_run.as_ref())
     }
 
     pub(super) async fn select_recent(
@@ -123,7 +126,8 @@ impl<D: Database> SqlStore<D> {
             with_output: false,
         };
         let (sql, values) = recent.entries();
-        self.logs(agent, sql, values, Purpose::List).await
+        self.logs(agent, sql, values, OpenRuns::new(), Purpose::List)
+            .await
     }
 
     pub(super) async fn select_summaries(
@@ -189,8 +193,13 @@ impl<D: Database> SqlStore<D> {
         let is_cut = fit < sizes.len();
 
         let (sql, values) = first_tasks(if is_cut { fit } else { wanted }).entries();
+        let open_runs = self.database.open_runs(&|task| {
+            let context_id = query.context_id.as_ref();
+            let is_in_context = context_id.is_none_or(|id| *id == task.context_id);
+            query.with_output && is_in_context && task.scope == query.scope
+        });
         let rows = self.database.read(sql.into(), values).await?;
-        let mut logs = readable_logs(&query.scope.agent, rows, Purpose::List);
+        let mut logs = readable_logs(&query.scope.agent, rows, &open_runs, Purpose::List);
         logs.sort_by_cached_key(|log| {
             let updated = last_status(&log.entries).map(|(_, at)| at);
             Reverse((updated, log.info.id))

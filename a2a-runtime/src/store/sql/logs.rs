@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use super::rows::{Row, readable};
+use super::runs::{ChunkRun, OpenRuns};
 use crate::log::entry::last_status;
 use crate::log::record::Status;
 use crate::protocol::part::Part;
@@ -14,7 +15,7 @@ use crate::store::{LogEntry, Path, Record, StoreError, TaskInfo, TaskLog, TaskSu
 macro_rules! log_columns {
     () => {
         "t.id, t.owner, t.context_id, t.tape, t.fixed_tape, t.skill, t.created,
-         t.state, t.updated, t.length, e.seq, e.at, e.body, e.path"
+         t.state, t.updated, t.length, e.seq, e.at, e.body, e.path, e.pieces"
     };
 }
 pub(super) use log_columns;
@@ -33,14 +34,15 @@ const SEQ: usize = 10;
 const AT: usize = 11;
 const BODY: usize = 12;
 const PATH: usize = 13;
-const STORED: usize = 14;
+const PIECES: usize = 14;
+const STORED: usize = 15;
 
 const DAMAGE_NOTICE: &str = "The record of this task is damaged, and cannot be shown.";
 
 /// What a query is for.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Purpose {
-    /// Showing tasks. It reads only some entries, and has one more column, with how many are stored.
+    /// Showing tasks. It reads only some entries, and has one more column, with its number of rows.
     List,
     /// Reading what was said. A notice of damage would pass for the agent's words there.
     Conversation,
@@ -50,6 +52,7 @@ pub(super) enum Purpose {
 pub(super) fn whole_log(
     agent: &str,
     mut rows: Vec<Row>,
+    open_run: Option<&ChunkRun>,
     from: u64,
 ) -> Result<Option<TaskLog>, StoreError> {
     sort_entries(&mut rows);
@@ -57,31 +60,46 @@ pub(super) fn whole_log(
         return Ok(None);
     };
     let info = task_info(agent, task)?;
-    check_none_missing(task, count_entries(&rows), from)?;
-    let entries = rows.into_iter().filter(has_entry).map(|row| entry(&row));
-    let entries = entries.collect::<Result<_, _>>()?;
+    let length = task.count(LENGTH)?;
+    let mut entries = Vec::with_capacity(rows.len());
+    for row in rows.into_iter().filter(has_entry) {
+        add_entries(&mut entries, &row, from)?;
+    }
+    check_none_missing(entries.len() as u64, length.saturating_sub(from))?;
+    add_open_run(&mut entries, open_run, length, from)?;
     Ok(Some(TaskLog { info, entries }))
 }
 
 /// The logs of many tasks, in no order, each with as much as can be read of it.
-pub(super) fn readable_logs(agent: &str, rows: Vec<Row>, purpose: Purpose) -> Vec<TaskLog> {
+pub(super) fn readable_logs(
+    agent: &str,
+    rows: Vec<Row>,
+    open_runs: &OpenRuns,
+    purpose: Purpose,
+) -> Vec<TaskLog> {
     let mut by_task: HashMap<_, Vec<Row>> = HashMap::new();
     for row in rows {
         by_task.entry(row.id(ID).ok()).or_default().push(row);
     }
     readable(by_task.into_values(), |rows| {
-        readable_log(agent, rows, purpose)
+        readable_log(agent, rows, open_runs, purpose)
     })
 }
 
 /// `rows` is not empty. Fails only if the task's own row is damaged.
-fn readable_log(agent: &str, mut rows: Vec<Row>, purpose: Purpose) -> Result<TaskLog, StoreError> {
+fn readable_log(
+    agent: &str,
+    mut rows: Vec<Row>,
+    open_runs: &OpenRuns,
+    purpose: Purpose,
+) -> Result<TaskLog, StoreError> {
     sort_entries(&mut rows);
     let task = &rows[0];
     let info = task_info(agent, task)?;
+    let open_run = open_runs.get(&info.id);
     let mut notice = Vec::new();
     // Part of a damaged log could pass for all of it, so none of it is given.
-    let mut entries = selected_entries(&rows, purpose).unwrap_or_else(|error| {
+    let mut entries = selected_entries(&rows, open_run, purpose).unwrap_or_else(|error| {
         tracing::warn!(agent, task = %info.id, cause = %error, "cannot read a task");
         if purpose != Purpose::Conversation {
             notice.push(Part::text(DAMAGE_NOTICE));
@@ -93,13 +111,17 @@ fn readable_log(agent: &str, mut rows: Vec<Row>, purpose: Purpose) -> Result<Tas
 }
 
 /// One task's rows of a list. It is an error unless every one can be read.
-pub(super) fn part_of_log(agent: &str, mut rows: Vec<Row>) -> Result<Option<TaskLog>, StoreError> {
+pub(super) fn part_of_log(
+    agent: &str,
+    mut rows: Vec<Row>,
+    open_run: Option<&ChunkRun>,
+) -> Result<Option<TaskLog>, StoreError> {
     sort_entries(&mut rows);
     let Some(task) = rows.first() else {
         return Ok(None);
     };
     let info = task_info(agent, task)?;
-    let mut entries = selected_entries(&rows, Purpose::List)?;
+    let mut entries = selected_entries(&rows, open_run, Purpose::List)?;
     add_last_status(&mut entries, task, Vec::new())?;
     Ok(Some(TaskLog { info, entries }))
 }
@@ -129,17 +151,40 @@ pub(super) fn summary(agent: &str, row: &Row) -> Result<TaskSummary, StoreError>
     ))
 }
 
-fn selected_entries(rows: &[Row], purpose: Purpose) -> Result<Vec<Arc<LogEntry>>, StoreError> {
+fn selected_entries(
+    rows: &[Row],
+    open_run: Option<&ChunkRun>,
+    purpose: Purpose,
+) -> Result<Vec<Arc<LogEntry>>, StoreError> {
     let task = &rows[0];
-    let found = match purpose {
-        Purpose::List => task.count(STORED)?,
-        Purpose::Conversation => count_entries(rows),
+    let mut entries = Vec::with_capacity(rows.len());
+    for row in rows.iter().filter(|row| has_entry(row)) {
+        add_entries(&mut entries, row, 0)?;
+    }
+    // A list that counts its rows reads all of its output, so each of the others has one entry.
+    let unread = match purpose {
+        Purpose::List => task.count(STORED)?.saturating_sub(count_rows(rows)),
+        Purpose::Conversation => 0,
     };
-    check_none_missing(task, found, 0)?;
-    rows.iter()
-        .filter(|row| has_entry(row))
-        .map(entry)
-        .collect()
+    let length = task.count(LENGTH)?;
+    check_none_missing(entries.len() as u64 + unread, length)?;
+    add_open_run(&mut entries, open_run, length, 0)?;
+    Ok(entries)
+}
+
+/// Adds the run to a log of this `length`, unless it has been folded into that meanwhile.
+fn add_open_run(
+    entries: &mut Vec<Arc<LogEntry>>,
+    open_run: Option<&ChunkRun>,
+    length: u64,
+    from: u64,
+) -> Result<(), StoreError> {
+    if let Some(run) = open_run
+        && run.first == length
+    {
+        entries.extend(run.entries(from)?);
+    }
+    Ok(())
 }
 
 fn sort_entries(rows: &mut [Row]) {
@@ -151,12 +196,11 @@ fn has_entry(row: &Row) -> bool {
     row.int(SEQ).is_ok()
 }
 
-fn count_entries(rows: &[Row]) -> u64 {
+fn count_rows(rows: &[Row]) -> u64 {
     rows.iter().filter(|row| has_entry(row)).count() as u64
 }
 
-fn check_none_missing(task: &Row, found: u64, from: u64) -> Result<(), StoreError> {
-    let expected = task.count(LENGTH)?.saturating_sub(from);
+fn check_none_missing(found: u64, expected: u64) -> Result<(), StoreError> {
     if found == expected {
         return Ok(());
     }
@@ -176,11 +220,20 @@ fn task_info(agent: &str, row: &Row) -> Result<Arc<TaskInfo>, StoreError> {
     }))
 }
 
-fn entry(row: &Row) -> Result<Arc<LogEntry>, StoreError> {
+/// Adds a row's entry, or the chunks of its run from number `from` on.
+fn add_entries(entries: &mut Vec<Arc<LogEntry>>, row: &Row, from: u64) -> Result<(), StoreError> {
     let path = match row.optional_text(PATH)? {
         Some(path) => serde_json::from_str(path).map_err(StoreError::damaged)?,
         None => Path::default(),
     };
     let record = Record::from_json(row.text(BODY)?).map_err(StoreError::damaged)?;
-    Ok(Arc::new(LogEntry::new(row.timestamp(AT)?, path, record)))
+    let entry = LogEntry::new(row.timestamp(AT)?, path, record);
+    match row.optional_text(PIECES)? {
+        Some(pieces) => {
+            let run = ChunkRun::of_row(row.count(SEQ)?, entry, pieces)?;
+            entries.extend(run.entries(from)?);
+        }
+        None => entries.push(Arc::new(entry)),
+    }
+    Ok(())
 }

@@ -9,6 +9,7 @@ mod migration;
 pub(super) mod postgres;
 mod queries;
 mod rows;
+mod runs;
 #[cfg(feature = "sqlite")]
 pub(super) mod sqlite;
 mod wakeups;
@@ -20,9 +21,9 @@ use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
 
-use self::append::AppendRows;
 use self::logs::{log_columns, whole_log};
 use self::rows::{Row, SqlValue, owner, values};
+use self::runs::{ChunkRun, OpenRuns};
 use self::wakeups::DueTasks;
 use super::{
     Append, Clock, LogEntry, Path, Pending, Record, Scope, SharedStore, Store, StoreError, TaskId,
@@ -45,7 +46,16 @@ trait Database: Send + Sync + 'static {
     fn describe(&self) -> String;
     fn read(&self, sql: Sql, values: Vec<SqlValue>) -> Pending<'_, Vec<Row>>;
     fn write(&self, sql: Sql, values: Vec<SqlValue>) -> Pending<'_, Vec<Row>>;
-    fn append(&self, rows: AppendRows) -> Pending<'_, ()>;
+    fn append(&self, append: Append) -> Pending<'_, ()>;
+    /// A task's committed chunks that may have no row yet. Ask before reading its rows: a run
+    /// that is folded in between is then among those.
+    fn open_run(&self, _task: TaskId) -> Option<ChunkRun> {
+        None
+    }
+    /// As `open_run`, for many tasks.
+    fn open_runs(&self, _is_wanted: &dyn Fn(&TaskInfo) -> bool) -> OpenRuns {
+        OpenRuns::new()
+    }
     /// The `owner` and `id` of these tasks, in order. A shared database claims them.
     fn due<'a>(&'a self, tasks: DueTasks<'a>) -> Pending<'a, Vec<Row>>;
     /// An SQL condition for the running tasks that no live process runs, or with `own` this one.
@@ -84,7 +94,7 @@ impl<D: Database> Store for SqlStore<D> {
     }
 
     fn append(&self, append: Append) -> Pending<'_, ()> {
-        self.database.append(append.into())
+        self.database.append(append)
     }
 
     fn read<'a>(&'a self, scope: &'a Scope, id: TaskId, from: u64) -> Pending<'a, Option<TaskLog>> {
@@ -97,8 +107,9 @@ impl<D: Database> Store for SqlStore<D> {
         );
         Box::pin(async move {
             let values = values![id, &*scope.agent, owner(scope), from];
+            let open_run = self.database.open_run(id);
             let rows = self.database.read(READ.into(), values).await?;
-            whole_log(&scope.agent, rows, from)
+            whole_log(&scope.agent, rows, open_run.as_ref(), from)
         })
     }
 

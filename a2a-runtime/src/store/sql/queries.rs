@@ -4,6 +4,7 @@ use std::cmp::Reverse;
 
 use super::logs::{Purpose, log_columns, readable_logs};
 use super::rows::{SqlValue, owner, readable, to_json, values};
+use super::runs::OpenRuns;
 use super::{Database, SqlStore};
 use crate::protocol::timestamp::{Timestamp, first_id_at};
 use crate::store::{
@@ -21,10 +22,11 @@ impl<D: Database> SqlStore<D> {
         agent: &str,
         sql: String,
         values: Vec<SqlValue>,
+        open_runs: OpenRuns,
         purpose: Purpose,
     ) -> Result<Vec<TaskLog>, StoreError> {
         let rows = self.database.read(sql.into(), values).await?;
-        let mut logs = readable_logs(agent, rows, purpose);
+        let mut logs = readable_logs(agent, rows, &open_runs, purpose);
         logs.sort_unstable_by_key(|log| Reverse((log.info.created, log.info.id)));
         Ok(logs)
     }
@@ -69,10 +71,11 @@ impl<D: Database> TaskQueries for SqlStore<D> {
         };
         let mut columns = log_columns!().to_owned();
         if let Some(largest) = largest {
-            // Both databases know this length without reading the body.
+            // Both databases know this length without reading the body. A run is of small chunks.
             let omitted = to_json(&Record::OMITTED);
             let body = format!(
-                "CASE WHEN octet_length(e.body) > {largest} THEN '{omitted}' ELSE e.body END"
+                "CASE WHEN octet_length(e.body) > {largest} AND e.pieces IS NULL
+                 THEN '{omitted}' ELSE e.body END"
             );
             columns = columns.replace("e.body", &body);
         }
@@ -88,7 +91,11 @@ impl<D: Database> TaskQueries for SqlStore<D> {
         let since = since.unwrap_or_default();
         let (at, id) = before.unwrap_or(END);
         let values = values![agent, owner(&task.scope), name, since, at, id, limit];
-        Box::pin(self.logs(agent, sql, values, Purpose::Conversation))
+        let open_runs = self.database.open_runs(&|other| {
+            let is_on_tape = task.fixed_tape && other.tape == task.tape;
+            (is_on_tape || other.context_id == task.context_id) && other.scope == task.scope
+        });
+        Box::pin(self.logs(agent, sql, values, open_runs, Purpose::Conversation))
     }
 
     fn recent<'a>(&'a self, agent: &'a str, limit: usize) -> Pending<'a, Vec<TaskLog>> {
@@ -137,9 +144,12 @@ impl<D: Database> TaskQueries for SqlStore<D> {
              WHERE agent = $1 AND running = 1 AND ({is_abandoned})"
         );
         Box::pin(async move {
+            let open_runs = self.database.open_runs(&|task| *task.scope.agent == *agent);
             let rows = self.database.read(sql.into(), values![agent]).await?;
             Ok(readable(rows, |row| {
-                Ok((row.scope(agent, 0)?, row.id(1)?, row.count(2)?))
+                let id = row.id(1)?;
+                let with_run = open_runs.get(&id).map_or(0, |run| run.end());
+                Ok((row.scope(agent, 0)?, id, row.count(2)?.max(with_run)))
             }))
         })
     }

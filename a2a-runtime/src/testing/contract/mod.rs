@@ -1,6 +1,7 @@
 //! The contract of [`Store`], as checks that any implementation can be put through.
 
 mod admin;
+mod chunks;
 mod logs;
 mod parts;
 mod queries;
@@ -55,6 +56,7 @@ async fn check_alone(store: &dyn Store) -> Checked {
     logs::check_round_trip(fresh()).await?;
     logs::check_conflicts(fresh()).await?;
     logs::check_racing_appends(fresh()).await?;
+    chunks::check_chunks(fresh()).await?;
     queries::check_lists(fresh()).await?;
     queries::check_conversations(fresh()).await?;
     queries::check_resend_keys(fresh()).await?;

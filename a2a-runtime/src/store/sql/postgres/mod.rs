@@ -19,12 +19,11 @@ use self::append::AppendQueue;
 use self::connections::Connections;
 use self::lease::{LeaseThread, ReplicaLease};
 use self::url::Target;
-use super::append::AppendRows;
 use super::rows::{Row, SqlValue, values};
 use super::wakeups::DueTasks;
 use super::{Database, Sql, SqlStore};
 use crate::error::{BoxError, Error, FailureKind, describe};
-use crate::store::{Pending, SharedStore, Store};
+use crate::store::{Append, Pending, SharedStore, Store};
 
 struct Postgres {
     description: String,
@@ -109,8 +108,8 @@ impl Database for Postgres {
         self.read(sql, values)
     }
 
-    fn append(&self, rows: AppendRows) -> Pending<'_, ()> {
-        Box::pin(self.appends.submit(rows))
+    fn append(&self, append: Append) -> Pending<'_, ()> {
+        Box::pin(self.appends.submit(append.into()))
     }
 
     fn due<'a>(&'a self, tasks: DueTasks<'a>) -> Pending<'a, Vec<Row>> {

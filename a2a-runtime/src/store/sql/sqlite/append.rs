@@ -4,12 +4,14 @@
 
 use rusqlite::{Connection, OptionalExtension, ToSql, params};
 
+use crate::store::Scope;
 use crate::store::sql::append::AppendRows;
 use crate::store::sql::rows::owner;
 
 /// Returns false, having written nothing, if the append conflicts with the log.
 pub(super) fn append(connection: &Connection, rows: &AppendRows) -> rusqlite::Result<bool> {
-    const INSERT_ENTRY: &str = "INSERT OR FAIL INTO a2a_entries VALUES (?, ?, ?, ?, ?, ?, ?, ?)";
+    const INSERT_ENTRY: &str =
+        "INSERT OR FAIL INTO a2a_entries VALUES (?, ?, ?, ?, ?, ?, ?, ?, NULL)";
 
     let first = if rows.first == Some(0) {
         create_task(connection, rows)?.then_some(0)
@@ -71,11 +73,25 @@ fn create_task(connection: &Connection, rows: &AppendRows) -> rusqlite::Result<b
     Ok(true)
 }
 
-/// Returns the number of the first new entry, or `None` if the log does not take the append.
-fn grow_task(connection: &Connection, rows: &AppendRows) -> rusqlite::Result<Option<i64>> {
+/// The length of a task that has not ended, and whether it is running.
+pub(super) fn find_unfinished(
+    connection: &Connection,
+    id: &str,
+    scope: &Scope,
+) -> rusqlite::Result<Option<(i64, bool)>> {
     const FIND: &str = "
         SELECT length, running FROM a2a_tasks WHERE id = ? AND agent = ? AND owner = ?
         AND state IN ('working', 'input-required', 'auth-required')";
+
+    let mut find = connection.prepare_cached(FIND)?;
+    let found = find.query_row(params![id, &*scope.agent, owner(scope)], |row| {
+        row.try_into()
+    });
+    found.optional()
+}
+
+/// Returns the number of the first new entry, or `None` if the log does not take the append.
+fn grow_task(connection: &Connection, rows: &AppendRows) -> rusqlite::Result<Option<i64>> {
     // Setting the other columns costs an update of their indexes, even if they stay the same.
     const SET_LENGTH: &str = "UPDATE OR FAIL a2a_tasks SET length = ?2 WHERE id = ?1";
     const SET_ALL: &str = "
@@ -86,13 +102,7 @@ fn grow_task(connection: &Connection, rows: &AppendRows) -> rusqlite::Result<Opt
     const WAKE_WEBHOOKS: &str = "UPDATE a2a_webhooks SET target = ?2 WHERE task_id = ?1";
 
     let id = &rows.id;
-    let scope = &rows.task.scope;
-    let found: Option<(i64, bool)> = connection
-        .prepare_cached(FIND)?
-        .query_row(params![id, &*scope.agent, owner(scope)], |row| {
-            row.try_into()
-        })
-        .optional()?;
+    let found = find_unfinished(connection, id, &rows.task.scope)?;
     let Some((first, was_running)) = found else {
         return Ok(None);
     };
@@ -166,6 +176,10 @@ fn put_webhook(connection: &Connection, rows: &AppendRows, first: i64) -> rusqli
     Ok(())
 }
 
-fn execute(connection: &Connection, sql: &str, values: &[&dyn ToSql]) -> rusqlite::Result<usize> {
+pub(super) fn execute(
+    connection: &Connection,
+    sql: &str,
+    values: &[&dyn ToSql],
+) -> rusqlite::Result<usize> {
     connection.prepare_cached(sql)?.execute(values)
 }

@@ -8,6 +8,7 @@ use std::time::Duration;
 use rusqlite::config::DbConfig;
 use rusqlite::{Connection, OpenFlags};
 
+use super::journal::fold_all;
 use super::migrate::{format_version, migrate};
 use crate::error::{BoxError, Error, FailureKind};
 
@@ -58,6 +59,7 @@ fn try_open(given: &Path, readers: usize) -> Result<OpenFile, BoxError> {
 
     let mut writer = connect_writer(&path)?;
     migrate(&mut writer, &place, version)?;
+    fold_all(&writer)?;
     // The senders that had claimed these webhooks ended with the last server.
     #[cfg(feature = "push")]
     writer.execute(

@@ -16,3 +16,7 @@ END;
 CREATE TRIGGER a2a_forget_signals AFTER DELETE ON a2a_tasks BEGIN
     DELETE FROM a2a_signals WHERE task_id = old.id;
 END;
+
+-- Step: adding the journal
+-- The latest chunks of running tasks, until they have their row in a2a_entries. See journal.rs.
+CREATE TABLE a2a_journal (number INTEGER PRIMARY KEY, body TEXT NOT NULL);

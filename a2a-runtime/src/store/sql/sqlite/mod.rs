@@ -2,24 +2,28 @@
 
 mod append;
 mod file;
+mod jobs;
+mod journal;
 mod migrate;
 mod threads;
 mod wal;
+mod writer;
 
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
 use futures_util::future::BoxFuture;
-use tokio::sync::oneshot;
 use tokio::task::spawn_blocking;
 
-use self::threads::{Outcome, Threads, Work};
-use super::append::AppendRows;
+use self::jobs::{Job, Outcome, Work};
+use self::journal::{CommittedRuns, Journal, LoneChunk};
+use self::threads::Threads;
 use super::rows::{Row, SqlValue};
+use super::runs::{ChunkRun, OpenRuns};
 use super::wakeups::DueTasks;
 use super::{Database, Sql, SqlStore};
 use crate::error::{BoxError, Error, FailureKind};
-use crate::store::{Clock, Pending, SharedStore, Store, StoreError};
+use crate::store::{Append, Clock, Pending, SharedStore, Store, StoreError, TaskId, TaskInfo};
 use crate::sync::lock;
 
 const READERS: usize = 2;
@@ -28,6 +32,7 @@ struct Sqlite {
     description: String,
     /// `None` once it is closed.
     threads: Mutex<Option<Threads>>,
+    open_runs: CommittedRuns,
 }
 
 pub(in crate::store) async fn open(path: PathBuf) -> Result<Arc<dyn Store>, Error> {
@@ -53,7 +58,9 @@ impl Sqlite {
     fn open(path: &Path) -> Result<Self, Error> {
         let file = file::open(path, READERS)?;
         let remark = if file.is_new { " (new)" } else { "" };
-        let threads = Threads::start(file).map_err(|error| {
+        let journal = Journal::default();
+        let open_runs = journal.committed.clone();
+        let threads = Threads::start(file, journal).map_err(|error| {
             Error::caused(
                 FailureKind::Store,
                 "cannot start the store's threads",
@@ -63,14 +70,15 @@ impl Sqlite {
         Ok(Self {
             description: format!("SQLite, {}{remark}", path.display()),
             threads: Mutex::new(Some(threads)),
+            open_runs,
         })
     }
 
     /// Queues the work at once, so that it is done even if no one waits for it.
     fn submit(&self, work: Work) -> impl Future<Output = Outcome> + use<> {
-        let (reply, outcome) = oneshot::channel();
+        let (job, outcome) = Job::new(work);
         if let Some(threads) = &*lock(&self.threads) {
-            threads.submit(work, reply);
+            threads.submit(job);
         }
         async { outcome.await.unwrap_or(Err(StoreError::Closed)) }
     }
@@ -94,9 +102,22 @@ impl Database for Sqlite {
         Box::pin(self.submit(Work::Write(sql, values)))
     }
 
-    fn append(&self, rows: AppendRows) -> Pending<'_, ()> {
-        let outcome = self.submit(Work::Append(rows));
+    fn append(&self, append: Append) -> Pending<'_, ()> {
+        let work = if LoneChunk::of(&append).is_some() {
+            Work::Chunk(append)
+        } else {
+            Work::Append(append.into())
+        };
+        let outcome = self.submit(work);
         Box::pin(async { outcome.await.map(drop) })
+    }
+
+    fn open_run(&self, task: TaskId) -> Option<ChunkRun> {
+        self.open_runs.of_task(task)
+    }
+
+    fn open_runs(&self, is_wanted: &dyn Fn(&TaskInfo) -> bool) -> OpenRuns {
+        self.open_runs.matching(is_wanted)
     }
 
     fn due<'a>(&'a self, tasks: DueTasks<'a>) -> Pending<'a, Vec<Row>> {
