@@ -79,9 +79,10 @@ pub(super) fn find_unfinished(
     id: &str,
     scope: &Scope,
 ) -> rusqlite::Result<Option<(i64, bool)>> {
+    // For `IN` with three values, SQLite would build a temporary table at each run.
     const FIND: &str = "
         SELECT length, running FROM a2a_tasks WHERE id = ? AND agent = ? AND owner = ?
-        AND state IN ('working', 'input-required', 'auth-required')";
+        AND (state = 'working' OR state = 'input-required' OR state = 'auth-required') IS TRUE";
 
     let mut find = connection.prepare_cached(FIND)?;
     let found = find.query_row(params![id, &*scope.agent, owner(scope)], |row| {
