@@ -6,6 +6,7 @@
 mod ask;
 mod chat;
 mod completion;
+mod endpoint;
 mod error;
 mod measure;
 mod method_tools;
@@ -14,17 +15,20 @@ mod openai;
 mod parse;
 mod plain;
 mod prompt;
+mod refusal;
 #[cfg(feature = "client")]
 mod remote_tools;
+mod settings;
 mod tokens;
 mod tools;
+mod wording;
 
 pub use self::ask::Ask;
 pub use self::chat::Chat;
 pub use self::completion::{Completion, ProviderData, ToolCall, Usage};
 pub use self::error::{ModelError, ModelErrorKind};
 pub use self::model::{Llm, Model};
-pub use self::openai::LlmBuilder;
 pub use self::prompt::{Prompt, PromptMessage, ToolSpec};
+pub use self::settings::LlmBuilder;
 pub use self::tokens::Tokens;
 pub use self::tools::{Tool, Tools};

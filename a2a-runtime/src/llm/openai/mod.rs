@@ -1,10 +1,8 @@
 //! OpenAI's chat completions, as the many servers that offer them really speak them.
 
-mod errors;
 mod quirks;
 mod reply;
 mod request;
-mod settings;
 
 use std::collections::BTreeSet;
 use std::sync::Mutex;
@@ -12,43 +10,31 @@ use std::time::Duration;
 
 use futures_util::stream::BoxStream;
 use futures_util::{StreamExt, stream};
-use reqwest::header::HeaderMap;
-use reqwest::{Response, Url};
-use serde_json::{Map, Value};
+use reqwest::Response;
+use serde_json::Value;
 use tokio::time::timeout;
 
-use self::errors::{Refusal, final_error, retryable};
 use self::quirks::Quirk;
 use self::reply::Reply;
-pub use self::settings::LlmBuilder;
+use super::endpoint::{Endpoint, REPLY_BYTES};
+use super::refusal::{Refusal, final_error, retryable};
 use super::{Completion, Model, ModelError, Prompt, Tokens};
-use crate::error::{Result, describe};
+use crate::error::Result;
 use crate::outbound;
-use crate::protocol::error::excerpt_of;
 use crate::protocol::json;
 use crate::sync::lock;
 
-const REPLY_BYTES: usize = 16 << 20;
-const CAUSE_BYTES: usize = 1000;
 const DONE: &str = "[DONE]";
 
-struct OpenAi {
-    http: reqwest::Client,
-    url: Url,
-    /// Marks the provider data of this model at this server.
-    name: String,
-    headers: HeaderMap,
-    /// What no error may quote.
-    secrets: Vec<String>,
-    options: Map<String, Value>,
-    idle_timeout: Duration,
+pub(super) struct OpenAi {
+    endpoint: Endpoint,
     /// What the server's refusals have taught so far.
     quirks: Mutex<BTreeSet<Quirk>>,
 }
 
 impl Model for OpenAi {
     fn name(&self) -> Option<&str> {
-        Some(&self.name)
+        Some(&self.endpoint.name)
     }
 
     async fn complete(&self, prompt: &Prompt, tokens: &mut Tokens<'_>) -> Result<Completion> {
@@ -56,23 +42,31 @@ impl Model for OpenAi {
             Ok(response) => self.read(response, prompt, tokens).await,
             Err(error) => Err(error),
         };
-        Ok(outcome.map_err(|error| self.without_secrets(&error))?)
+        Ok(outcome.map_err(|error| self.endpoint.without_secrets(&error))?)
     }
 }
 
 impl OpenAi {
+    pub(super) fn new(endpoint: Endpoint) -> Self {
+        Self {
+            endpoint,
+            quirks: Mutex::default(),
+        }
+    }
+
     /// Sends the prompt, and again in another form for as long as a refusal shows a new quirk.
     async fn negotiate(&self, prompt: &Prompt) -> Result<Response, ModelError> {
+        let Endpoint { name, options, .. } = &self.endpoint;
         let mut quirks = lock(&self.quirks).clone();
         loop {
-            let request = request::build(prompt, &self.name, &self.options, &quirks);
+            let request = request::build(prompt, name, options, &quirks);
             let response = self.post(&request, prompt).await?;
             if response.status().is_success() {
                 // A refusal can be misread, so a quirk is kept only once it has helped.
                 lock(&self.quirks).append(&mut quirks);
                 return Ok(response);
             }
-            let refusal = Refusal::read(response, self.idle_timeout).await;
+            let refusal = Refusal::read(response, &self.endpoint).await;
             let Some(quirk) = quirks::diagnose(&refusal, &request, &quirks) else {
                 return Err(refusal.into_error(prompt));
             };
@@ -82,8 +76,8 @@ impl OpenAi {
     }
 
     async fn post(&self, body: &Value, prompt: &Prompt) -> Result<Response, ModelError> {
-        let mut request = self.http.post(self.url.clone());
-        request = request.headers(self.headers.clone());
+        let mut request = self.endpoint.http.post(self.endpoint.url.clone());
+        request = request.headers(self.endpoint.headers.clone());
         if let Some(traceparent) = &prompt.traceparent {
             request = request.header("traceparent", traceparent);
         }
@@ -91,7 +85,7 @@ impl OpenAi {
             request = request.header("tracestate", tracestate);
         }
         let sending = request.body(json::to_vec(body)).send();
-        let idle = self.idle_timeout;
+        let idle = self.endpoint.idle_timeout;
         match timeout(idle, sending).await {
             Ok(sent) => sent.map_err(|error| retryable(error.without_url())),
             Err(_) => Err(retryable(format!("no answer came for {idle:?}"))),
@@ -128,7 +122,7 @@ impl OpenAi {
             tokens.send(&text).await.map_err(final_error)?;
             reply.check_ending(&chunk)?;
         }
-        reply.into_completion(&self.name)
+        reply.into_completion(&self.endpoint.name)
     }
 
     /// The answer of a server that does not stream is one chunk.
@@ -137,23 +131,14 @@ impl OpenAi {
         response: Response,
     ) -> Result<BoxStream<'static, Result<String>>, ModelError> {
         if outbound::is_event_stream(&response) {
-            return Ok(outbound::events(response, REPLY_BYTES, self.idle_timeout));
+            return Ok(outbound::events(
+                response,
+                REPLY_BYTES,
+                self.endpoint.idle_timeout,
+            ));
         }
-        let body = outbound::read_body(response, REPLY_BYTES, self.idle_timeout).await;
+        let body = outbound::read_body(response, REPLY_BYTES, self.endpoint.idle_timeout).await;
         let body = String::from_utf8_lossy(&body.map_err(retryable)?).into_owned();
         Ok(stream::iter([Ok(body), Ok(DONE.into())]).boxed())
-    }
-
-    /// Servers quote the key that they refuse.
-    fn without_secrets(&self, error: &ModelError) -> ModelError {
-        let mut cause = describe(error);
-        for secret in &self.secrets {
-            cause = cause.replace(secret, "[key]");
-        }
-        let clean = ModelError::new(error.kind(), excerpt_of(&cause, CAUSE_BYTES));
-        match error.wait() {
-            Some(wait) => clean.with_wait(wait),
-            None => clean,
-        }
     }
 }

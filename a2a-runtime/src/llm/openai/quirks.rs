@@ -6,7 +6,7 @@ use std::collections::BTreeSet;
 
 use serde_json::Value;
 
-use super::errors::Refusal;
+use crate::llm::refusal::{ABOUT_RESPONSE_FORMAT, Refusal};
 
 /// Each quirk costs one refused request, and a server must not be able to keep that going.
 const MOST_QUIRKS: usize = 16;
@@ -17,14 +17,6 @@ const ABOUT_CALL_IDS: &[&str] = &[
     "ids must be uniq", // and no id twice in a prompt.
     "duplicate value for 'tool_call_id'",
     "id': string too long", // OpenAI takes 40 characters.
-];
-const ABOUT_RESPONSE_FORMAT: &[&str] = &[
-    "response_format",
-    "response format",
-    "response_schema",
-    "response mime type",
-    "json_schema",
-    "json mode",
 ];
 const ABOUT_SYSTEM_ROLE: &[&str] = &[
     "system role not supported",

@@ -2,12 +2,10 @@
 
 use serde_json::{Map, Value};
 
-use super::REPLY_BYTES;
-use super::errors::{final_error, retryable};
+use crate::llm::endpoint::{MOST_CALLS, REPLY_BYTES};
+use crate::llm::refusal::{final_error, retryable};
 use crate::llm::{Completion, ModelError, ModelErrorKind, ProviderData, ToolCall, Usage};
 use crate::outbound::TooLarge;
-
-const MOST_CALLS: usize = 1000;
 
 /// The endings that are known to be a success, in lower case. Beside OpenAI's own, gateways and
 /// local servers pass on those of Anthropic, Cohere and Hugging Face.

@@ -8,13 +8,11 @@ use super::quirks::Quirk;
 use crate::handler::file::File;
 use crate::llm::model::CALL_ID_LENGTH;
 use crate::llm::plain::describe_maps;
+use crate::llm::wording::{self, FILES_OF_TOOLS, NO_SIGNATURE};
 use crate::llm::{Prompt, PromptMessage, ProviderData, ToolCall, ToolSpec};
+use crate::protocol::json;
 use crate::protocol::part::to_base64;
-use crate::protocol::{json, media};
 
-/// What Google documents as the signature for a call that Gemini did not make.
-const NO_SIGNATURE: &str = "skip_thought_signature_validator";
-const LONGEST_NAME: usize = 64;
 /// Options that OpenAI refuses in a request with no tools.
 const TOOL_OPTIONS: [&str; 2] = ["tool_choice", "parallel_tool_calls"];
 
@@ -131,10 +129,7 @@ impl Encoder<'_> {
                 is_error,
                 ..
             } => {
-                // This API has no flag for a failed call.
-                let needs_label = *is_error && !output.starts_with("Error");
-                let label = if needs_label { "Error: " } else { "" };
-                let content = [label, output].concat();
+                let content = wording::labelled_output(output, *is_error);
                 json!({ "role": "tool", "tool_call_id": call_id, "content": content })
             }
         }
@@ -147,9 +142,8 @@ impl Encoder<'_> {
         if files.is_empty() {
             return Vec::new();
         }
-        let note = "These are the files that the tools returned, in order. They are not from me.";
         let bridge = self.assistant("The results come with files.", &[], None);
-        vec![bridge, user(note, &files)]
+        vec![bridge, user(FILES_OF_TOOLS, &files)]
     }
 
     fn assistant(&self, text: &str, calls: &[ToolCall], data: Option<&ProviderData>) -> Value {
@@ -191,23 +185,9 @@ impl Encoder<'_> {
         if !encoded["function"].is_object() {
             encoded["function"] = json!({});
         }
-        encoded["function"]["name"] = self.tool_name(&call.name).into();
+        encoded["function"]["name"] = wording::tool_name(&call.name, self.tools).into();
         encoded["function"]["arguments"] = arguments.into();
         encoded
-    }
-
-    /// A model can make up any name, and providers refuse a prompt in which one is not valid.
-    fn tool_name(&self, name: &str) -> String {
-        if self.tools.iter().any(|tool| tool.name == name) {
-            return name.to_owned();
-        }
-        let is_valid = |c: &char| c.is_ascii_alphanumeric() || matches!(c, '_' | '-');
-        let valid: String = name.chars().filter(is_valid).take(LONGEST_NAME).collect();
-        if valid.is_empty() {
-            "unknown".into()
-        } else {
-            valid
-        }
     }
 
     /// An object with the fields that this very model sent and takes back.
@@ -220,12 +200,7 @@ impl Encoder<'_> {
 }
 
 fn user(text: &str, files: &[File]) -> Value {
-    let mut lines = Vec::new();
-    if !text.is_empty() {
-        lines.push(text.to_owned());
-    }
-    lines.extend(files.iter().filter_map(file_as_text));
-    let text = lines.join("\n");
+    let text = wording::text_with_files(text, files);
     let mut pieces: Vec<Value> = files.iter().filter_map(file_piece).collect();
     // A server without vision takes only a string.
     if pieces.is_empty() {
@@ -240,26 +215,6 @@ fn text_piece(text: &str) -> Option<Value> {
     (!text.is_empty()).then(|| json!({ "type": "text", "text": text }))
 }
 
-fn is_image(file: &File) -> bool {
-    media::admits("image/*", file.media_type())
-}
-
-/// A text file's content, or a line that names the file. A PDF gets that line too, because some
-/// servers drop its piece without a word.
-fn file_as_text(file: &File) -> Option<String> {
-    if is_image(file) {
-        return None;
-    }
-    let name = file.name().unwrap_or("a file");
-    let mention = format!("[attached: {name} ({})]", file.media_type());
-    match file.bytes() {
-        Some(bytes) if media::admits("text/*", file.media_type()) => {
-            Some(format!("{mention}\n{}", String::from_utf8_lossy(bytes)))
-        }
-        _ => Some(mention),
-    }
-}
-
 /// The API takes images, inline or by address, and inline PDFs.
 fn file_piece(file: &File) -> Option<Value> {
     let data_url = || {
@@ -267,11 +222,11 @@ fn file_piece(file: &File) -> Option<Value> {
         let encoded = to_base64(file.bytes()?);
         Some(format!("data:{media_type};base64,{encoded}"))
     };
-    if is_image(file) {
+    if wording::is_image(file) {
         let url = file.url().map(String::from).or_else(data_url)?;
         return Some(json!({ "type": "image_url", "image_url": { "url": url } }));
     }
-    if media::admits("application/pdf", file.media_type()) {
+    if wording::is_pdf(file) {
         let name = file.name().unwrap_or("document.pdf");
         let file = json!({ "filename": name, "file_data": data_url()? });
         return Some(json!({ "type": "file", "file": file }));

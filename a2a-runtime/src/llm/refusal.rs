@@ -5,8 +5,9 @@ use std::time::Duration;
 use reqwest::{Response, StatusCode};
 use serde_json::Value;
 
+use super::endpoint::Endpoint;
+use super::{ModelError, ModelErrorKind, Prompt};
 use crate::error::BoxError;
-use crate::llm::{ModelError, ModelErrorKind, Prompt};
 use crate::outbound;
 use crate::protocol::json;
 
@@ -54,6 +55,16 @@ const ABOUT_FILES: &[&str] = &[
     "unsupported content",
 ];
 
+/// What servers mention when they cannot hold a model to a schema.
+pub(super) const ABOUT_RESPONSE_FORMAT: &[&str] = &[
+    "response_format",
+    "response format",
+    "response_schema",
+    "response mime type",
+    "json_schema",
+    "json mode",
+];
+
 pub(super) fn retryable(cause: impl Into<BoxError>) -> ModelError {
     ModelError::new(ModelErrorKind::Retryable, cause)
 }
@@ -73,15 +84,15 @@ pub(super) struct Refusal {
 }
 
 impl Refusal {
-    pub(super) async fn read(response: Response, idle: Duration) -> Self {
+    pub(super) async fn read(response: Response, endpoint: &Endpoint) -> Self {
         let status = response.status();
         let wait = retry_after_ms(&response).or_else(|| outbound::retry_after(&response));
         let mut place = String::new();
         if status == StatusCode::NOT_FOUND {
-            place = format!(" for {} (see AI_API_BASE)", response.url().path());
+            place = format!(" for {} (see AI_API_BASE)", endpoint.url.path());
         }
         // The status says enough if the body cannot be read.
-        let body = outbound::read_body(response, ERROR_BYTES, idle).await;
+        let body = outbound::read_body(response, ERROR_BYTES, endpoint.idle_timeout).await;
         let body = String::from_utf8_lossy(&body.unwrap_or_default()).into_owned();
         let parsed = json::value_in(&body).unwrap_or_default();
         let error = error_in(&parsed);

@@ -7,10 +7,11 @@ use reqwest::Url;
 use reqwest::header::{AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue};
 use serde_json::{Map, Value};
 
-use super::OpenAi;
+use super::endpoint::Endpoint;
+use super::model::{DEFAULT_RETRIES, Llm};
+use super::openai::OpenAi;
 use crate::environment::variable;
 use crate::error::{Error, FailureKind};
-use crate::llm::model::{DEFAULT_RETRIES, Llm};
 use crate::outbound;
 use crate::protocol::{json, media};
 
@@ -131,7 +132,7 @@ impl LlmBuilder {
     /// Fails if the API base is no URL, or if the key or a header cannot be sent.
     pub fn build(self) -> Result<Llm, Error> {
         let url = self.url()?;
-        let model = OpenAi {
+        let endpoint = Endpoint {
             http: outbound::client(&url)?,
             name: self.name(&url),
             headers: self.header_map()?,
@@ -139,9 +140,8 @@ impl LlmBuilder {
             url,
             options: self.options,
             idle_timeout: self.idle_timeout,
-            quirks: Default::default(),
         };
-        Ok(Llm::new(model).retries(self.retries))
+        Ok(Llm::new(OpenAi::new(endpoint)).retries(self.retries))
     }
 
     fn url(&self) -> Result<Url, Error> {
