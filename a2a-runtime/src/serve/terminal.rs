@@ -3,6 +3,7 @@
 use std::io::{self, Write};
 use std::net::SocketAddr;
 
+use tracing::subscriber::NoSubscriber;
 use tracing_subscriber::filter::{LevelFilter, Targets};
 use tracing_subscriber::prelude::*;
 
@@ -64,7 +65,8 @@ pub(super) fn warn_of_shared_tapes(mounted: &Mounted) {
 
 /// Logs to stderr, unless the program has a subscriber of its own.
 pub(super) fn install_log_subscriber() -> Result<(), Error> {
-    if tracing::dispatcher::has_been_set() {
+    // `has_been_set` would also count a subscriber that was set only for a moment.
+    if !tracing::dispatcher::get_default(|current| current.is::<NoSubscriber>()) {
         return Ok(());
     }
     let lines = tracing_subscriber::fmt::layer().with_writer(io::stderr);
