@@ -53,6 +53,7 @@
 //! | `client` | `Client`, `Remotes` and generated clients |
 //! | `llm` | `Llm`, the model loop |
 //! | `mcp` | `Mcp`, an MCP server's tools for a chat; it turns on `llm` |
+//! | `genai` | Anthropic, Gemini and OpenAI's Responses API, with `LlmBuilder::provider`; it turns on `llm` |
 //! | `push` | webhooks |
 //! | `jwt` | `Auth::jwt` |
 //! | `http2` | cleartext HTTP/2 on our own listener |

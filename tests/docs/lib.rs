@@ -33,6 +33,7 @@ pages! {
     hosting: "docs/hosting.md",
     mcp: "docs/mcp.md",
     monitoring: "docs/monitoring.md",
+    native_providers: "docs/native-providers.md",
     operating: "docs/operating.md",
     performance: "docs/performance.md",
     postgres: "docs/postgres.md",

@@ -57,6 +57,8 @@ mod migration;
 mod model_wire;
 #[cfg(feature = "llm")]
 mod models;
+#[cfg(all(feature = "client", feature = "genai"))]
+mod native;
 mod operations;
 #[cfg(feature = "postgres")]
 mod postgres_hosting;

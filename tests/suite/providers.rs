@@ -294,3 +294,19 @@ fn the_stand_ins_refuse_conversations_that_are_not_well_formed() {
     let unsigned = Provider::Gemini3.check(&request("user call tool"));
     assert_has(unsigned.unwrap_err(), "thought_signature");
 }
+
+#[test]
+fn a_provider_that_is_unknown_or_not_compiled_in_says_so() {
+    let build = |name: &str| Llm::builder("any").provider(name).build();
+    let error = build("antropic").unwrap_err();
+    assert_has(&error, r#"AI_PROVIDER) is "antropic""#);
+    assert_has(&error, "`anthropic`, `gemini`, `openai-responses`");
+    assert!(build("OpenAI").is_ok());
+    for name in ["anthropic", "gemini", "openai-responses"] {
+        if cfg!(feature = "genai") {
+            build(name).unwrap();
+        } else {
+            assert_has(build(name).unwrap_err(), "needs the feature `genai`");
+        }
+    }
+}

@@ -11,10 +11,13 @@ mod error;
 mod measure;
 mod method_tools;
 mod model;
+#[cfg(feature = "genai")]
+mod native;
 mod openai;
 mod parse;
 mod plain;
 mod prompt;
+mod provider;
 mod refusal;
 #[cfg(feature = "client")]
 mod remote_tools;

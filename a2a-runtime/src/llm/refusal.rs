@@ -20,6 +20,7 @@ const TOO_LONG: &[&str] = &[
     "context window",                // OpenAI, MiniMax
     "context size",                  // llama.cpp
     "prompt is too long",            // Anthropic
+    "exceed context limit",          // Anthropic, counting `max_tokens` too
     "input is too long",             // Bedrock
     "input token count",             // Gemini
     "maximum prompt length",         // xAI
@@ -34,6 +35,7 @@ const TOO_LONG: &[&str] = &[
 /// a quota too, so that word alone tells nothing.
 const OUT_OF_QUOTA: &[&str] = &[
     "insufficient_quota",           // OpenAI
+    "api usage limits",             // Anthropic
     "exceeded_current_quota_error", // Moonshot
     "insufficient balance",         // Z.ai
     "generaterequestsperday",       // Gemini
@@ -108,17 +110,22 @@ impl Refusal {
 
     pub(super) fn in_chunk(chunk: &Value) -> Option<Self> {
         let error = error_in(chunk).or_else(|| error_in(&chunk["choices"][0]))?;
+        Some(Self::in_reply(error, StatusCode::INTERNAL_SERVER_ERROR))
+    }
+
+    /// `assumed` is the status if the error gives none.
+    pub(super) fn in_reply(error: &Value, assumed: StatusCode) -> Self {
         // A gateway that has sent its own 200 gives the provider's status as the code.
         let status = serde_json::from_value(error["code"].clone())
             .ok()
             .filter(|code| (400..600).contains(code))
             .and_then(|code| StatusCode::from_u16(code).ok());
-        Some(Self {
-            status: status.unwrap_or(StatusCode::INTERNAL_SERVER_ERROR),
+        Self {
+            status: status.unwrap_or(assumed),
             cause: format!("its server reported: {}", message_of(error)),
             text: searchable(&error.to_string()),
             wait: retry_delay(error),
-        })
+        }
     }
 
     /// Whether the form of the request may be at fault. llama.cpp says so with a 500.

@@ -1,29 +1,32 @@
-//! The settings of an OpenAI-compatible model, from code or from the environment.
+//! The settings of a model at a server, from code or from the environment.
 
 use std::fmt;
 use std::time::Duration;
 
 use reqwest::Url;
-use reqwest::header::{AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue};
+use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue};
 use serde_json::{Map, Value};
 
 use super::endpoint::Endpoint;
 use super::model::{DEFAULT_RETRIES, Llm};
+#[cfg(feature = "genai")]
+use super::native::Native;
 use super::openai::OpenAi;
+use super::provider::Provider;
 use crate::environment::variable;
 use crate::error::{Error, FailureKind};
 use crate::outbound;
 use crate::protocol::{json, media};
 
-const OPENAI: &str = "https://api.openai.com/v1";
 /// A model may reason for minutes and send nothing. OpenAI's own SDK waits as long.
 const DEFAULT_IDLE_TIMEOUT: Duration = Duration::from_secs(600);
 /// A shorter header value, such as a version, is no secret, and hiding it would garble messages.
 const SHORTEST_SECRET: usize = 8;
 
 impl Llm {
-    /// An OpenAI-compatible model from `AI_API_KEY` and `AI_MODEL`, and from the optional
-    /// `AI_API_BASE` and `AI_OPTIONS`. The last is a JSON object of [options](LlmBuilder::option).
+    /// A model from `AI_API_KEY` and `AI_MODEL`, and from the optional `AI_API_BASE`, `AI_PROVIDER`
+    /// (a [provider](LlmBuilder::provider)) and `AI_OPTIONS` (a JSON object of
+    /// [options](LlmBuilder::option)).
     ///
     /// # Errors
     ///
@@ -35,6 +38,9 @@ impl Llm {
             (Some(_), None) => return Err(missing("AI_MODEL")),
             (None, None) => return Err(missing("AI_API_KEY and AI_MODEL")),
         };
+        if let Some(provider) = variable("AI_PROVIDER")? {
+            builder = builder.provider(provider);
+        }
         if let Some(base) = variable("AI_API_BASE")? {
             builder = builder.api_base(base);
         }
@@ -44,11 +50,12 @@ impl Llm {
         builder.build()
     }
 
-    /// An OpenAI-compatible model with this name.
+    /// The model with this name.
     pub fn builder(model: impl Into<String>) -> LlmBuilder {
         let builder = LlmBuilder {
+            provider: String::new(),
             api_key: String::new(),
-            api_base: OPENAI.into(),
+            api_base: None,
             headers: Vec::new(),
             options: Map::new(),
             idle_timeout: DEFAULT_IDLE_TIMEOUT,
@@ -74,12 +81,13 @@ fn parse_options(text: &str) -> Result<Map<String, Value>, Error> {
     }
 }
 
-/// The settings of an OpenAI-compatible model.
+/// The settings of a model at a server.
 #[derive(Clone)]
 #[must_use = "nothing happens until `build`"]
 pub struct LlmBuilder {
+    provider: String,
     api_key: String,
-    api_base: String,
+    api_base: Option<String>,
     headers: Vec<(String, String)>,
     options: Map<String, Value>,
     idle_timeout: Duration,
@@ -87,15 +95,23 @@ pub struct LlmBuilder {
 }
 
 impl LlmBuilder {
-    /// The bearer token. By default none is sent.
+    /// The API to speak. The default is `openai`: chat completions, at any server that offers them.
+    /// With the feature `genai` there are also `anthropic`, `gemini` and `openai-responses`.
+    pub fn provider(mut self, name: impl Into<String>) -> Self {
+        self.provider = name.into();
+        self
+    }
+
+    /// The key. By default none is sent.
     pub fn api_key(mut self, key: impl AsRef<str>) -> Self {
         self.api_key = key.as_ref().trim().into();
         self
     }
 
-    /// What stands before `/chat/completions`: OpenAI's by default.
+    /// What stands before the API's own path, such as `/chat/completions`. The default is the
+    /// provider's.
     pub fn api_base(mut self, url: impl Into<String>) -> Self {
-        self.api_base = url.into();
+        self.api_base = Some(url.into());
         self
     }
 
@@ -129,43 +145,51 @@ impl LlmBuilder {
     ///
     /// # Errors
     ///
-    /// Fails if the API base is no URL, or if the key or a header cannot be sent.
+    /// Fails if the provider is unknown or needs a feature, if the API base is no URL, or if the
+    /// key, a header or an option cannot be sent.
     pub fn build(self) -> Result<Llm, Error> {
-        let url = self.url()?;
+        let provider = Provider::parse(&self.provider)?;
+        let url = self.url(provider)?;
         let endpoint = Endpoint {
             http: outbound::client(&url)?,
             name: self.name(&url),
-            headers: self.header_map()?,
+            headers: self.header_map(provider)?,
             secrets: self.secrets(),
             url,
             options: self.options,
             idle_timeout: self.idle_timeout,
         };
-        Ok(Llm::new(OpenAi::new(endpoint)).retries(self.retries))
+        let llm = match provider {
+            #[cfg(feature = "genai")]
+            Provider::Native(api) => Llm::new(Native::new(api, endpoint)?),
+            _ => Llm::new(OpenAi::new(endpoint)),
+        };
+        Ok(llm.retries(self.retries))
     }
 
-    fn url(&self) -> Result<Url, Error> {
+    fn model(&self) -> &str {
+        let model = self.options.get("model").and_then(Value::as_str);
+        model.unwrap_or_default()
+    }
+
+    fn url(&self, provider: Provider) -> Result<Url, Error> {
         let setting = "the API base (`api_base`, AI_API_BASE)";
-        let mut url = outbound::parse_url(setting, &self.api_base)?;
-        let base = url.path().trim_end_matches('/');
-        let base = base.trim_end_matches("/chat/completions");
-        url.set_path(&format!("{base}/chat/completions"));
-        Ok(url)
+        let base = self.api_base.as_deref().unwrap_or(provider.default_base());
+        Ok(provider.url(outbound::parse_url(setting, base)?, self.model()))
     }
 
     /// The name is stored with replies, so it leaves out the path and query, which may hold a key.
     fn name(&self, url: &Url) -> String {
-        let model = self.options.get("model").and_then(Value::as_str);
-        format!("{}@{}", model.unwrap_or_default(), url.authority())
+        format!("{}@{}", self.model(), url.authority())
     }
 
-    fn header_map(&self) -> Result<HeaderMap, Error> {
+    fn header_map(&self, provider: Provider) -> Result<HeaderMap, Error> {
         let mut headers = HeaderMap::new();
         headers.insert(CONTENT_TYPE, HeaderValue::from_static(media::JSON));
         if !self.api_key.is_empty() {
-            let bearer = format!("Bearer {}", self.api_key);
-            let value = header_value("the API key (`api_key`, AI_API_KEY)", &bearer)?;
-            headers.insert(AUTHORIZATION, value);
+            let (name, text) = provider.key_header(&self.api_key);
+            let value = header_value("the API key (`api_key`, AI_API_KEY)", &text)?;
+            headers.insert(name, value);
         }
         for (name, value) in &self.headers {
             // The name is not quoted, because a whole `Name: secret` may have been passed as one.

@@ -4,6 +4,8 @@
 mod database;
 pub mod http2;
 pub mod load;
+#[cfg(feature = "genai")]
+pub mod native;
 mod postgres;
 mod process;
 #[cfg(feature = "llm")]
