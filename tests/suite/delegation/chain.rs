@@ -26,7 +26,7 @@ impl Chain {
     fn start(hold: Option<(usize, usize)>) -> Self {
         let mut chain = Self {
             folder: TempDir::new().unwrap(),
-            addresses: [(); 3].map(|()| format!("127.0.0.1:{}", lasting_port())),
+            addresses: [(); 3].map(|()| format!("127.0.0.1:{}", free_port())),
             processes: [None, None, None],
         };
         std::fs::write(chain.file("ledger"), "").unwrap();
@@ -84,16 +84,6 @@ impl Chain {
 
     fn states(&self, link: usize) -> Vec<String> {
         self.column(link, "SELECT state FROM a2a_tasks")
-    }
-}
-
-/// A port that stays free while its process restarts. The system hands out none below 32768.
-fn lasting_port() -> u16 {
-    loop {
-        let port = rand::random_range(15_000..32_000);
-        if std::net::TcpListener::bind(("127.0.0.1", port)).is_ok() {
-            return port;
-        }
     }
 }
 
