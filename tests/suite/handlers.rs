@@ -97,9 +97,7 @@ impl Returns {
     #[skill(description = "-")]
     fn blocking(&self, turn: &Turn) -> Result<()> {
         tokio::runtime::Handle::current().block_on(turn.write("started"))?;
-        while !turn.is_canceled() {
-            std::thread::sleep(std::time::Duration::from_millis(5));
-        }
+        block_until("the turn is canceled", || turn.is_canceled());
         self.noticed_cancel.store(true, Ordering::SeqCst);
         Ok(())
     }
@@ -332,9 +330,7 @@ struct Gated {
 impl Gated {
     fn run(&self, name: String) {
         self.started.lock().unwrap().push(name);
-        while !self.is_open.load(Ordering::SeqCst) {
-            std::thread::sleep(std::time::Duration::from_millis(1));
-        }
+        block_until("the gate opens", || self.is_open.load(Ordering::SeqCst));
     }
 }
 

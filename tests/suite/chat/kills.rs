@@ -18,7 +18,7 @@ fn start_probe(place: &Place, events: &Path, halt_at: Option<usize>) -> Process 
 /// Says yes to all. Its messages have fixed ids, so holding it again sends none twice.
 async fn dialogue(agent: &Wire) -> Value {
     let mut task = agent.begin(with(says("go"), "messageId", REQUEST_ID)).await;
-    loop {
+    for _ in 0..100 {
         task = agent.settled(&task).await;
         if state(&task) != "INPUT_REQUIRED" {
             return task;
@@ -28,6 +28,7 @@ async fn dialogue(agent: &Wire) -> Value {
             .begin(with(answering(&task, "yes"), "messageId", id))
             .await;
     }
+    panic!("it keeps asking: {task}");
 }
 
 fn count(place: &Place, condition: &str) -> usize {

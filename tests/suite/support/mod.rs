@@ -161,6 +161,8 @@ pub async fn pause(millis: u64) {
     tokio::time::sleep(Duration::from_millis(millis)).await;
 }
 
+const PATIENCE: Duration = Duration::from_secs(60);
+
 /// Waits for something that is sure to happen.
 pub async fn eventually<T>(what: &str, mut look: impl AsyncFnMut() -> Option<T>) -> T {
     let started = Instant::now();
@@ -168,11 +170,18 @@ pub async fn eventually<T>(what: &str, mut look: impl AsyncFnMut() -> Option<T>)
         if let Some(found) = look().await {
             return found;
         }
-        assert!(
-            started.elapsed() < Duration::from_secs(60),
-            "never happened: {what}"
-        );
+        assert!(started.elapsed() < PATIENCE, "never happened: {what}");
         pause(15).await;
+    }
+}
+
+/// As [`eventually`], on a blocking thread. A runtime waits for those when it is dropped, so one
+/// with no deadline would turn a test's failure into a hang.
+pub fn block_until(what: &str, has_happened: impl Fn() -> bool) {
+    let started = Instant::now();
+    while !has_happened() {
+        assert!(started.elapsed() < PATIENCE, "never happened: {what}");
+        std::thread::sleep(Duration::from_millis(1));
     }
 }
 

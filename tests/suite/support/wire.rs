@@ -1,10 +1,15 @@
 //! A2A as plain JSON over HTTP, with none of the product's own types.
 
+use std::time::Duration;
+
 use reqwest::header::HeaderMap;
 use reqwest::{Method, RequestBuilder, Response};
 use serde_json::{Value, json};
 
 use super::eventually;
+
+/// Keep-alives would otherwise feed a call that never ends for ever.
+const LONGEST_CALL: Duration = Duration::from_secs(300);
 
 #[derive(Clone)]
 pub struct Wire {
@@ -102,6 +107,7 @@ impl Wire {
     pub fn trusting(base: &str, roots: &[reqwest::Certificate]) -> Self {
         let http = reqwest::Client::builder()
             .no_proxy()
+            .timeout(LONGEST_CALL)
             .tls_certs_only(roots.to_vec())
             .build()
             .unwrap();
@@ -267,7 +273,10 @@ impl Sse {
                 .position(|pair| pair == b"\n\n")
             else {
                 searched = self.buffer.len().saturating_sub(1);
-                self.buffer.extend(self.response.chunk().await.ok()??);
+                match self.response.chunk().await {
+                    Err(error) if error.is_timeout() => panic!("the stream never ended"),
+                    chunk => self.buffer.extend(chunk.ok()??),
+                }
                 continue;
             };
             let event =
