@@ -301,3 +301,34 @@ async fn data_counts_against_the_output_limit_by_its_size_as_text() {
     let agent = start(a2a_runtime::serve(Bulky).store(&place.name)).await;
     assert_eq!(output(&agent.say("go").await), "9000000 and 400000");
 }
+
+#[derive(Default)]
+struct Average {
+    runs: AtomicUsize,
+}
+
+#[a2a_agent]
+impl Average {
+    async fn run(&self, flow: &mut Flow) -> Result<String> {
+        let of_nothing = async |_| {
+            self.runs.fetch_add(1, SeqCst);
+            Ok(f64::NAN)
+        };
+        let mean = flow.step("mean", of_nothing).await;
+        flow.ask::<bool>("pause", "Go on?").await?;
+        Ok(mean?.to_string())
+    }
+}
+
+#[tokio::test]
+async fn a_result_that_json_cannot_hold_fails_its_step_and_blames_no_new_code() {
+    let average = Arc::new(Average::default());
+    let mut agent = TestAgent::new(average.clone()).await.unwrap();
+    let asked = agent.send("go").await.unwrap();
+    assert_eq!(asked.state(), TaskState::InputRequired);
+    assert_eq!(agent.send("yes").await.unwrap().state(), TaskState::Failed);
+    let cause = agent.failure().await.unwrap().unwrap();
+    assert_has(&cause, "the step `mean` failed: its work was done");
+    assert_has(&cause, "NaN");
+    assert_eq!(average.runs.load(SeqCst), 1);
+}

@@ -32,13 +32,14 @@ impl Flow {
     /// # Errors
     ///
     /// If `work` failed, in this run or in the one that recorded it. A [`Rejected`] stays one.
+    /// A result that does not read back from JSON, such as NaN, is a failure too.
     pub async fn step<T: Serialize + DeserializeOwned>(
         &mut self,
         name: &str,
         work: impl StepWork<T>,
     ) -> Result<T, Error> {
         let error = match self.next_action(ActionKind::Step, name) {
-            Ok(action) => match run_step(&action, name, action.key(), work).await {
+            Ok(action) => match run_step(&action, name, &action, work).await {
                 Ok(value) => return Ok(value),
                 Err(error) => error,
             },
@@ -84,7 +85,7 @@ impl Flow {
         let mut pause = FIRST_PAUSE;
         loop {
             let attempt = run.action(retry.id(), ActionKind::Step, "try")?;
-            let error = match run_step(&attempt, name, retry.key(), work.clone()).await {
+            let error = match run_step(&attempt, name, &retry, work.clone()).await {
                 Ok(value) => return Ok(value),
                 Err(error) => error,
             };
@@ -103,14 +104,14 @@ impl Flow {
     }
 }
 
+/// `work` gets the key of `keyed`, which is the step itself or the retry around it.
 async fn run_step<T: Serialize + DeserializeOwned, W: StepWork<T>>(
     action: &Action,
     name: &str,
-    key: String,
+    keyed: &Action,
     work: W,
 ) -> Result<T, Error> {
-    let decision = action.reach()?;
-    if decision == Decision::Run {
+    if action.reach()? == Decision::Run {
         let span = tracing::info_span!(
             target: SPANS,
             "step",
@@ -118,6 +119,7 @@ async fn run_step<T: Serialize + DeserializeOwned, W: StepWork<T>>(
             otel.status_code = Empty,
             "error.type" = Empty,
         );
+        let key = keyed.key();
         let returned = action.work(|| work(key)).instrument(span.clone()).await?;
         let outcome = outcome_of(returned.map_err(W::boxed));
         match outcome {
@@ -157,16 +159,24 @@ async fn run_step<T: Serialize + DeserializeOwned, W: StepWork<T>>(
             ));
         }
     };
-    let fault = match decision {
-        Decision::Run => "does not read back from JSON",
-        _ => "has changed its type",
-    };
-    let difference = format!("the result of the step `{name}` {fault}");
+    let difference = format!("the result of the step `{name}` has changed its type");
     Err(action.mismatch(difference, Some(unreadable)))
 }
 
-fn outcome_of<T: Serialize>(result: Result<T>) -> StepOutcome {
-    let error = match result.and_then(|value| Ok(JsonText::encode(&value)?)) {
+/// A result that no replay could read must not be recorded as a success.
+fn encode<T: Serialize + DeserializeOwned>(value: T) -> Result<JsonText> {
+    const UNREADABLE: &str = "its work was done, but its result does not read back from JSON, \
+                              which has `null` for NaN and infinity";
+
+    let text = JsonText::encode(&value)?;
+    if let Err(error) = json::parse::<T>(text.as_str()) {
+        return Err(Error::caused(FailureKind::Data, UNREADABLE, error).into());
+    }
+    Ok(text)
+}
+
+fn outcome_of<T: Serialize + DeserializeOwned>(result: Result<T>) -> StepOutcome {
+    let error = match result.and_then(encode) {
         Ok(value) => return StepOutcome::Ok(value),
         Err(error) => error,
     };
