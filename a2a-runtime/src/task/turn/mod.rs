@@ -18,6 +18,9 @@ use crate::log::path::{ActionKind, Path, Segment};
 use crate::log::record::{Record, SignalRecord, Stage, Status};
 use crate::protocol::timestamp::Timestamp;
 
+/// About what it takes to read an entry from a database and replay it.
+const REPLAY_OF_AN_ENTRY: Duration = Duration::from_micros(2);
+
 /// What is fixed about a turn from its start.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct TurnOptions {
@@ -61,6 +64,14 @@ pub(super) enum Command {
         reads_inbox: bool,
     },
     Follow(Next),
+}
+
+/// Whether the next wait would be over before the log could be read and replayed. If such a wait
+/// suspended its task, a loop of n short sleeps would take time in proportion to n squared.
+fn ends_sooner_than_a_replay(waits: &Waits, log: &LogBuffer) -> bool {
+    let entries = u32::try_from(log.entries().len()).unwrap_or(u32::MAX);
+    let replayed = log.now.plus(REPLAY_OF_AN_ENTRY * entries);
+    waits.next_deadline().is_some_and(|until| until < replayed)
 }
 
 impl Actions {
@@ -274,11 +285,15 @@ impl ActiveTurn {
             .pop_front_if(|(id, _)| !replay.is_waiting(*id))
             .is_some()
         {}
-        Command::Follow(match actions.replay.next(log.committed().len()) {
-            // Nothing could run such a handler again after a sleep, so it waits in memory.
-            Next::Suspend if !self.is_flow && actions.questions.is_empty() => Next::Continue,
-            next => next,
-        })
+        let next = actions.replay.next(log.committed().len());
+        if next == Next::Suspend && actions.questions.is_empty() {
+            // Nothing could run a handler without a flow again after a sleep.
+            let waits_in_memory = !self.is_flow || ends_sooner_than_a_replay(waits, log);
+            if waits_in_memory {
+                return Command::Follow(Next::Continue);
+            }
+        }
+        Command::Follow(next)
     }
 
     pub(super) fn end_waits(
