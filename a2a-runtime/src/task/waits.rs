@@ -2,9 +2,11 @@
 //!
 //! All of it follows from the log, so a wait can be ended with no handler running.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 use std::sync::Arc;
+
+use foldhash::{HashMap, HashSet};
 
 use super::buffer::LogBuffer;
 use crate::log::entry::{Activity, LogEntry, activity_of};

@@ -9,6 +9,7 @@ mod records;
 mod schedule;
 
 use std::collections::BTreeMap;
+use std::collections::hash_map::Entry;
 use std::sync::Arc;
 
 use foldhash::HashMap;
@@ -38,6 +39,10 @@ pub(crate) enum Decision {
 
 pub(super) struct Replay {
     actions: Vec<Action>,
+    /// Each action by its parent and its last segment.
+    children: HashMap<(ActionId, Segment), ActionId>,
+    /// How many actions of a kind and a name this run has counted within a parent.
+    occurrences: HashMap<(ActionId, ActionKind, Arc<str>), u32>,
     is_flow: bool,
     /// The results that have not been handed out, by the numbers of their entries.
     results: BTreeMap<usize, ActionId>,
@@ -58,8 +63,6 @@ struct Action {
     parent: ActionId,
     /// The nearest action around it that is not a mere branch.
     owner: ActionId,
-    children: HashMap<Segment, ActionId>,
-    occurrences: HashMap<(ActionKind, Arc<str>), u32>,
 
     /// The first record of it or of anything inside it.
     first: Option<usize>,
@@ -128,6 +131,8 @@ impl Replay {
         };
         Self {
             actions: vec![root],
+            children: HashMap::default(),
+            occurrences: HashMap::default(),
             is_flow,
             results: BTreeMap::new(),
             keeps_order: is_flow,
@@ -150,20 +155,19 @@ impl Replay {
     pub(super) fn action_at(&mut self, path: &Path) -> ActionId {
         let mut id = ROOT;
         for segment in path.segments() {
-            id = self.child(id, segment);
+            id = self.child(id, segment.clone());
         }
         id
     }
 
-    fn child(&mut self, parent: ActionId, segment: &Segment) -> ActionId {
-        let id = self.actions.len();
-        let around = &mut self.actions[parent];
-        if let Some(known) = around.children.get(segment) {
-            return *known;
-        }
-        around.children.insert(segment.clone(), id);
+    fn child(&mut self, parent: ActionId, segment: Segment) -> ActionId {
+        let vacant = match self.children.entry((parent, segment)) {
+            Entry::Occupied(known) => return *known.get(),
+            Entry::Vacant(vacant) => vacant,
+        };
+        let around = &self.actions[parent];
         let action = Action {
-            path: around.path.join(segment.clone()),
+            path: around.path.join(vacant.key().1.clone()),
             parent,
             owner: if around.is_branch() {
                 around.owner
@@ -172,6 +176,7 @@ impl Replay {
             },
             ..Action::default()
         };
+        let id = *vacant.insert(self.actions.len());
         self.actions.push(action);
         id
     }
@@ -184,15 +189,15 @@ impl Replay {
         name: &str,
     ) -> ActionId {
         let name: Arc<str> = name.into();
-        let occurrences = &mut self.actions[parent].occurrences;
-        let count = occurrences.entry((kind, name.clone())).or_default();
+        let key = (parent, kind, name.clone());
+        let count = self.occurrences.entry(key).or_default();
         *count += 1;
         let segment = Segment {
             kind,
             name,
             occurrence: *count,
         };
-        self.child(parent, &segment)
+        self.child(parent, segment)
     }
 
     /// Whether the code directly in this action is a flow, which has to do the same in every run.

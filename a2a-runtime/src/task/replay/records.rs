@@ -17,7 +17,7 @@ impl Replay {
         };
         let mut id = self.action_at(&entry.path);
         if let Some(segment) = own_segment(&entry.record) {
-            id = self.child(id, &segment);
+            id = self.child(id, segment);
         }
         if id == ROOT {
             // Format 1 wrote the records of a chat with no path.
