@@ -3,10 +3,11 @@
 //! 1. [`Run::action`] counts it, and [`Action::reach`] says what to do.
 //! 2. If it has to run, it records its start if it has one, and then its result.
 //! 3. Either way it takes its result from [`Action::result`], so that a first run and a replay see
-//!    the same thing in the same order.
+//!    the same thing in the same order. Only a model's reply is not taken: its chat reads the log.
 
 use std::future::poll_fn;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::task::Poll;
 use std::time::Duration;
 
@@ -38,6 +39,8 @@ pub(crate) struct Action {
     run: Run,
     id: ActionId,
     path: Path,
+    /// It has taken its result, which leaves its drop nothing to do.
+    is_done: AtomicBool,
 }
 
 impl Run {
@@ -57,6 +60,7 @@ impl Run {
             run: self.clone(),
             id,
             path,
+            is_done: AtomicBool::new(false),
         })
     }
 
@@ -98,13 +102,15 @@ impl Action {
 
     /// A UUID that is the same in every run. The task's id is a secret, so it does not show that.
     pub(crate) fn key(&self) -> String {
-        let task = self.run.info().id;
+        let mut buffer = TaskId::encode_buffer();
+        let task = self.run.info().id.hyphenated().encode_lower(&mut buffer);
         let identity = match self.path.segments() {
             // As in format 1, whose steps must keep their keys.
             [only] if only.kind == ActionKind::Step => {
-                format!("{task} {} {}", only.occurrence, only.name).into_bytes()
+                let occurrence = only.occurrence.to_string();
+                [&*task, &occurrence, &only.name].join(" ").into_bytes()
             }
-            _ => json::to_vec(&(id_text(task), &self.path)),
+            _ => json::to_vec(&(task, &self.path)),
         };
         let digest = xxhash_rust::xxh3::xxh3_128(&identity);
         id_text(uuid::Builder::from_random_bytes(digest.to_be_bytes()).into_uuid())
@@ -167,7 +173,8 @@ impl Action {
         number?
     }
 
-    /// Records several entries, of which a crash leaves all or none.
+    /// Records several entries, of which a crash leaves all or none. What else the handler records
+    /// before it pauses shares their commit.
     #[cfg(feature = "llm")]
     pub(crate) fn record_all(&self, records: Vec<Record>) -> Result<(), Error> {
         let recorded = self.run.change(|turn, log| {
@@ -176,7 +183,7 @@ impl Action {
             }
             Ok(())
         });
-        self.run.handle.commit();
+        self.run.handle.commit_soon();
         recorded?
     }
 
@@ -249,9 +256,11 @@ impl Action {
                     }
                 }
             });
-            // The driver does not see what happens on a task that the handler has spawned.
-            if poll.is_pending() {
-                handle.turn_changed.notify_waiters();
+            match poll {
+                // The driver does not see what happens on a task that the handler has spawned.
+                Poll::Pending => handle.turn_changed.notify_waiters(),
+                Poll::Ready(Ok(_)) => self.is_done.store(true, Ordering::Relaxed),
+                Poll::Ready(Err(_)) => {}
             }
             poll
         })
@@ -261,6 +270,9 @@ impl Action {
 
 impl Drop for Action {
     fn drop(&mut self) {
+        if *self.is_done.get_mut() {
+            return;
+        }
         let handle = &self.run.handle;
         let waker = handle.change(|inner| {
             inner

@@ -105,12 +105,12 @@ async fn run_call(
             output = ?excerpt(&outcome.output),
             "a tool ran"
         );
-        action.record(Record::ToolResult {
+        action.record_all(vec![Record::ToolResult {
             id: call.id.clone(),
             output: outcome.output,
             files: outcome.files,
             is_error: outcome.is_error,
-        })?;
+        }])?;
     }
     action.result().await.map(drop)
 }

@@ -40,9 +40,14 @@ impl<'a> Asker<'a> {
         }
     }
 
-    /// Returns once the reply that follows `steps` is committed.
+    /// Records the reply that follows `steps`. It shares its commit with what the chat does about
+    /// it: the start of a tool and the chat's end each wait for their own, later entry.
     pub(super) async fn ask(&mut self, steps: &[Step], forbids_calls: bool) -> Result<(), Error> {
         let chat = self.chat;
+        // An answer that did not fit is followed by neither.
+        if let Some(last) = steps.last() {
+            chat.turn.run().committed(last.number).await?;
+        }
         let name = (steps.len() + 1).to_string();
         let action = chat
             .turn
@@ -50,8 +55,7 @@ impl<'a> Asker<'a> {
             .action(chat.action.id(), ActionKind::Model, &name)?;
         action.reach()?;
         let replying = self.reply(&action, steps, forbids_calls);
-        action.record_all(action.work(|| replying).await??)?;
-        action.result().await.map(drop)
+        action.record_all(action.work(|| replying).await??)
     }
 
     async fn reply(
