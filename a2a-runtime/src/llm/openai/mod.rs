@@ -3,6 +3,7 @@
 mod quirks;
 mod reply;
 mod request;
+mod text_chunk;
 
 use std::collections::BTreeSet;
 use std::sync::Mutex;
@@ -112,6 +113,11 @@ impl OpenAi {
                 tokio::spawn(timeout(Duration::from_secs(1), chunks.take(1).count()));
                 reply.mark_done();
                 break;
+            }
+            if let Some(text) = text_chunk::read(&chunk) {
+                reply.count_text(&text)?;
+                tokens.send(&text).await.map_err(final_error)?;
+                continue;
             }
             let chunk = json::value_in(&chunk)
                 .map_err(|error| final_error(format!("its reply is not JSON: {error}")))?;

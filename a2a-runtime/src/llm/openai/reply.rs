@@ -80,12 +80,18 @@ impl Reply {
         }
         let mut text = self.add_content(&delta["content"]);
         text.push_str(string(&delta["refusal"]));
+        self.count_text(&text)?;
+        Ok(text)
+    }
+
+    /// Takes note of a part of the answer.
+    pub(super) fn count_text(&mut self, text: &str) -> Result<(), ModelError> {
         self.has_text |= !text.is_empty();
         self.bytes += text.len();
         if self.bytes > REPLY_BYTES {
             return Err(final_error(TooLarge(REPLY_BYTES)));
         }
-        Ok(text)
+        Ok(())
     }
 
     /// Mistral's content is a list of thinking and text pieces in some chunks.

@@ -1,0 +1,92 @@
+//! Reading the chunks that bring nothing but text, as nearly all do.
+//!
+//! Decoding each of them as a `Value` is the largest cost of a model turn in the benchmark.
+
+use std::borrow::Cow;
+
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+
+/// A field that `Reply` or `Refusal` would act on. Only `null` reads as this.
+type Null = ();
+
+#[derive(Deserialize)]
+struct Chunk<'a> {
+    #[serde(borrow)]
+    choices: [Choice<'a>; 1],
+    #[serde(default)]
+    object: &'a str,
+    #[serde(default, rename = "error")]
+    _error: Null,
+    #[serde(default, rename = "usage")]
+    _usage: Null,
+    #[serde(default, rename = "x_groq")]
+    _x_groq: Null,
+}
+
+#[derive(Deserialize)]
+struct Choice<'a> {
+    #[serde(borrow)]
+    delta: Delta<'a>,
+    #[serde(default, rename = "error")]
+    _error: Null,
+    #[serde(default, rename = "finish_reason")]
+    _finish_reason: Null,
+    #[serde(default, rename = "object")]
+    _object: Null,
+    #[serde(default, rename = "usage")]
+    _usage: Null,
+}
+
+/// Any other field may be state that the provider wants back.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Delta<'a> {
+    #[serde(borrow)]
+    content: Cow<'a, str>,
+    #[serde(default, rename = "role")]
+    _role: IgnoredAny,
+}
+
+/// The text of a chunk, or `None` if the chunk may say more than that.
+pub(super) fn read(chunk: &str) -> Option<Cow<'_, str>> {
+    let chunk: Chunk<'_> = serde_json::from_str(chunk).ok()?;
+    let [choice] = chunk.choices;
+    (chunk.object != "error").then_some(choice.delta.content)
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    fn token() -> Value {
+        let choice = json!({ "index": 0, "delta": { "content": "a\n" }, "finish_reason": null });
+        json!({ "id": "1", "object": "chat.completion.chunk", "choices": [choice], "usage": null })
+    }
+
+    #[test]
+    fn a_token_is_read() {
+        assert_eq!(read(&token().to_string()).as_deref(), Some("a\n"));
+    }
+
+    #[test]
+    fn a_chunk_that_says_more_is_left_to_the_full_reader() {
+        let of_any = ["error", "object", "usage"];
+        let places = [
+            ("", &of_any[..]),
+            ("", &["x_groq"]),
+            ("/choices/0", &of_any),
+            ("/choices/0", &["finish_reason"]),
+            ("/choices/0/delta", &["refusal", "reasoning", "tool_calls"]),
+        ];
+        for (place, fields) in places {
+            for field in fields {
+                let mut chunk = token();
+                chunk.pointer_mut(place).unwrap()[field] = "error".into();
+                assert_eq!(read(&chunk.to_string()), None, "{chunk}");
+            }
+        }
+    }
+}
