@@ -14,17 +14,18 @@ use crate::protocol::task::Event;
 use crate::protocol::timestamp::id_text;
 use crate::quota::{FREE_BYTES, Share};
 use crate::store::StoreError;
-use crate::task::handle::TaskHandle;
+use crate::task::handle::{Interest, TaskHandle};
 
 /// Waits for something in a task's committed entries. If another replica's write breaks the
 /// handle, it goes on with a new one.
 async fn until<T>(
     handle: &mut Arc<TaskHandle>,
+    interest: Interest,
     mut find: impl FnMut(&[Arc<LogEntry>]) -> Option<T>,
 ) -> Outcome<T> {
     loop {
         let task = &handle.info;
-        let reopened = match handle.until(&mut find).await {
+        let reopened = match handle.until(interest, &mut find).await {
             Ok(found) => return Ok(found),
             Err(StoreError::Conflict) => Box::pin(handle.tasks.open(&task.scope, task.id)).await,
             Err(error) => Err(error),
@@ -75,10 +76,11 @@ impl Accepted {
         self.when(|entry| entry.record.settles()).await
     }
 
-    /// The task up to the first entry after this message that `is_last` picks.
+    /// The task up to the first entry after this message that `is_last` picks, which has to be one
+    /// that ends a turn.
     pub(crate) async fn when(mut self, is_last: impl Fn(&LogEntry) -> bool) -> Outcome<Event> {
         let mut next = self.entry;
-        let found = until(&mut self.handle, |entries| {
+        let found = until(&mut self.handle, Interest::Turns, |entries| {
             while !is_last(entries.get(next)?) {
                 next += 1;
             }
@@ -168,7 +170,7 @@ impl Follower {
         let cursor = self.cursor;
         let is_new = cursor >= self.snapshot_length;
         let repeats_text = self.closes_with_whole_text;
-        let read = until(&mut self.handle, |entries| {
+        let read = until(&mut self.handle, Interest::AnyEntry, |entries| {
             let entry = entries.get(cursor)?;
             let is_sent = is_new || entry.record.is_output();
             let events = is_sent.then(|| match &entry.record {

@@ -50,6 +50,16 @@ pub(super) struct Inner {
     may_be_stale: bool,
     /// A handler started before the first commit.
     ran_ahead: bool,
+    /// A reader waits for the next commit, whatever is in it.
+    awaits_any_entry: bool,
+}
+
+/// The commits that a reader has to be woken for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Interest {
+    AnyEntry,
+    /// Those that begin or end a turn. Waking a blocking send for each step shows in the benchmark.
+    Turns,
 }
 
 /// A task's log at one moment, committed or not. Verbs that take its length do nothing if the log
@@ -86,6 +96,7 @@ impl TaskHandle {
             is_in_round: false,
             is_urgent: false,
             ran_ahead: false,
+            awaits_any_entry: false,
         };
         Self {
             info,
@@ -177,16 +188,20 @@ impl TaskHandle {
     /// Waits until `find` finds something in the committed entries, or no more can be committed.
     pub(crate) async fn until<T>(
         &self,
+        interest: Interest,
         mut find: impl FnMut(&[Arc<LogEntry>]) -> Option<T>,
     ) -> Result<T, StoreError> {
         loop {
             let progress = pin!(self.progress.notified());
-            let outcome = self.look(|state| match find(state.log().committed()) {
-                Some(found) => Some(Ok(found)),
-                None => state.fault().cloned().map(Err),
-            });
-            if let Some(outcome) = outcome {
-                return outcome;
+            {
+                let mut inner = lock(&self.inner);
+                if let Some(found) = find(inner.state.log().committed()) {
+                    return Ok(found);
+                }
+                if let Some(fault) = inner.state.fault() {
+                    return Err(fault.clone());
+                }
+                inner.awaits_any_entry |= interest == Interest::AnyEntry;
             }
             progress.await;
         }
@@ -195,8 +210,8 @@ impl TaskHandle {
     /// Commits up to the entry with this number, and waits for that.
     pub(crate) async fn committed(self: &Arc<Self>, number: usize) -> Result<(), StoreError> {
         self.commit();
-        self.until(|entries| (entries.len() > number).then_some(()))
-            .await
+        let is_committed = |entries: &[_]| (entries.len() > number).then_some(());
+        self.until(Interest::AnyEntry, is_committed).await
     }
 
     /// Commits all that has been pushed so far, and waits for that.
@@ -412,18 +427,22 @@ impl TaskHandle {
 
     async fn commit_all(self: Arc<Self>) {
         while let Some(append) = self.next_append() {
+            let begins_or_ends_turn = append.entries.iter().any(|it| it.activity().is_some());
             if let Err(error) = self.tasks.append(append).await {
                 return self.commit_failed(error);
             }
             let mut inner = lock(&self.inner);
             inner.state.commit_batch();
+            let is_awaited = std::mem::take(&mut inner.awaits_any_entry) || begins_or_ends_turn;
             let turn = inner.state.running();
             let has_result = turn.is_some_and(|turn| turn.waits_for_commit());
             #[cfg(feature = "client")]
             let has_ended =
                 inner.state.log().state().is_finished() && inner.state.log().is_committed();
             drop(inner);
-            self.progress.notify_waiters();
+            if is_awaited {
+                self.progress.notify_waiters();
+            }
             if has_ended {
                 super::ending_watcher::tell(&self);
             }
