@@ -49,8 +49,7 @@ struct Writer {
 impl Writer {
     async fn serve(self, mut queue: mpsc::UnboundedReceiver<Job>) {
         while let Some(first) = queue.recv().await {
-            // Other requests may be ready to run, and can then join this group.
-            tokio::task::yield_now().await;
+            let_others_join(&queue).await;
             let mut bytes = size(&first);
             let mut group = vec![first];
             while group.len() < LARGEST_GROUP
@@ -112,6 +111,21 @@ impl Writer {
             Ok(outcomes)
         };
         self.connections.run(GROUP_TIMEOUT, append).await
+    }
+}
+
+/// The tasks that the last group has answered are ready to run, and many will append again at once.
+/// One that just misses a group waits for all of it. Yielding until no more come, in place of once,
+/// gains about a tenth in the benchmark of steps.
+async fn let_others_join(queue: &mpsc::UnboundedReceiver<Job>) {
+    const MOST_YIELDS: usize = 8;
+
+    for _ in 0..MOST_YIELDS {
+        let waiting = queue.len();
+        tokio::task::yield_now().await;
+        if queue.len() == waiting {
+            return;
+        }
     }
 }
 

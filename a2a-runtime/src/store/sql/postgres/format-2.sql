@@ -204,9 +204,12 @@ BEGIN
         DO UPDATE SET config = excluded.config, secret = excluded.secret, legacy = excluded.legacy;
     END IF;
 
-    -- A notification holds at most 8000 bytes.
-    PERFORM pg_notify('a2a', me || ' ' || array_to_string(grown_ids[i : i + 199], ' '))
-    FROM generate_series(1, cardinality(grown_ids), 200) i;
+    -- A lone replica would only wake its own listener. A replica has its row before it reads a task.
+    IF EXISTS (SELECT FROM a2a_replicas WHERE id <> me) THEN
+        -- A notification holds at most 8000 bytes.
+        PERFORM pg_notify('a2a', me || ' ' || array_to_string(grown_ids[i : i + 199], ' '))
+        FROM generate_series(1, cardinality(grown_ids), 200) i;
+    END IF;
 
     IF cardinality(accepted_appends) IS DISTINCT FROM cardinality(ids) THEN
         RETURN QUERY
