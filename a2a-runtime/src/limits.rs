@@ -46,8 +46,8 @@ pub struct Limits {
     /// One is idle while the server only waits for its caller. The default is 7/8 of the process's
     /// limit on open files.
     pub connections: usize,
-    /// How long a message's task is kept whatever `retention` says, so that a resend does not run
-    /// again: 10 minutes.
+    /// How long a message that is sent again is known by its id, and so does not run again:
+    /// 10 minutes. Its task is kept for that long, whatever `retention` says.
     pub resend_window: Duration,
     /// The time to send the headers, and again to send the body: 30 s.
     pub read_timeout: Duration,

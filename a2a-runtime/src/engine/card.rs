@@ -58,7 +58,7 @@ impl Cards {
         }
     }
 
-    /// For a store that forgets. A caller resends after our crash, which would run its message twice.
+    /// For an agent that forgets. A caller resends after our crash, which would run its message twice.
     pub(super) fn promise_no_resends(&mut self) {
         for card in std::iter::once(&mut self.public).chain(&mut self.extended) {
             let extensions = &mut card.plain.capabilities.extensions;

@@ -26,7 +26,7 @@ impl Engine {
             let message = format!("cannot recover from the store ({})", store.describe());
             Error::caused(FailureKind::Store, message, error)
         };
-        if !store.is_durable() {
+        if !store.is_durable() || config.limits.resend_window.is_zero() {
             config.cards.promise_no_resends();
         }
         let resends = recent_messages(&*store, &catalog.id, config.limits.resend_window)

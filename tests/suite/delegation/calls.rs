@@ -183,6 +183,14 @@ async fn only_an_agent_whose_store_outlives_it_invites_a_resend() {
 }
 
 #[tokio::test]
+async fn an_agent_with_no_resend_window_invites_no_resend() {
+    let place = Place::sqlite();
+    let server = a2a_runtime::serve(Bank::quick()).store(&place.name);
+    let bank = start(server.limits(|limits| limits.resend_window = Duration::ZERO)).await;
+    assert_lacks(bank.card().await, "knows-resends");
+}
+
+#[tokio::test]
 async fn the_remote_knows_the_end_user_and_the_token_is_not_stored() {
     let refusal = error(-32602, "token-of-ann is not welcome");
     let paid = Canned::events([snapshot("COMPLETED", "paid")]);
