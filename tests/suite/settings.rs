@@ -169,3 +169,15 @@ async fn the_builder_wins_over_the_environment_and_that_over_the_attribute() {
         "https://builder.example/invoke"
     );
 }
+
+#[tokio::test]
+async fn a_mistake_in_the_builders_auth_names_no_variable() {
+    let auth = a2a_runtime::Auth::api_keys("X-API-Key", [("ann", "")]);
+    let error = in_memory(Probe::default())
+        .auth(auth)
+        .mount()
+        .await
+        .unwrap_err();
+    assert_has(&error, "in `auth`, ");
+    assert_lacks(&error, "A2A_BEARER_TOKEN");
+}

@@ -226,7 +226,8 @@ impl Auth {
         self
     }
 
-    pub(crate) fn validate(&self) -> Result<(), Error> {
+    /// `setting` is where it came from.
+    pub(crate) fn validate(&self, setting: &str) -> Result<(), Error> {
         for scheme in &self.schemes {
             if let Scheme::ApiKey(header) = scheme
                 && HeaderName::try_from(header).is_err()
@@ -236,7 +237,7 @@ impl Auth {
             }
         }
         if let Some(mistake) = &self.mistake {
-            let message = format!("in `auth` (A2A_BEARER_TOKEN), {mistake}");
+            let message = format!("in {setting}, {mistake}");
             return Err(Error::new(FailureKind::Setting, message));
         }
         Ok(())

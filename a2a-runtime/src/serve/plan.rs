@@ -64,7 +64,7 @@ impl Serve {
 
     fn check_shared_settings(&self, has_several: bool) -> Result<(), Error> {
         if let Some(auth) = &self.auth {
-            auth.validate()?;
+            auth.validate("`auth`")?;
         }
         if let Some(tenant) = &self.tenant {
             settings::check_syntax("`tenant`", tenant, tenant_syntax)?;

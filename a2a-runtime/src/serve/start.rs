@@ -20,8 +20,12 @@ use crate::store::{self, Store, StoreChoice};
 impl Serve {
     /// `on_loopback` is whether we listen ourselves, and only on this machine.
     pub(super) async fn start(mut self, on_loopback: bool) -> Result<Mounted, Error> {
-        if self.auth.is_none() {
-            self.auth = variable("A2A_BEARER_TOKEN")?.map(Auth::bearer);
+        if self.auth.is_none()
+            && let Some(token) = variable("A2A_BEARER_TOKEN")?
+        {
+            let auth = Auth::bearer(token);
+            auth.validate("A2A_BEARER_TOKEN")?;
+            self.auth = Some(auth);
         }
         if self.store.is_none() {
             self.store = variable("A2A_STORE")?.map(StoreChoice::from);
