@@ -359,3 +359,27 @@ fn a_sync_handler_that_ends_while_it_waits_for_a_thread_never_starts() {
         assert_eq!(*gated.started.lock().unwrap(), ["first", "last"]);
     });
 }
+
+#[tokio::test]
+async fn a_handler_can_return_a_json_value_or_a_part() {
+    struct Untyped;
+
+    #[a2a_runtime::a2a_agent]
+    impl Untyped {
+        async fn run(&self) -> serde_json::Value {
+            serde_json::json!({ "rooms": 2 })
+        }
+
+        /// Returns one part.
+        #[skill]
+        async fn part(&self) -> a2a_runtime::Result<a2a_runtime::Part> {
+            Ok(a2a_runtime::Part::text("one"))
+        }
+    }
+
+    let mut agent = a2a_runtime::testing::TestAgent::new(Untyped).await.unwrap();
+    let answer = agent.send("hi").await.unwrap();
+    let data = answer.parts().next().unwrap().as_data().unwrap();
+    assert_eq!(data["rooms"], 2);
+    assert_eq!(agent.call("part", "hi").await.unwrap().text(), "one");
+}

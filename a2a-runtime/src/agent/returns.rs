@@ -16,12 +16,14 @@ use crate::handler::file::File;
 use crate::handler::reply::{Json, Reply};
 use crate::handler::turn::Turn;
 use crate::protocol::media;
+use crate::protocol::part::Part;
 
 /// A reply, at once or when a stream has been drained.
 pub type ReplyFuture<'a> = Either<Ready<Result<Reply>>, BoxFuture<'a, Result<Reply>>>;
 
-/// What a handler may return: `String`, `&str`, `()`, [`Json`], [`File`], `Vec<File>`, [`Reply`],
-/// a `Stream` of text or of results of text, or a `Result` of any of these.
+/// What a handler may return: `String`, `&str`, `()`, [`Json`], `serde_json::Value`, [`File`],
+/// `Vec<File>`, [`Part`], [`Reply`], a `Stream` of text or of results of text, or a `Result` of any
+/// of these.
 ///
 /// `Kind` is inferred. It keeps the impl for streams apart from the others, and tells the card
 /// what a handler returns without calling it.
@@ -90,9 +92,9 @@ pub struct AsText;
 pub struct AsStream;
 /// `File` and `Vec<File>`.
 pub struct AsFiles;
-/// `()` and `Reply`.
+/// `()`, `Part` and `Reply`.
 pub struct AsAnything;
-/// `Json<T>`.
+/// `Json<T>` and `Value`.
 pub struct AsData<T>(PhantomData<T>);
 /// A `Result` whose value is of the kind `K`.
 pub struct AsResult<K>(PhantomData<K>);
@@ -161,6 +163,8 @@ converts_into_reply!(File, AsFiles);
 converts_into_reply!(Vec<File>, AsFiles);
 converts_into_reply!((), AsAnything);
 converts_into_reply!(Reply, AsAnything);
+converts_into_reply!(Part, AsAnything);
+converts_into_reply!(Value, AsData<Value>);
 converts_into_reply!(Json<T>, AsData<T>, where T: Serialize + JsonSchema);
 converts_into_reply!(axum::Json<T>, AsData<T>, where T: Serialize + JsonSchema);
 
