@@ -236,3 +236,20 @@ async fn agents_that_delegate_in_a_circle_end_with_a_clear_error() {
     assert_eq!(state(&task), "REJECTED");
     assert_has(status_text(&task), "delegate in a circle");
 }
+
+#[tokio::test]
+async fn a_remote_from_a_file_can_be_given_a_credential() {
+    let bank = ServedBank::start(Bank::quick()).await;
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let agent = format!("name = 'bank'\nbase_url = '{}'", bank.running.base);
+    let text = format!("[[plugins]]\nname = 'a2a'\n[[plugins.config.agents]]\n{agent}");
+    std::fs::write(&file, text).unwrap();
+    let remotes = Remotes::from_file_with(&file, |name, remote| {
+        assert_eq!(name, "bank");
+        remote.credential(async |_| Ok("ann-token".into()))
+    });
+    let mut broker = TestAgent::new(Broker(remotes.await.unwrap()))
+        .await
+        .unwrap();
+    assert_eq!(broker.send("pay 50").await.unwrap().text(), "paid 50");
+}

@@ -58,6 +58,19 @@ impl Remotes {
     ///
     /// If the file cannot be read or has a mistake, whose line is named, and as [`Self::new`].
     pub async fn from_file(path: impl AsRef<Path>) -> Result<Self, Error> {
+        Self::from_file_with(path, |_, remote| remote).await
+    }
+
+    /// As [`from_file`](Self::from_file), but `complete` gets each remote with its name, and adds
+    /// what a file cannot hold, such as a [`credential`](Remote::credential).
+    ///
+    /// # Errors
+    ///
+    /// As [`from_file`](Self::from_file).
+    pub async fn from_file_with(
+        path: impl AsRef<Path>,
+        mut complete: impl FnMut(&str, Remote) -> Remote,
+    ) -> Result<Self, Error> {
         let path = path.as_ref();
         let text = std::fs::read_to_string(path).map_err(|error| {
             Error::caused(FailureKind::Setting, format!("cannot read {path:?}"), error)
@@ -67,7 +80,12 @@ impl Remotes {
             let message = format!("{}, line {line}: {}", path.display(), mistake.message);
             Error::new(FailureKind::Setting, message)
         })?;
-        Self::new(remotes).await
+        let mut completed = Vec::new();
+        for remote in remotes {
+            let name = remote.name.clone();
+            completed.push(complete(&name, remote));
+        }
+        Self::new(completed).await
     }
 }
 
