@@ -35,7 +35,7 @@ impl Tools for Remotes {
         for remote in self.0.iter() {
             // After a restart, a call that is under way can go on only if its tool is there.
             if remote.card().is_none() && has_called_a_skill(turn, remote) {
-                remote.await_card().await;
+                remote.await_card(turn).await;
             }
             for skill in remote.card().map(typed_skills).unwrap_or_default() {
                 let tool = skill_tool(self, remote, &skill);

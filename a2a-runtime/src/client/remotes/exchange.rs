@@ -10,10 +10,12 @@ use tracing::{Instrument, Span};
 use uuid::Uuid;
 
 use super::cancel::Underway;
+use super::follow::{Following, PATIENCE_FOR_KNOWN_TASK, has_extension};
 use super::history;
 use super::remote::{Patience, Remote};
 use crate::client::{Client, ClientError, Events};
 use crate::error::{BoxError, Error, FailureKind, describe};
+use crate::handler::question::STRUCTURED_INPUT;
 use crate::handler::reply::Rejected;
 use crate::handler::turn::Turn;
 use crate::log::entry::LogEntry;
@@ -158,6 +160,7 @@ impl Exchange {
         let beginning = self.beginning(message).await?;
         let patience = match &beginning {
             Beginning::Send(message) if message.task_id.is_none() => PATIENCE_FOR_NEW_TASK,
+            Beginning::Join(_) => PATIENCE_FOR_KNOWN_TASK,
             _ => PATIENCE_UNDER_WAY,
         };
         let deadline = Instant::now() + patience;
@@ -169,11 +172,23 @@ impl Exchange {
         let client = self.remote.client_for(self.turn.caller(), deadline).await?;
         let client = client.in_trace(trace);
 
-        let followed = self.follow(&client, beginning, deadline, &mut underway);
-        let answer = followed.await.map_err(|error| match error.downcast() {
+        let is_token_fresh = matches!(beginning, Beginning::Join(_));
+        let joined = self.join(&client, beginning, deadline, &mut underway);
+        let events = joined.await.map_err(|error| match error.downcast() {
             Ok(error) => client.without_token(*error).into(),
             Err(error) => error,
         })?;
+        // Other agents put drafts and single tokens in their notes. One that sends its questions as
+        // forms is written for a person.
+        let relays_notes = self.relays() && has_extension(&client, STRUCTURED_INPUT);
+        let following = Following {
+            turn: &self.turn,
+            remote: &self.remote,
+            client,
+            relays_notes,
+            is_token_fresh,
+        };
+        let answer = following.answer(events).await?;
         underway.task_id = None;
         if answer.state() == TaskState::Rejected && is_circle(&answer.text()) {
             return Err(Rejected::new(answer.text()).into());
@@ -250,13 +265,14 @@ impl Exchange {
         Ok(message)
     }
 
-    async fn follow(
+    /// Gets the message to the agent, and records which task has it.
+    async fn join(
         &self,
         client: &Client,
         mut beginning: Beginning,
         deadline: Instant,
         underway: &mut Underway,
-    ) -> Result<Answer, BoxError> {
+    ) -> Result<Events<'static>, BoxError> {
         let mut patience = Patience::until(deadline);
         let events = loop {
             let (mut message, mut may_have_arrived) = match beginning {
@@ -281,7 +297,9 @@ impl Exchange {
                 } else {
                     return Err(error.into());
                 }
-            } else if (is_answer || knows_resends(client)) && patience.outlasts(&error).await {
+            } else if (is_answer || has_extension(client, KNOWS_RESENDS))
+                && patience.outlasts(&error).await
+            {
                 Beginning::Resend(message)
             } else {
                 return Err(error.into());
@@ -293,14 +311,19 @@ impl Exchange {
             underway.task_id = Some(task.id.clone());
             self.record(CallProgress::Joined, ids_of_task(task))?;
         }
-        Ok(events.answer().await?)
+        Ok(events)
+    }
+
+    /// Whether the remote task speaks to our caller.
+    fn relays(&self) -> bool {
+        matches!(self.purpose, Purpose::Delegate | Purpose::Relay)
     }
 
     fn record(&self, progress: CallProgress, ids: ConversationIds) -> Result<usize, Error> {
         self.action.record(Record::RemoteCall(Box::new(RemoteCall {
             name: self.remote.name.clone(),
             address: self.remote.address_digest(),
-            relays: matches!(self.purpose, Purpose::Delegate | Purpose::Relay),
+            relays: self.relays(),
             context_id: ids.context_id,
             task_id: ids.task_id,
             progress,
@@ -372,11 +395,6 @@ async fn open(
 /// Whether a rejection with this reason comes from agents that delegate in a circle.
 pub(crate) fn is_circle(reason: &str) -> bool {
     reason.starts_with(CIRCLE)
-}
-
-fn knows_resends(client: &Client) -> bool {
-    let extensions = &client.card().capabilities.extensions;
-    extensions.iter().any(|it| it.uri == KNOWS_RESENDS)
 }
 
 /// A refusal after which the same message would only be refused again.

@@ -74,6 +74,13 @@ fn conversation_after(record: &Record, remote: &str) -> Option<ConversationIds> 
     }
 }
 
+/// Whether this remote has a task of ours that has neither ended nor asked.
+#[cfg(feature = "llm")]
+pub(super) fn is_joined(entries: &[Arc<LogEntry>], remote: &str) -> bool {
+    let mut open = orphans(entries).into_iter();
+    open.any(|call| call.name == remote && call.progress == CallProgress::Joined)
+}
+
 pub(super) fn is_in_retry(path: &Path) -> bool {
     let mut segments = path.segments().iter();
     segments.any(|segment| segment.kind == ActionKind::Retry)

@@ -1,12 +1,14 @@
 //! Other agents that ours delegates to.
 //!
 //! An `exchange` is one recorded message to a `remote`, with the outcome of its turn. A call is one
-//! exchange, and a delegation is as many as the remote has questions. `history` reads earlier ones
-//! from the log, and `cancel` stops the remote tasks that nobody waits for any more.
+//! exchange, and a delegation is as many as the remote has questions. `follow` waits for that
+//! outcome, `history` reads earlier ones from the log, and `cancel` stops the remote tasks that
+//! nobody waits for any more.
 
 mod cancel;
 mod exchange;
 mod file;
+mod follow;
 mod history;
 mod remote;
 

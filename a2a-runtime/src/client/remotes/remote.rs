@@ -147,8 +147,14 @@ impl Remote {
 
     /// Waits for its card as long as a call that is under way would wait for the agent.
     #[cfg(feature = "llm")]
-    pub(crate) async fn await_card(&self) {
-        let deadline = Instant::now() + super::exchange::PATIENCE_UNDER_WAY;
+    pub(crate) async fn await_card(&self, turn: &crate::handler::turn::Turn) {
+        let handle = &turn.run().handle;
+        let patience = if handle.read(|entries| super::history::is_joined(entries, &self.name)) {
+            super::follow::PATIENCE_FOR_KNOWN_TASK
+        } else {
+            super::exchange::PATIENCE_UNDER_WAY
+        };
+        let deadline = Instant::now() + patience;
         if let Err(error) = self.client_by(deadline).await {
             tracing::warn!(remote = self.name, %error, "a remote agent is still not available");
         }
