@@ -16,7 +16,7 @@ use crate::handler::turn::Turn;
 use crate::log::record::Record;
 use crate::protocol::answer::Answer;
 use crate::protocol::card::{AgentCard, SkillCard};
-use crate::protocol::error::excerpt_of;
+use crate::protocol::error::{ErrorKind, excerpt_of};
 use crate::protocol::message::Message;
 use crate::protocol::part::Part;
 use crate::protocol::task::TaskState;
@@ -191,12 +191,17 @@ fn for_model(error: Error) -> BoxError {
     {
         return EndsChat(Rejected::new(reason)).into();
     }
-    // The model can mend an argument that the agent names.
-    let misfit = chain(&error).find_map(|cause| match cause.downcast_ref() {
-        Some(ClientError::Refused(refusal)) if refusal.field.is_some() => Some(&refusal.message),
+    // The model can mend an argument that the agent names, and tell the caller of a missing scope.
+    let reason = chain(&error).find_map(|cause| match cause.downcast_ref() {
+        Some(ClientError::Refused(refusal)) if refusal.field.is_some() => {
+            Some(refusal.message.as_str())
+        }
+        Some(ClientError::Refused(refusal)) if refusal.kind == ErrorKind::Forbidden => {
+            Some("the caller is not permitted to do this")
+        }
         _ => None,
     });
-    match misfit {
+    match reason {
         Some(message) => Rejected::new(message).into(),
         None => error.into(),
     }
