@@ -10,6 +10,8 @@ use crate::store::TaskId;
 
 /// How long a shutdown waits for a store that does not answer.
 const LAST_WRITES: Duration = Duration::from_secs(3);
+/// A remote agent that takes longer than this may well take days.
+const GRACE_FOR_REMOTES: Duration = Duration::from_secs(2);
 const HEALTH_PROBE: Duration = Duration::from_secs(5);
 
 impl Engine {
@@ -30,6 +32,20 @@ impl Engine {
         Ok(())
     }
 
+    /// Waits until no turn is left but flows that wait for other agents, and will join them again.
+    async fn work_done(&self) {
+        while timeout(GRACE_FOR_REMOTES, self.admission.drained())
+            .await
+            .is_err()
+        {
+            let mut running = self.tasks.all();
+            running.retain(|handle| handle.is_held());
+            if !running.is_empty() && running.iter().all(|it| it.is_flow_awaiting_remotes()) {
+                return;
+            }
+        }
+    }
+
     /// Takes no more messages, lets running turns end, settles the rest and closes the streams.
     pub(crate) async fn stop(&self) {
         self.admission.close();
@@ -37,7 +53,7 @@ impl Engine {
             // If this fails, the others wait for our lease before they give up on a task.
             let _ = timeout(LAST_WRITES, replicas.leave(&self.catalog.id)).await;
         }
-        let _ = timeout(self.config.limits.shutdown_grace, self.admission.drained()).await;
+        let _ = timeout(self.config.limits.shutdown_grace, self.work_done()).await;
 
         let handles = self.tasks.all();
         for handle in &handles {

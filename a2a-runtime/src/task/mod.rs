@@ -4,6 +4,7 @@
 //! through any interleaving. [`handle`] puts them under a lock, and commits what they push.
 
 pub(crate) mod action;
+mod awaited;
 mod buffer;
 mod commits;
 mod driver;

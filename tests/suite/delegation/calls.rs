@@ -253,3 +253,18 @@ async fn a_remote_from_a_file_can_be_given_a_credential() {
         .unwrap();
     assert_eq!(broker.send("pay 50").await.unwrap().text(), "paid 50");
 }
+
+#[tokio::test]
+async fn a_flow_that_only_waits_for_a_remote_does_not_hold_up_a_shutdown() {
+    let bank = ServedBank::start(Bank::slow()).await;
+    let place = Place::sqlite();
+    let server = a2a_runtime::serve(Broker(bank.remotes().await)).store(&place.name);
+    let server = server.limits(|limits| limits.shutdown_grace = Duration::from_secs(3600));
+    let server = server.addr("127.0.0.1:0").bind().await.unwrap();
+    let client = a2a_runtime::Client::connect(server.url()).await.unwrap();
+    client.start("pay 50").await.unwrap();
+    bank.is_paying().await;
+    let stopped = tokio::time::timeout(Duration::from_secs(60), server.shutdown());
+    assert!(stopped.await.is_ok());
+    bank.reaches(&["WORKING"]).await;
+}

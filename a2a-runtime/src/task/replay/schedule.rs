@@ -85,6 +85,22 @@ impl Replay {
         self.tally.working > 0
     }
 
+    /// The entries that started the remote calls which are at work, unless anything else is.
+    pub(in crate::task) fn only_calls_at_work(&self) -> Option<Vec<usize>> {
+        let mut starts = Vec::new();
+        for action in &self.actions {
+            match action.progress {
+                Progress::Working if action.live_children > 0 => {}
+                Progress::Working if action.kind() == Some(ActionKind::Remote) => {
+                    starts.push(action.start?);
+                }
+                Progress::Working | Progress::Queued | Progress::Ready => return None,
+                _ => {}
+            }
+        }
+        Some(starts)
+    }
+
     pub(in crate::task) fn has_queued(&self) -> bool {
         self.tally.queued > 0
     }

@@ -261,6 +261,16 @@ impl ActiveTurn {
         (!waits.is_empty()).then_some(waits)
     }
 
+    /// The entries that started its remote calls, if it has nothing to do but wait for those.
+    pub(super) fn awaited_calls(&self, now: Timestamp) -> Option<Vec<usize>> {
+        let actions = self.actions.as_ref()?;
+        let has_news = actions.inbox_is_unread && actions.waits.awaits_signal();
+        if actions.busy > 0 || has_news || actions.waits.next_ending(now).is_some() {
+            return None;
+        }
+        actions.replay.only_calls_at_work()
+    }
+
     /// What follows now that the handler is pending. With `is_woken` it has more to do already.
     pub(super) fn next(&mut self, log: &LogBuffer, is_woken: bool) -> Command {
         self.output.has_waited = true;
