@@ -173,12 +173,17 @@ impl ClientBuilder {
         for origin in &self.allowed_origins {
             origins.push(parse_url("`allow_origin`", origin)?);
         }
+        let headers = self.header_map()?;
+        Ok(Credentials { headers, origins })
+    }
+
+    pub(crate) fn header_map(&self) -> Result<HeaderMap, ClientError> {
         let mut headers = HeaderMap::new();
         for (name, value) in &self.headers {
             let (name, value) = secret_header(name, value)?;
             headers.append(name, value);
         }
-        Ok(Credentials { headers, origins })
+        Ok(headers)
     }
 }
 

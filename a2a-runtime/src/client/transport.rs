@@ -31,7 +31,7 @@ pub(crate) trait Transport: Send + Sync {
 pub(crate) struct CallHeaders {
     pub(super) trace: TraceContext,
     /// Stands in place of the connection's own.
-    pub(super) authorization: Option<HeaderValue>,
+    pub(crate) authorization: Option<HeaderValue>,
 }
 
 impl CallHeaders {

@@ -144,6 +144,11 @@ impl Follower {
         }
     }
 
+    #[cfg(feature = "testing")]
+    pub(crate) fn followed(&self) -> Arc<TaskHandle> {
+        self.handle.clone()
+    }
+
     /// Whether the event that `next` returned was the last.
     pub(crate) fn has_ended(&self) -> bool {
         self.has_ended

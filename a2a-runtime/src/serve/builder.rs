@@ -43,7 +43,7 @@ type MakeRoutes = Box<dyn FnOnce(Admin) -> Router + Send + Sync>;
 /// subscriber if the program has none.
 #[must_use = "nothing is served until this is awaited, bound or mounted"]
 pub struct Serve {
-    pub(super) agents: Vec<Candidate>,
+    pub(crate) agents: Vec<Candidate>,
     pub(super) with_registered: bool,
     pub(super) card_edits: Vec<CardEdit>,
     /// A setting that was used and fits only one agent.
@@ -51,7 +51,7 @@ pub struct Serve {
     pub(super) settings: Settings,
     pub(super) addr: Option<String>,
     pub(super) store: Option<StoreChoice>,
-    pub(super) auth: Option<Auth>,
+    pub(crate) auth: Option<Auth>,
     pub(super) admit: Option<AdmitHook>,
     #[cfg(feature = "push")]
     pub(super) push: Option<crate::push::Push>,

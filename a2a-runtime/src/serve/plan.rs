@@ -45,6 +45,7 @@ impl Serve {
         let mut plans = Vec::new();
         for mut agent in agents {
             self.complete_catalog(&mut agent.catalog)?;
+            self.check_sign_in(&agent.catalog)?;
             let prefix = if has_several {
                 format!("/{}", agent.catalog.id)
             } else {
@@ -60,6 +61,17 @@ impl Serve {
             });
         }
         Ok(plans)
+    }
+
+    /// What an engine needs to run an agent with no server around it, and no environment. A test
+    /// chooses its callers itself, so it needs no `auth`.
+    #[cfg(feature = "testing")]
+    pub(crate) fn plan_for_test(&self, mut agent: Candidate) -> Result<(Catalog, Config), Error> {
+        self.check_shared_settings(false)?;
+        self.complete_catalog(&mut agent.catalog)?;
+        let settings = layered(&self.settings, &agent.settings);
+        let config = self.engine_config(&agent.catalog, &settings, true)?;
+        Ok((agent.catalog, config))
     }
 
     fn check_shared_settings(&self, has_several: bool) -> Result<(), Error> {
@@ -96,7 +108,10 @@ impl Serve {
             edit(&mut catalog.about);
         }
         catalog.resolve();
-        catalog.validate()?;
+        catalog.validate()
+    }
+
+    fn check_sign_in(&self, catalog: &Catalog) -> Result<(), Error> {
         for skill in &catalog.skills {
             let needs_sign_in = skill.declared.private || !skill.declared.scopes.is_empty();
             if needs_sign_in && self.auth.is_none() {

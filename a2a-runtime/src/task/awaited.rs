@@ -24,6 +24,11 @@ impl TaskHandle {
         })
     }
 
+    #[cfg(feature = "testing")]
+    pub(crate) fn committed_length(&self) -> usize {
+        self.look(|state| state.log().committed().len())
+    }
+
     /// Whether a flow runs here that loses nothing by being resumed elsewhere, since it only waits.
     pub(crate) fn is_flow_awaiting_remotes(&self) -> bool {
         let is_flow = self.look(|state| state.running().is_some_and(|turn| turn.is_flow));

@@ -1,53 +1,54 @@
 //! An agent in process, with a clock that a test can move.
 
 use std::fmt;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Duration;
 
 use serde::Serialize;
 
+use super::calls;
+use super::server::TestServer;
 use crate::admin::{Admin, TaskDetails};
-use crate::agent::catalog::Catalog;
 use crate::agent::definition::IntoAgent;
+use crate::engine::CallContext;
 use crate::engine::follow::Accepted;
-use crate::engine::{CallContext, Config, Engine};
 use crate::error::{Error, FailureKind};
 use crate::handler::caller::Caller;
-use crate::limits::Limits;
+use crate::log::fold::{View, fold};
 use crate::log::transcript::{Entry, transcript};
 use crate::protocol::answer::{Answer, AnswerBuilder, ConversationIds};
 use crate::protocol::error::{ErrorKind, ProtocolError};
 use crate::protocol::message::Message;
 use crate::protocol::request::SendRequest;
 use crate::protocol::task::Event;
-use crate::serve::settings::{Candidate, config};
-use crate::store::{Clock, memory_with_clock};
-use crate::sync::lock;
+use crate::serve::builder::{Serve, serve};
+use crate::serve::settings::Candidate;
 
 /// One conversation with an agent that runs on the real engine and a memory store. The
 /// environment's settings are not read.
+///
+/// The *latest task* is the one that this conversation last sent to. If it has sent nothing, that
+/// is the task which another agent under test has last called.
 pub struct TestAgent {
-    server: Arc<TestServer>,
+    pub(super) server: Arc<TestServer>,
     context: CallContext,
     ids: ConversationIds,
     /// The conversation's tasks, with the one that was last sent to at the end.
     tasks: Vec<String>,
 }
 
-/// What the conversations with one agent share.
-struct TestServer {
-    /// A restart replaces it.
-    engine: Mutex<Arc<Engine>>,
-    clock: Arc<Clock>,
-}
-
-/// What an engine needs to run this agent with no server around it.
-pub(super) fn prepare(candidate: Candidate) -> Result<(Arc<Catalog>, Config), Error> {
-    let mut catalog = candidate.catalog;
-    catalog.resolve();
-    catalog.validate()?;
-    let config = config(&candidate.settings, Limits::default(), true)?;
-    Ok((Arc::new(catalog), config))
+impl Serve {
+    /// Starts the agent as [`TestAgent::new`] does, but with these settings. `auth` checks the
+    /// calls of other agents, while the test itself is whoever [`TestAgent::as_caller`] says.
+    /// `addr`, `store`, `routes` and `push` are not used.
+    ///
+    /// # Errors
+    ///
+    /// If a setting is wrong, or there is not exactly one agent.
+    pub async fn test(self) -> Result<TestAgent, Error> {
+        let server = TestServer::start(self).await?;
+        Ok(TestAgent::conversation(server, Caller::default()))
+    }
 }
 
 impl TestAgent {
@@ -57,11 +58,7 @@ impl TestAgent {
     ///
     /// If the agent could not be served.
     pub async fn new(agent: impl IntoAgent) -> Result<Self, Error> {
-        let (catalog, config) = prepare(Candidate::new(&agent.into_agent()))?;
-        let (store, clock) = memory_with_clock(&config.limits);
-        let engine = Mutex::new(Engine::launch(catalog, store, config).await?);
-        let server = Arc::new(TestServer { engine, clock });
-        Ok(Self::conversation(server, Caller::default()))
+        serve(agent).test().await
     }
 
     fn conversation(server: Arc<TestServer>, caller: Caller) -> Self {
@@ -94,15 +91,24 @@ impl TestAgent {
     }
 
     /// Sends text, a `serde_json::Value`, a `File` or a `Message`, and waits until the task ends,
-    /// asks, sleeps or waits for a signal. If the agent has asked a question, this answers it.
+    /// asks, sleeps or waits for a signal, itself or at another agent under test. If the agent has
+    /// asked a question, this answers it.
     ///
     /// # Errors
     ///
     /// If the message is refused. A task that fails is an `Ok` answer with that state.
     pub async fn send(&mut self, message: impl Into<Message>) -> Result<Answer, ProtocolError> {
         let accepted = self.accept(message.into(), true).await?;
+        let task = accepted.handle.clone();
         let pause = accepted.when(|entry| entry.record.settles() || entry.record.suspends());
-        Ok(self.follow(pause.await?))
+        let event = tokio::select! {
+            biased;
+            event = pause => event?,
+            () = calls::parked(&task) => {
+                Event::Task(fold(&task.info, &task.committed_entries(), View::WHOLE))
+            }
+        };
+        Ok(self.follow(event))
     }
 
     /// Starts a task of the skill with this id, even while a question waits.
@@ -132,7 +138,16 @@ impl TestAgent {
         follower.ends_at_suspension = true;
         let mut events = Vec::new();
         let mut answer = AnswerBuilder::default();
-        while let Some(event) = follower.next().await.transpose()? {
+        let task = follower.followed();
+        loop {
+            let next = tokio::select! {
+                biased;
+                next = follower.next() => next.transpose()?,
+                () = calls::parked(&task) => None,
+            };
+            let Some(event) = next else {
+                break;
+            };
             events.push(event.clone());
             answer.apply(event);
         }
@@ -144,22 +159,21 @@ impl TestAgent {
     /// fire in their order, and so do those that are set on the way. A step that is racing a
     /// deadline gets a second of real time to end first.
     ///
+    /// The same time passes for the agents under test that this task has called.
+    ///
     /// # Errors
     ///
     /// If nothing has been sent yet.
     pub async fn advance(&mut self, duration: Duration) -> Result<Answer, Error> {
-        let engine = self.engine();
-        let clock = &self.server.clock;
+        let task = self.latest_task()?;
         let mut left = duration;
         while !left.is_zero() {
-            let horizon = clock.now().plus(left);
-            let next = engine.run_all_due(self.latest_task()?, horizon).await?;
-            let jump = next.map_or(left, |next| next.since(clock.now()).min(left));
-            clock.advance(jump);
+            let next = self.server.run_all_due(&task, left).await?;
+            let jump = next.map_or(left, |next| next.min(left));
+            self.server.jump(&task, jump).await;
             left -= jump;
-            engine.nudge_all();
         }
-        self.latest_answer().await
+        self.wait().await
     }
 
     /// Sends a signal to the latest task, and returns that once it has run.
@@ -169,9 +183,9 @@ impl TestAgent {
     /// As [`Admin::signal`].
     pub async fn signal(&mut self, name: &str, value: impl Serialize) -> Result<Answer, Error> {
         self.admin()
-            .signal(self.latest_task()?, name, value)
+            .signal(&self.latest_task()?, name, value)
             .await?;
-        self.latest_answer().await
+        self.wait().await
     }
 
     /// Cancels the latest task.
@@ -180,7 +194,7 @@ impl TestAgent {
     ///
     /// As [`Admin::cancel`].
     pub async fn cancel(&mut self) -> Result<Answer, Error> {
-        let task = self.admin().cancel(self.latest_task()?).await?;
+        let task = self.admin().cancel(&self.latest_task()?).await?;
         Ok(self.follow(Event::Task(task)))
     }
 
@@ -191,12 +205,42 @@ impl TestAgent {
     ///
     /// If nothing has been sent yet.
     pub async fn restart(&mut self) -> Result<Answer, Error> {
-        let old = self.engine();
-        old.crash();
-        let store = old.tasks.store.clone();
-        let new = Engine::launch(old.catalog.clone(), store, old.config.clone()).await?;
-        *lock(&self.server.engine) = new;
-        self.latest_answer().await
+        let old = self.server.engine();
+        self.server
+            .restart(old.catalog.clone(), old.config.clone())
+            .await?;
+        self.wait().await
+    }
+
+    /// As [`restart`](Self::restart), but another value takes the agent's place, such as a newer
+    /// version of it. It finds the old tasks if it has the same id.
+    ///
+    /// # Errors
+    ///
+    /// If the agent could not be served, or nothing has been sent yet.
+    pub async fn deploy(&mut self, agent: impl IntoAgent) -> Result<Answer, Error> {
+        let agent = Candidate::new(&agent.into_agent());
+        let (catalog, config) = self.server.settings.plan_for_test(agent)?;
+        self.server.restart(Arc::new(catalog), config).await?;
+        self.wait().await
+    }
+
+    /// Returns the latest task once it has run as far as it can, as after a signal to another agent.
+    ///
+    /// # Errors
+    ///
+    /// If nothing has been sent yet.
+    pub async fn wait(&mut self) -> Result<Answer, Error> {
+        let id = self.latest_task()?;
+        self.server.run_all_due(&id, Duration::ZERO).await?;
+        let task = self.admin().task(&id).await?.task();
+        Ok(self.follow(Event::Task(task)))
+    }
+
+    /// What the agent's [`routes`](Serve::routes) would get, so that a test can call their
+    /// handlers. It serves until the next restart.
+    pub fn admin(&self) -> Admin {
+        self.server.admin()
     }
 
     /// All that this conversation has put on its tapes, oldest first.
@@ -226,14 +270,6 @@ impl TestAgent {
             .find_map(TaskDetails::failure))
     }
 
-    fn engine(&self) -> Arc<Engine> {
-        lock(&self.server.engine).clone()
-    }
-
-    fn admin(&self) -> Admin {
-        Admin::new([self.engine()])
-    }
-
     async fn details(&self) -> Result<Vec<TaskDetails>, ProtocolError> {
         let mut all = Vec::new();
         for id in &self.tasks {
@@ -246,22 +282,19 @@ impl TestAgent {
         Ok(all)
     }
 
-    fn latest_task(&self) -> Result<&str, Error> {
+    fn latest_task(&self) -> Result<String, Error> {
         let nothing = || Error::new(FailureKind::NoSuchTask, "this conversation has no task yet");
-        self.tasks.last().map(String::as_str).ok_or_else(nothing)
-    }
-
-    async fn latest_answer(&mut self) -> Result<Answer, Error> {
-        let id = self.latest_task()?;
-        let now = self.server.clock.now();
-        self.engine().run_all_due(id, now).await?;
-        let task = self.admin().task(id).await?.task();
-        Ok(self.follow(Event::Task(task)))
+        let own = self.tasks.last().cloned();
+        own.or_else(|| calls::latest_task_of(&self.server))
+            .ok_or_else(nothing)
     }
 
     fn follow(&mut self, event: Event) -> Answer {
         let answer = AnswerBuilder::of(event);
-        self.ids.follow(answer.task());
+        // A task that another agent has called is no part of this conversation.
+        if !self.tasks.is_empty() {
+            self.ids.follow(answer.task());
+        }
         answer
     }
 
@@ -271,6 +304,7 @@ impl TestAgent {
             ..SendRequest::default()
         });
         let accepted = self
+            .server
             .engine()
             .send(&self.context, request, waits, None)
             .await?;
@@ -284,7 +318,7 @@ impl TestAgent {
 impl fmt::Debug for TestAgent {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("TestAgent")
-            .field("agent", &self.engine().catalog.id)
+            .field("agent", &self.server.engine().catalog.id)
             .finish_non_exhaustive()
     }
 }

@@ -21,11 +21,13 @@
 //! ```
 
 mod agent;
+mod calls;
 mod contract;
 #[cfg(feature = "client")]
 mod local;
 #[cfg(feature = "llm")]
 mod model;
+mod server;
 
 pub use self::agent::TestAgent;
 pub use self::contract::check_store;

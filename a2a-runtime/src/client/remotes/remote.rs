@@ -20,7 +20,8 @@ const LONGEST_RETRY_PAUSE: Duration = Duration::from_secs(10);
 const LONGEST_NAME: usize = 60;
 
 type Credential = dyn Fn(Caller) -> BoxFuture<'static, Result<String>> + Send + Sync;
-type Connect = dyn Fn() -> BoxFuture<'static, Result<Client, ClientError>> + Send + Sync;
+type Connect =
+    dyn Fn(ClientBuilder) -> BoxFuture<'static, Result<Client, ClientError>> + Send + Sync;
 
 /// One agent to delegate to.
 #[derive(Clone)]
@@ -52,10 +53,10 @@ impl Remote {
 
     /// An agent that has no URL.
     #[cfg(feature = "testing")]
-    pub(crate) fn connected_by(name: &str, connect: Arc<Connect>) -> Self {
+    pub(crate) fn connected_by(name: &str, address: &str, connect: Arc<Connect>) -> Self {
         Self {
             connect: Some(connect),
-            ..Self::new(name, crate::protocol::timestamp::fresh_id())
+            ..Self::new(name, address)
         }
     }
 
@@ -126,7 +127,7 @@ impl Remote {
 
     async fn connect(&self) -> Result<Client, ClientError> {
         match &self.connect {
-            Some(connect) => connect().await,
+            Some(connect) => connect(self.builder.clone()).await,
             None => self.builder.clone().connect(&self.address).await,
         }
     }
