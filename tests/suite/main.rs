@@ -95,5 +95,7 @@ mod tokens;
 mod tool_schemas;
 #[cfg(all(feature = "client", feature = "llm", feature = "otel"))]
 mod traces;
+#[cfg(all(feature = "client", feature = "llm"))]
+mod two_agents;
 mod upkeep;
 mod waits;
