@@ -48,6 +48,7 @@ async fn main() -> Result<(), a2a_runtime::Error> {
             limits.open_task_bytes = bytes;
             limits.answer_bytes = bytes / 4;
         }
+        limits.open_task_bytes = number("PROBE_OPEN_TASK_BYTES").unwrap_or(limits.open_task_bytes);
     });
     if number("PROBE_CALLERS").is_some() {
         let callers = ["ann", "bob", "cy"].map(|id| (id, format!("of-{id}")));

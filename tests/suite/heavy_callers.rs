@@ -92,34 +92,45 @@ async fn streams_that_stall_keep_only_so_much_in_memory() {
     assert_eq!(last_state(&stalled[0].rest().await), "COMPLETED");
 }
 
+/// HTTP/2 lets a stream stall after 64 KiB, whatever the system's buffers would take.
+#[cfg(feature = "http2")]
 #[tokio::test(flavor = "multi_thread")]
 async fn streams_that_stall_while_their_tasks_run_are_counted_too() {
-    let place = Place::sqlite();
-    let agent = server(&place, &[]);
+    use crate::support::http2::{Http2, post, read_whole};
+
+    // A caller's share of this holds three of the logs.
+    let agent = server(&Place::memory(), &[("PROBE_OPEN_TASK_BYTES", "4000000")]);
     let ann = agent.bearer("of-ann");
-    let bob = Bystander::beside(&agent);
+    let address = agent.base.trim_start_matches("http://").parse().unwrap();
+    let client = Http2::connect(address).await;
 
     let mut stalled = Vec::new();
-    for _ in 0..heavy(30) {
-        let mut stream = ann.stream(says("bigstream 10000000 600000")).await;
-        let task = stream.next().await.unwrap()["task"].take();
-        assert!(stream.next().await.unwrap().get("error").is_none());
-        // Its answer has the whole task, and is not worth reading.
-        let cancel = ann.try_call("CancelTask", json!({ "id": task["id"] }));
-        cancel.await.unwrap();
-        stalled.push((task, stream));
+    for _ in 0..4 {
+        let head = post("/invoke/message:stream", "application/json");
+        let head = head.header("authorization", "Bearer of-ann");
+        let request = json!({ "message": says("bigstream 1000000 600000") });
+        let mut response = client.begin(head, request.to_string().into()).await;
+        let mut start = Vec::new();
+        while start.len() < 30_000 {
+            start.extend(response.body_mut().data().await.unwrap().unwrap());
+        }
+        let working = json!({ "status": "TASK_STATE_WORKING" });
+        let page = ann.call("ListTasks", working).await;
+        ann.cancel(&page["tasks"][0]).await;
+        stalled.push(response);
     }
     agent.logs("ended stalled streams").await;
-    bob.finish(Some(&agent)).await;
 
-    for (task, stream) in stalled.iter_mut().rev() {
-        if let Some(error) = stream.rest().await.last().unwrap().get("error") {
-            assert_has(error, "`open_task_bytes`");
-            assert_eq!(error["data"][0]["metadata"]["taskId"], task["id"]);
-            return;
-        }
+    let mut endings = Vec::new();
+    for response in stalled.into_iter().rev() {
+        let rest = read_whole(response).await.unwrap().body;
+        endings.push(String::from_utf8_lossy(&rest[rest.len() - 600..]).into_owned());
     }
-    panic!("no stream was told why it ended");
+    assert_has(&endings[0], "`open_task_bytes`");
+    assert_has(&endings[0], "taskId");
+    for ending in &endings[1..] {
+        assert_has(ending, "TASK_STATE_CANCELED");
+    }
 }
 
 #[tokio::test(flavor = "multi_thread")]
