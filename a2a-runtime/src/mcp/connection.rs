@@ -134,7 +134,9 @@ impl Connection {
     }
 
     pub(super) fn is_sound(&self) -> bool {
-        !self.is_suspect.load(Ordering::Relaxed) && !self.peer().is_transport_closed()
+        !self.is_suspect.load(Ordering::Relaxed)
+            && !self.peer().is_transport_closed()
+            && !self.calls().is_spent()
     }
 
     /// All pages of the list. Getting them clears a suspicion. An error may hold a secret.

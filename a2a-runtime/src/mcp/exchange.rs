@@ -4,6 +4,7 @@
 //! response stream says which call that belongs to.
 
 use std::collections::HashMap;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -14,15 +15,15 @@ use rmcp::model::{
 use rmcp::service::{InboundStreamOrigin, PeerRequestOptions, RequestContext};
 use rmcp::{ErrorData, RoleClient, ServiceError};
 use tokio::sync::{mpsc, oneshot};
-use tokio::time::{sleep, timeout};
+use tokio::time::timeout;
 
 use super::connection::Connection;
 use crate::sync::lock;
 
 /// The questions of one call that wait their turn.
 const MOST_QUESTIONS: usize = 8;
-/// How long a canceled call may still be the one that asks, and its cancel may take to go out.
-const AFTERMATH: Duration = Duration::from_secs(5);
+/// How long a cancel may take to go out.
+const CANCEL_PATIENCE: Duration = Duration::from_secs(5);
 
 pub(super) enum Event {
     Question(Box<ElicitRequestParams>, oneshot::Sender<ElicitResult>),
@@ -86,16 +87,17 @@ async fn carry_out(connection: Arc<Connection>, request: CallToolRequestParams, 
     tokio::select! {
         biased;
         result = &mut sent.rx => {
-            lock(&calls.by_id).remove(&id);
-            if let Ok(result) = result {
-                let _ = events.send(Event::Done(Box::new(result))).await;
+            let result = result.unwrap_or(Err(ServiceError::TransportClosed));
+            if let Err(ServiceError::TransportClosed | ServiceError::TransportSend(_)) = result {
+                calls.abandon(&id);
+            } else {
+                lock(&calls.by_id).remove(&id);
             }
+            let _ = events.send(Event::Done(Box::new(result))).await;
         }
         () = events.closed() => {
-            let _ = timeout(AFTERMATH, sent.cancel(None)).await;
-            drop(connection);
-            sleep(AFTERMATH).await;
-            lock(&calls.by_id).remove(&id);
+            calls.abandon(&id);
+            let _ = timeout(CANCEL_PATIENCE, sent.cancel(None)).await;
         }
     }
 }
@@ -106,6 +108,10 @@ pub(super) struct OpenCalls {
     by_id: Mutex<HashMap<RequestId, OpenCall>>,
     /// Held from when a request is sent until it is listed, so that no question misses its call.
     sending: tokio::sync::Mutex<()>,
+    /// A call was given up. The server may go on with it for any time, and need not say so.
+    has_abandoned: AtomicBool,
+    /// The server has asked a question without saying for which call.
+    asks_without_origin: AtomicBool,
 }
 
 struct OpenCall {
@@ -118,6 +124,20 @@ struct OpenCall {
 impl OpenCalls {
     pub(super) fn is_empty(&self) -> bool {
         lock(&self.by_id).is_empty()
+    }
+
+    /// Whether this server's questions can no longer be told from those of an abandoned call, so
+    /// that new calls need a new connection.
+    pub(super) fn is_spent(&self) -> bool {
+        self.has_abandoned.load(Ordering::Relaxed)
+            && self.asks_without_origin.load(Ordering::Relaxed)
+    }
+
+    fn abandon(&self, id: &RequestId) {
+        // Under the lock, so that a question finds either the call or the mark.
+        let mut calls = lock(&self.by_id);
+        self.has_abandoned.store(true, Ordering::Relaxed);
+        calls.remove(id);
     }
 
     /// Passes a server's question to the call that it belongs to, and waits for the answer.
@@ -150,7 +170,13 @@ impl OpenCalls {
         let mut calls = lock(&self.by_id);
         let asker = match origin {
             Some(InboundStreamOrigin::OutboundRequest(id)) => id.clone(),
-            _ => only_possible_asker(&calls)?.clone(),
+            _ => {
+                self.asks_without_origin.store(true, Ordering::Relaxed);
+                if self.is_spent() {
+                    return None;
+                }
+                only_possible_asker(&calls)?.clone()
+            }
         };
         let call = calls.get_mut(&asker)?;
         call.events.try_send(question).ok()?;

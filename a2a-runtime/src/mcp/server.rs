@@ -116,7 +116,9 @@ impl Server {
 
     async fn list_or_reconnect(&self) -> Result<(), String> {
         let late = || format!("it did not answer within {:?}", self.start_timeout);
-        if let Some(connection) = self.current() {
+        if let Some(connection) = self.current()
+            && !connection.calls().is_spent()
+        {
             match timeout(self.start_timeout, self.update_list(&connection)).await {
                 Ok(Ok(())) => return Ok(()),
                 // A server that does one thing at a time is only busy.
