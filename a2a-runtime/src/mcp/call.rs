@@ -252,10 +252,13 @@ impl Target {
             1 => "To refuse, answer \"decline\".".into(),
             _ => format!("Answer in JSON with the fields {fields:?}, or with \"decline\"."),
         };
+        // A server would ignore a field that it did not ask for, and take `{"ok": false}` for a yes.
+        let mut schema = json!(requested_schema);
+        schema["additionalProperties"] = false.into();
         Ok(Question {
             key,
             wording: format!("{asker} asks: {message}\n{how}"),
-            schema: json!(requested_schema),
+            schema,
         })
     }
 

@@ -129,3 +129,14 @@ async fn a_question_that_may_be_of_a_canceled_call_reaches_nobody() {
     cancel_a_call(&agent, &notes).await;
     assert_has(status_text(&in_time(agent.say("ask me")).await), "Sure?");
 }
+
+#[tokio::test]
+async fn a_field_that_the_form_lacks_is_not_taken_for_a_yes() {
+    let folder = TempDir::new().unwrap();
+    let agent = inquisitive(&folder.path().join("notes")).await;
+    let task = in_time(agent.say("ask me")).await;
+    let task = in_time(agent.send(answering(&task, r#"{"sure":false}"#))).await;
+    assert_eq!(state(&task), "INPUT_REQUIRED");
+    let task = in_time(agent.send(answering(&task, "no"))).await;
+    assert_eq!(output(&task), "refused");
+}
