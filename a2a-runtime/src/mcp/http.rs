@@ -10,7 +10,7 @@ use futures_util::future::BoxFuture;
 use futures_util::stream::BoxStream;
 use reqwest::Url;
 use reqwest::header::{HeaderName, HeaderValue};
-use rmcp::model::ClientJsonRpcMessage;
+use rmcp::model::{ClientJsonRpcMessage, JsonRpcMessage};
 use rmcp::transport::common::client_side_sse::ExponentialBackoff;
 use rmcp::transport::streamable_http_client::{
     SseError, StreamableHttpClient, StreamableHttpClientTransport,
@@ -214,10 +214,20 @@ impl StreamableHttpClient for DiscreetClient {
         headers: Headers,
         limits: StreamableHttpResponseLimits,
     ) -> Result<StreamableHttpPostResponse, HttpError> {
-        self.inner
+        let id = match &message {
+            JsonRpcMessage::Request(request) => Some(request.id.clone()),
+            _ => None,
+        };
+        let mut response = self
+            .inner
             .post_message_with_response_limits(uri, message, session, token, headers, limits)
             .await
-            .map_err(|error| self.without_secrets(error))
+            .map_err(|error| self.without_secrets(error))?;
+        // The Python SDK 1.x refuses under the id "server-error". rmcp would drop that, and wait.
+        if let StreamableHttpPostResponse::Json(JsonRpcMessage::Error(error), _) = &mut response {
+            error.id = id;
+        }
+        Ok(response)
     }
 
     async fn get_stream(

@@ -211,3 +211,15 @@ async fn structured_content_is_left_out_only_if_the_text_repeats_it() {
     }
     assert_eq!(output(&agent.say("read [2]").await), "[1]\n[2]");
 }
+
+#[tokio::test]
+async fn a_refusal_under_another_id_ends_the_call() {
+    let url = scripted(listing(&["pay"]), |_| {
+        let error = json!({ "code": -32600, "message": "Bad Request" });
+        let refusal = respond(&json!({ "id": "server-error" }), "error", error);
+        (StatusCode::BAD_REQUEST, refusal).into_response()
+    });
+    let agent = agent_with(Mcp::http(url.await).await.unwrap()).await;
+    let told = output(&in_time(agent.say("pay now")).await);
+    assert_eq!(told, "Error: Bad Request");
+}
