@@ -279,6 +279,35 @@ async fn insist(wires: &Mutex<Vec<Wire>>, random: &mut StdRng, message: Value) -
 
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs PostgreSQL"]
+async fn a_replica_that_is_paused_during_a_commit_starts_no_further_step() {
+    let place = Place::postgres();
+    let steps = tempfile::NamedTempFile::new().unwrap();
+    let variables = [("PROBE_STEPS", steps.path().to_str().unwrap())];
+    let [paused, other] = [(); 2].map(|()| Process::probe(&place.name, &variables));
+    place.execute(
+        "CREATE FUNCTION linger() RETURNS trigger LANGUAGE plpgsql
+         AS $$ BEGIN PERFORM pg_sleep(3); RETURN new; END $$;
+         CREATE TRIGGER linger BEFORE INSERT ON a2a_entries FOR EACH ROW
+         WHEN (new.kind = 'step' AND new.body LIKE '%\"add\"%') EXECUTE FUNCTION linger()",
+    );
+    let task = paused.send(for_skill("sum", json!({ "first": 1 }))).await;
+    paused.begin(answering(&task, "1")).await;
+    eventually("the step is being committed", async || {
+        let lingering = "SELECT count(*) FROM pg_stat_activity WHERE wait_event = 'PgSleep'";
+        (place.number(lingering) == 1).then_some(())
+    })
+    .await;
+    paused.signal("STOP");
+    assert_eq!(state(&other.settled(&task).await), "COMPLETED");
+
+    paused.signal("CONT");
+    paused.logs("a commit failed").await;
+    let runs = std::fs::read_to_string(&steps).unwrap();
+    assert_eq!(runs.matches(" inc ").count(), 1, "{runs}");
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs PostgreSQL"]
 async fn flows_survive_kills_a_pause_and_a_database_restart() {
     let (place, folder, flows) = (
         Place::postgres(),

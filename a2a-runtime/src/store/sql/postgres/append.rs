@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use tokio::sync::{mpsc, oneshot};
 use tokio_postgres::types::Type;
@@ -110,7 +110,14 @@ impl Writer {
             }
             Ok(outcomes)
         };
-        self.connections.run(GROUP_TIMEOUT, append).await
+        let started = Instant::now();
+        let outcomes = self.connections.run(GROUP_TIMEOUT, append).await?;
+        // The answer may have waited for a paused process, whose handlers would now go on with
+        // steps that another replica has long done.
+        if self.lease.may_have_lapsed_since(started) {
+            return Err(Failure::new("the lease lapsed during a commit"));
+        }
+        Ok(outcomes)
     }
 }
 

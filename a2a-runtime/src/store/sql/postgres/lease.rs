@@ -74,6 +74,12 @@ impl ReplicaLease {
         self.held_since().is_some()
     }
 
+    /// Whether the others may have taken over our tasks since a moment at which the lease was held.
+    pub(super) fn may_have_lapsed_since(&self, moment: Instant) -> bool {
+        let had_a_break = self.held_since().is_none_or(|since| since > moment);
+        had_a_break && moment.elapsed() >= LEASE - LONGEST_GAP
+    }
+
     /// Whether a lapsed lease can be taken to mean that its replica is dead.
     pub(super) fn may_judge_others(&self) -> bool {
         self.held_since()
