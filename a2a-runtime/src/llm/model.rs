@@ -143,7 +143,9 @@ impl Llm {
             let Some(pause) = pauses.next() else {
                 return Err(error.into_final());
             };
-            tracing::debug!(cause = describe(&error), "the model will be asked again");
+            let cause = describe(&error);
+            tracing::debug!(cause, "the model will be asked again");
+            tokens.note_failed_try(&cause);
             sleep(error.wait().unwrap_or(pause).min(LONGEST_WAIT)).await;
         }
     }
@@ -218,6 +220,7 @@ impl Model for Fallback {
         };
         let first_cause = describe(&first);
         tracing::warn!(cause = ?first_cause, "the model failed, so its fallback is asked");
+        tokens.note_failed_try(&first_cause);
         let second = match self.fallback.reply(prompt, tokens).await {
             Ok(completion) => return Ok(completion),
             Err(error) => error,

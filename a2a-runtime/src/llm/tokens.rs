@@ -5,6 +5,7 @@ use std::mem;
 
 use crate::error::Error;
 use crate::handler::turn::Turn;
+use crate::task::action::Action;
 
 const THINK_START: &str = "<think>";
 const THINK_END: &str = "</think>";
@@ -23,6 +24,8 @@ pub struct Tokens<'a> {
     filter: ThinkFilter,
     /// The name of the model that was asked last, which may be a fallback.
     pub(super) last_model: Option<String>,
+    /// The model call of a chat that the reply is for.
+    pub(super) action: Option<&'a Action>,
 }
 
 impl<'a> Tokens<'a> {
@@ -75,6 +78,17 @@ impl<'a> Tokens<'a> {
 
     pub(super) fn is_thinking(&self) -> bool {
         matches!(self.filter, ThinkFilter::Thinking(_))
+    }
+
+    /// Records why the last try failed, before the next one.
+    pub(super) fn note_failed_try(&self, cause: &str) {
+        let Some(action) = self.action else {
+            return;
+        };
+        match &self.last_model {
+            Some(model) => action.note_failure(&format!("{model}: {cause}")),
+            None => action.note_failure(cause),
+        }
     }
 
     /// Forgets a reply that failed before it went out.

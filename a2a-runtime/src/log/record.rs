@@ -100,6 +100,8 @@ records! {
         #[serde(default, skip_serializing_if = "json::is_false")]
         is_error: bool,
     },
+    /// Why the tool, or one try of the model call, at this path failed. No caller or model sees it.
+    "failure" => Failure { cause: String },
     "summary" => Summary(Box<Summary>),
     "outline" => Outline(Box<Outline>),
     /// Where the conversation with another agent stood, in format 1.

@@ -51,6 +51,7 @@ impl Record {
             Self::ToolResult { output, files, .. } => {
                 output.len() + files.iter().map(Part::weight).sum::<usize>()
             }
+            Self::Failure { cause } => cause.len(),
             Self::Summary(summary) => summary.text.len(),
             Self::Outline(outline) => outline.record.weight(),
             _ => 0,
@@ -73,7 +74,9 @@ impl Record {
                 ENTRY_BYTES + status.parts().iter().map(part_size).sum::<usize>()
             }
             // The runtime keeps these for itself, and a streamed reply has counted as its chunks.
-            Self::Reply(_) | Self::Summary(_) | Self::Outline(_) => ENTRY_BYTES,
+            Self::Reply(_) | Self::Failure { .. } | Self::Summary(_) | Self::Outline(_) => {
+                ENTRY_BYTES
+            }
             other => other.weight(),
         }
     }

@@ -5,6 +5,7 @@
 //! 3. Either way it takes its result from [`Action::result`], so that a first run and a replay see
 //!    the same thing in the same order. Only a model's reply is not taken: its chat reads the log.
 
+use std::fmt;
 use std::future::poll_fn;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -187,6 +188,15 @@ impl Action {
         recorded?
     }
 
+    /// Keeps the cause of a failure that the handler gets over, for whoever reads the log.
+    #[cfg(feature = "llm")]
+    pub(crate) fn note_failure(&self, cause: &str) {
+        const LONGEST_CAUSE: usize = 4 << 10;
+        let cause = crate::protocol::error::excerpt_of(cause, LONGEST_CAUSE);
+        // It fails only once the turn is over, which the action learns at its next record.
+        let _ = self.record(Record::Failure { cause });
+    }
+
     /// The number of the entry that [`recorded_start`](Self::recorded_start) returns.
     #[cfg(feature = "llm")]
     pub(crate) fn start_number(&self) -> Result<Option<usize>, Error> {
@@ -265,6 +275,12 @@ impl Action {
             poll
         })
         .await
+    }
+}
+
+impl fmt::Debug for Action {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Action").field(&self.path).finish()
     }
 }
 

@@ -148,7 +148,7 @@ async fn outcome_of(
         match is_approved(chat, action, tool, arguments).await {
             Ok(true) => {}
             Ok(false) => return Ok(Outcome::text(DECLINED)),
-            Err(error) => return Ok(failure(chat, tool, &error)),
+            Err(error) => return Ok(failure(chat, action, tool, &error)),
         }
     }
 
@@ -174,7 +174,7 @@ async fn outcome_of(
         Err(error) if error.is::<EndsChat>() => {
             return Err(Error::caused(FailureKind::Remote, "a tool failed", error));
         }
-        Err(error) => failure(chat, tool, &*error),
+        Err(error) => failure(chat, action, tool, &*error),
     })
 }
 
@@ -215,7 +215,12 @@ fn check_reply(reply: Reply) -> Result<Reply> {
     Ok(reply)
 }
 
-fn failure(chat: &Context<'_>, tool: &Tool, error: &(dyn std::error::Error + 'static)) -> Outcome {
+fn failure(
+    chat: &Context<'_>,
+    action: &Action,
+    tool: &Tool,
+    error: &(dyn std::error::Error + 'static),
+) -> Outcome {
     if let Some(reason) = Rejected::reason_in(error) {
         return Outcome::error(reason);
     }
@@ -224,7 +229,9 @@ fn failure(chat: &Context<'_>, tool: &Tool, error: &(dyn std::error::Error + 'st
     if !run.is_over() {
         let task = run.info();
         let what = format!("the tool `{}` failed", tool.name());
-        report(&task.scope.agent, Some(task.id), &what, &describe(error));
+        let cause = describe(error);
+        report(&task.scope.agent, Some(task.id), &what, &cause);
+        action.note_failure(&cause);
     }
     // A model that takes it for undone would call again, and the agent might pay twice.
     let is_remote = |error: &Error| error.kind() == FailureKind::Remote;

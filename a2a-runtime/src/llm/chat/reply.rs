@@ -79,6 +79,7 @@ impl<'a> Asker<'a> {
             tracing::debug!(step, messages = prompt.messages.len(), "asking the model");
 
             let mut tokens = self.tokens(steps);
+            tokens.action = Some(action);
             let error = match chat
                 .llm
                 .call(&mut prompt, &mut tokens, chat.turn.trace())
@@ -102,7 +103,9 @@ impl<'a> Asker<'a> {
                 }
                 None => return Err(model_failed(error)),
             }
-            tracing::warn!(cause = ?describe(&error), "the model is asked again, with less");
+            let cause = describe(&error);
+            tracing::warn!(?cause, "the model is asked again, with less");
+            tokens.note_failed_try(&cause);
         }
     }
 
@@ -190,7 +193,9 @@ impl<'a> Asker<'a> {
                 Err(error) => {
                     let task = self.chat.turn.run().info();
                     let what = "a summary failed, so this turn lacks its oldest messages";
-                    report(&task.scope.agent, Some(task.id), what, &describe(&error));
+                    let cause = describe(&error);
+                    report(&task.scope.agent, Some(task.id), what, &cause);
+                    action.note_failure(&format!("{what}: {cause}"));
                     history.leave_out(last);
                 }
             }
