@@ -108,7 +108,14 @@ records! {
     "remote" => Remote { name: String, context_id: Option<String>, task_id: Option<String> },
     "remote_call" => RemoteCall(Box<RemoteCall>),
 
-    "step" => Step { name: String, occurrence: u32, outcome: StepOutcome },
+    "step" => Step {
+        name: String,
+        occurrence: u32,
+        outcome: StepOutcome,
+        /// How long its work took, in microseconds.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        took: Option<u64>,
+    },
     /// A sleep, or a wait for a signal, has begun.
     "wait" => Wait {
         #[serde(default, with = "optional_micros", skip_serializing_if = "Option::is_none")]

@@ -426,6 +426,7 @@ impl Branch {
                     name: "go".into(),
                     occurrence: occurrence(turn, step),
                     outcome: StepOutcome::Ok(JsonText::encode(&()).unwrap()),
+                    took: None,
                 };
                 turn.record_action(log, step, record).unwrap();
                 self.at = At::Result(step);

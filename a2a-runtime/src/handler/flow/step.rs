@@ -1,6 +1,6 @@
 //! Work whose result is recorded, once or with several tries.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -120,6 +120,7 @@ async fn run_step<T: Serialize + DeserializeOwned, W: StepWork<T>>(
             "error.type" = Empty,
         );
         let key = keyed.key();
+        let started = Instant::now();
         let returned = action.work(|| work(key)).instrument(span.clone()).await?;
         let outcome = outcome_of(returned.map_err(W::boxed));
         match outcome {
@@ -131,6 +132,7 @@ async fn run_step<T: Serialize + DeserializeOwned, W: StepWork<T>>(
             name: action.name().into(),
             occurrence: action.occurrence(),
             outcome,
+            took: started.elapsed().as_micros().try_into().ok(),
         })?;
     }
 
