@@ -39,15 +39,15 @@ const STYLE: &str = "text/css; charset=utf-8";
 const SCRIPT: &str = "text/javascript; charset=utf-8";
 /// Each with its path, its media type and its text.
 const FILES: [(&str, &str, &str); 9] = [
-    ("", HTML, include_str!("index.html")),
-    ("style.css", STYLE, include_str!("style.css")),
-    ("main.js", SCRIPT, include_str!("main.js")),
-    ("dom.js", SCRIPT, include_str!("dom.js")),
-    ("rpc.js", SCRIPT, include_str!("rpc.js")),
-    ("chat.js", SCRIPT, include_str!("chat.js")),
-    ("form.js", SCRIPT, include_str!("form.js")),
-    ("tasks.js", SCRIPT, include_str!("tasks.js")),
-    ("timeline.js", SCRIPT, include_str!("timeline.js")),
+    ("", HTML, include_str!("page/index.html")),
+    ("style.css", STYLE, include_str!("page/style.css")),
+    ("main.js", SCRIPT, include_str!("page/main.js")),
+    ("dom.js", SCRIPT, include_str!("page/dom.js")),
+    ("rpc.js", SCRIPT, include_str!("page/rpc.js")),
+    ("chat.js", SCRIPT, include_str!("page/chat.js")),
+    ("form.js", SCRIPT, include_str!("page/form.js")),
+    ("tasks.js", SCRIPT, include_str!("page/tasks.js")),
+    ("timeline.js", SCRIPT, include_str!("page/timeline.js")),
 ];
 
 struct Console {
