@@ -127,7 +127,7 @@ impl Serve {
             started = self.listen() => started?,
             () = signals.next() => return Ok(()),
         };
-        let (console_routes, console_path) = console(&mounted).unzip();
+        let (console_routes, console_path) = console(&mounted, listener.addr).unzip();
         let console_routes = console_routes.unwrap_or_default();
         let server = Server::spawn(listener, mounted.clone(), console_routes).await?;
         terminal::print_banner(&mounted, server.addr, console_path.as_deref());
@@ -173,19 +173,19 @@ impl<A: IntoAgent> Mount for A {}
 /// The console's routes, and the path to open. It shows every caller's tapes, so it exists only
 /// on a developer's own machine.
 #[cfg(feature = "console")]
-fn console(mounted: &Mounted) -> Option<(Router, String)> {
+fn console(mounted: &Mounted, addr: SocketAddr) -> Option<(Router, String)> {
     let endpoints = mounted.endpoints();
     let is_local = endpoints
         .iter()
         .all(|endpoint| endpoint.engine.config.local);
     if cfg!(debug_assertions) && is_local {
-        Some(crate::console::router(endpoints.to_vec()))
+        Some(crate::console::router(mounted.admin(), endpoints, addr))
     } else {
         None
     }
 }
 
 #[cfg(not(feature = "console"))]
-fn console(_: &Mounted) -> Option<(Router, String)> {
+fn console(_: &Mounted, _: SocketAddr) -> Option<(Router, String)> {
     None
 }

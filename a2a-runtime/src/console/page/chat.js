@@ -1,270 +1,215 @@
-// The conversation: what is sent, and what streams back.
+// The conversation. Messages go out through the public protocol, but what is shown is read from the
+// tasks' logs, so it is the same after a reload, after a restart and in another tab.
 
-import { STRUCTURED_INPUT, badge, button, byId, el, fill, following, partViews, reason, stateWord } from "./dom.js";
-import { focusIn, schemaForm } from "./form.js";
-import { inspect } from "./rpc.js";
+import { Composer } from "./composer.js";
+import { roleOf } from "./content.js";
+import { badge, byId, following, reason, redraw } from "./dom.js";
+import { filePart } from "./files.js";
+import { place, remember } from "./place.js";
+import { STRUCTURED_INPUT } from "./rpc.js";
+import { isOpen, isWaiting } from "./server.js";
+import { aside, callerTurn, complaint, turnsOf } from "./turns.js";
 
-/** @import { Part } from "./dom.js" */
-/** @import { Field, Schema } from "./form.js" */
-/** @import { Agent, Call } from "./rpc.js" */
-/** @typedef {{ messageId: string, role: string, parts: Part[], contextId?: string, metadata?: any }} Message */
-/** @typedef {{ state: string, message?: Message }} Status */
-/** @typedef {{ artifactId: string, name?: string, parts: Part[] }} Artifact */
-/** @typedef {{ id: string, name: string, description: string, schema?: Schema, examples?: string[] }} Skill */
+/** @import { Skill } from "./card.js" */
+/** @import { Draft, Question } from "./composer.js" */
+/** @import { Part } from "./content.js" */
+/** @import { Agent } from "./rpc.js" */
+/** @import { Task } from "./server.js" */
+/** @import { Message } from "./turns.js" */
 
-const [log, text, picker] = [byId("log"), byId("text", "textarea"), byId("picker", "input")];
-const [composer, send, cancel] = [byId("composer", "form"), byId("send", "button"), byId("cancel", "button")];
+const log = byId("log");
+const cancelButton = byId("cancel", "button");
 
-/** @param {string} state */
-const isWaiting = (state) => stateWord(state).endsWith("-required");
-/** @param {string} state */
-export const isRunning = (state) => ["submitted", "working"].includes(stateWord(state));
-/** @param {string} state */
-export const isOpen = (state) => isWaiting(state) || isRunning(state);
-
-/** @param {File} file @returns {Promise<Part>} */
-function filePart(file) {
-  return new Promise((resolve, reject) => {
-    const reader = new FileReader();
-    reader.onerror = () => reject(reader.error);
-    reader.onload = () => {
-      const raw = String(reader.result).split(";base64,")[1] ?? "";
-      resolve({ raw, filename: file.name, mediaType: file.type || "application/octet-stream" });
-    };
-    reader.readAsDataURL(file);
-  });
+/** @param {Task} task @returns {Question | undefined} */
+function questionOf(task) {
+  if (!isWaiting(task.state)) return;
+  /** @type {Message | undefined} */
+  const message = task.entries.findLast(({ record }) => record.status)?.record.status.message;
+  const schema = message?.parts.find((part) => roleOf(part) === "input_schema")?.data;
+  return { taskId: task.id, id: message?.metadata?.questionId, schema };
 }
 
-/** One conversation. It takes over the chat's controls from the one before it. */
 export class Chat {
-  /** @type {string | undefined} */
-  contextId;
-  /** @type {{ id: string, state: string } | undefined} */
-  task;
-  /** @type {Skill & { form?: Field } | undefined} */
-  skill;
-  /** What the task waits for. @type {{ id?: string, form?: Field } | undefined} */
-  question;
-  /** @type {File[]} */
-  files = [];
-  /** Messages and artifacts by id, as a task's snapshot repeats them. @type {Map<string, HTMLElement>} */
-  shown = new Map();
-  busy = false;
-  closed = new AbortController();
+  /** @type {Agent | undefined} */
+  agent;
+  /** @type {Skill[]} */
+  skills = [];
+  /** Oldest first, but those that wait for an answer last. @type {Task[]} */
+  tasks = [];
+  hasEarlier = false;
+  /** The store does not have the conversation that the address names. */
+  isLost = false;
+  isReachable = true;
+  /** The latest message, which is shown from here until a log has it. @type {Message | undefined} */
+  sent;
+  fault = "";
+  /** It is there while a message is on its way or its stream is open. @type {AbortController | undefined} */
+  sending;
+  composer = new Composer((draft) => this.send(draft));
 
-  /** @param {Agent} agent @param {(taskId: string) => void} onTask Told when a task moves. */
-  constructor(agent, onTask) {
-    this.agent = agent;
+  /**
+   * @param {() => Promise<void>} refresh Brings the whole page up to date.
+   * @param {(taskId: string) => void} onTask Told which task a message has gone to.
+   */
+  constructor(refresh, onTask) {
+    this.refresh = refresh;
     this.onTask = onTask;
-    composer.onsubmit = (event) => {
-      event.preventDefault();
-      if (!this.busy) this.submit().catch((error) => this.complain(error));
-    };
-    composer.onkeydown = (event) => {
-      const inProse = event.target instanceof HTMLTextAreaElement && !event.target.matches(".json");
-      if (event.key !== "Enter" || event.shiftKey || event.isComposing) return;
-      if (!inProse && !event.ctrlKey && !event.metaKey) return;
-      event.preventDefault();
-      composer.requestSubmit();
-    };
-    cancel.onclick = () => this.cancel().catch((error) => this.complain(error));
-    byId("attach").onclick = () => picker.click();
-    picker.onchange = () => {
-      this.attach([...this.files, ...(picker.files ?? [])]);
-      picker.value = "";
-    };
-    fill(log);
-    this.attach([]);
+    cancelButton.onclick = () => this.cancel();
+  }
+
+  /** The one that the next message answers, or waits for. */
+  get task() {
+    return this.tasks.at(-1);
+  }
+
+  get question() {
+    return this.task && questionOf(this.task);
+  }
+
+  get skill() {
+    return this.skills.find((skill) => skill.id === place.skill);
+  }
+
+  /** Turns to another conversation, or with no id to a new one. A running task goes on. */
+  open(context = "") {
+    this.sending?.abort();
+    this.sending = undefined;
+    this.tasks = [];
+    this.hasEarlier = false;
+    this.isLost = false;
+    this.sent = undefined;
+    this.fault = "";
+    remember({ context });
     this.render();
   }
 
-  /** Stops listening. The task goes on, and can be picked up from the list. */
-  close() {
-    this.closed.abort();
-  }
-
-  /** With no skill, the agent routes the message. @param {Skill} [skill] */
-  choose(skill) {
-    this.skill = skill && { ...skill, form: skill.schema && schemaForm(skill.schema, "Input") };
-    this.question = undefined;
+  async update() {
+    const { agent } = this;
+    const { context } = place;
+    if (!agent || !context) return;
+    const page = await agent.admin.search({ context });
+    const loading = page.tasks.toReversed().map(({ id }) => {
+      const known = this.tasks.find((task) => task.id === id);
+      return known && !isOpen(known.state) ? known : agent.admin.task(id, known);
+    });
+    const tasks = (await Promise.all(loading)).filter((task) => task !== undefined);
+    if (agent !== this.agent || context !== place.context) return;
+    // The question that the composer answers has to be the one that stands right above it.
+    this.tasks = tasks.toSorted((one, other) => Number(isWaiting(one.state)) - Number(isWaiting(other.state)));
+    this.hasEarlier = page.next !== null;
+    this.isLost = tasks.length === 0;
+    if (this.isStored(this.sent)) this.sent = undefined;
     this.render();
   }
 
-  focus() {
-    if (text.hidden) focusIn(byId("fields"));
-    else text.focus();
-  }
-
-  /** @param {File[]} files */
-  attach(files) {
-    this.files = files;
-    /** @param {File} file */
-    const chip = (file) => {
-      const node = button(`${file.name} ×`, () => this.attach(files.filter((other) => other !== file)), "chip");
-      return Object.assign(node, { ariaLabel: `Remove ${file.name}` });
-    };
-    fill(byId("attached"), ...files.map(chip));
+  /** @param {Message | undefined} message */
+  isStored(message) {
+    const entries = this.tasks.flatMap((task) => task.entries);
+    return entries.some(({ record }) => message && record.message?.message.messageId === message.messageId);
   }
 
   render() {
-    const { skill, question, task } = this;
-    const [fields, form] = [byId("fields"), (question ?? skill)?.form];
-    const hadFocus = composer.contains(document.activeElement);
-    const changed = fields.firstChild !== (form?.node ?? null);
-    /** @param {string} example */
-    const tryIt = (example) => button(example, () => this.start([{ text: example }]), "chip");
+    const { task } = this;
+    const turns = this.tasks.flatMap(turnsOf);
+    if (this.hasEarlier) turns.unshift(aside("The earlier tasks of this conversation are in the list."));
+    if (this.isLost)
+      turns.push(aside("The server no longer has this conversation, so the next message starts a new one."));
+    if (this.sent) turns.push(callerTurn(this.sent));
+    if (this.fault) turns.push(complaint(this.fault));
+
+    const canCancel = task && isOpen(task.state) && this.isReachable;
+    if (!canCancel && document.activeElement === cancelButton) this.composer.focus();
     following(log, () => {
-      if (question) fill(byId("prompt"), el("b", "", "The agent is waiting for you"));
-      else fill(byId("prompt"), skill && el("b", "", skill.name), ...(skill?.examples ?? []).map(tryIt));
-      if (changed) fill(fields, form?.node);
-      text.hidden = Boolean(form);
+      redraw(log, turns);
+      cancelButton.hidden = !canCancel;
+      this.composer.show(this.skill, this.question);
     });
-    composer.classList.toggle("asking", Boolean(question));
-    log.ariaBusy = send.ariaDisabled = String(this.busy);
-    const lostFocus = document.activeElement === cancel;
-    cancel.hidden = !task || !isOpen(task.state);
-    fill(byId("state"), task && badge(task.state));
-    if (hadFocus && (changed || (lostFocus && cancel.hidden))) this.focus();
+
+    const isBusy = Boolean(this.sending) || (task?.state === "working" && this.isReachable);
+    log.ariaBusy = String(isBusy);
+    byId("send").ariaDisabled = String(Boolean(this.sending));
+    const state = this.isReachable ? task?.state : "unreachable";
+    redraw(byId("state"), state ? [{ key: state, version: "", make: () => badge(state) }] : []);
   }
 
-  async submit() {
-    const { question, files } = this;
-    const form = (question ?? this.skill)?.form;
-    const draft = form ? "" : text.value;
-    const metadata = question?.id ? { [STRUCTURED_INPUT]: { type: "structured_input", id: question.id } } : undefined;
+  /** @param {Draft} draft */
+  async messageOf({ text, data, files }) {
+    const { question, skill } = this;
     /** @type {Part[]} */
-    const parts = form ? [{ data: form.read(), metadata }] : draft.trim() ? [{ text: draft }] : [];
-    this.busy = true;
-    parts.push(...(await Promise.all(files.map(filePart)).finally(() => (this.busy = false))));
-    if (!parts.length) return;
-    text.value = "";
-    this.attach([]);
-    if (await this.start(parts)) return;
-    // A refused message is given back to be mended.
-    text.value ||= draft;
-    this.attach([...files, ...this.files]);
-  }
+    const parts = [];
+    if (text !== undefined) parts.push({ text });
+    if (data !== undefined) {
+      const metadata = question?.id ? { [STRUCTURED_INPUT]: { type: "structured_input", id: question.id } } : undefined;
+      parts.push({ data, metadata });
+    }
+    const modes = skill?.inputModes ?? this.skills.flatMap((it) => it.inputModes);
+    parts.push(...(await Promise.all(files.map((file) => filePart(file, modes)))));
 
-  /** Sends a message, and tells whether the agent took it. @param {Part[]} parts */
-  async start(parts) {
-    if (this.busy) return false;
-    const { question, skill, contextId } = this;
-    const message = {
-      messageId: crypto.randomUUID(),
-      role: "ROLE_USER",
-      contextId,
-      taskId: question && this.task?.id,
-      parts,
-      metadata: skill && !question ? { skillId: skill.id } : undefined,
-      extensions: question?.id ? [STRUCTURED_INPUT] : undefined,
+    const contextId = this.isLost ? undefined : place.context || undefined;
+    const message = { messageId: crypto.randomUUID(), role: "ROLE_USER", contextId, parts };
+    if (!question) return { ...message, metadata: skill && { skillId: skill.id } };
+    if (!question.id) return { ...message, taskId: question.taskId };
+    return {
+      ...message,
+      taskId: question.taskId,
+      metadata: { questionId: question.id },
+      extensions: [STRUCTURED_INPUT],
     };
-    const call = this.agent.prepare("SendStreamingMessage", { message });
-    if (!question) this.task = undefined;
-    this.showMessage(message, "", call);
-    log.scrollTop = log.scrollHeight;
-    return this.listen(call);
   }
 
-  /** @param {Call} call */
-  async listen(call) {
-    let heard = false;
-    this.busy = true;
-    this.render();
+  /** @param {Draft} draft */
+  async send(draft) {
+    const { agent, question } = this;
+    if (!agent || this.sending) return;
+    const sending = new AbortController();
+    this.sending = sending;
+    this.fault = "";
+    this.composer.take(draft);
+    let isHeard = false;
     try {
-      for await (const event of this.agent.results(call, this.closed.signal)) {
-        heard = true;
-        this.apply(event);
-        // A subscription stays open while its task waits, and would repeat the answer's stream.
-        if (this.question) break;
+      const message = await this.messageOf(draft);
+      const call = agent.prepare("SendStreamingMessage", { message });
+      this.sent = message;
+      this.render();
+      log.scrollTop = log.scrollHeight;
+      for await (const event of agent.results(call, sending.signal)) {
+        if (!isHeard && !sending.signal.aborted) this.follow(event);
+        isHeard = true;
+        this.refresh();
       }
-      if (this.task && isRunning(this.task.state)) throw new Error("The stream ended before the task did.");
     } catch (error) {
-      this.complain(error);
+      // Once the agent has the message, its task's log tells how it ended.
+      if (!isHeard && !sending.signal.aborted) this.complain(error);
     }
-    if (this.closed.signal.aborted) return true;
-    this.busy = false;
+    await this.refresh();
+    if (sending.signal.aborted) return;
+    this.sending = undefined;
+    const isAskedAgain = question?.id !== undefined && question.id === this.question?.id;
+    if (!isHeard || isAskedAgain) this.composer.giveBack(draft);
     this.render();
-    return heard;
   }
 
-  /** Takes up a task that began elsewhere, or before a restart. @param {string} id */
-  async resume(id) {
-    try {
-      const task = await this.agent.call("GetTask", { id });
-      this.apply({ task });
-      this.focus();
-      if (isRunning(task.status.state)) await this.listen(this.agent.prepare("SubscribeToTask", { id }));
-    } catch (error) {
-      this.complain(error);
-    }
+  /** Takes the ids from a stream's first event. @param {any} event */
+  follow({ task, message, statusUpdate, artifactUpdate }) {
+    const { contextId, id, taskId } = task ?? message ?? statusUpdate ?? artifactUpdate;
+    remember({ context: contextId });
+    this.isLost = false;
+    this.onTask(id ?? taskId ?? "");
   }
 
   async cancel() {
-    const task = await this.agent.call("CancelTask", { id: this.task?.id });
-    // An open stream brings the same news, after the output that is still on its way.
-    if (!this.busy) this.apply({ task });
-  }
-
-  /** @param {any} event */
-  apply({ task, message, statusUpdate, artifactUpdate }) {
-    this.closed.signal.throwIfAborted();
-    this.contextId = (task ?? message ?? statusUpdate ?? artifactUpdate).contextId;
-    if (message) this.showMessage(message);
-    if (artifactUpdate) this.showArtifact(artifactUpdate.taskId, artifactUpdate.artifact, artifactUpdate.append);
-    if (statusUpdate) this.showStatus(statusUpdate.taskId, statusUpdate.status);
-    if (!task) return;
-    for (const earlier of task.history ?? []) this.showMessage(earlier);
-    for (const artifact of task.artifacts ?? []) this.showArtifact(task.id, artifact, false);
-    this.showStatus(task.id, task.status);
-  }
-
-  /** @param {string} id @param {Status} status */
-  showStatus(id, { state, message }) {
-    if (message) this.showMessage(message, stateWord(state));
-    else if (stateWord(state) === "canceled") this.add(el("p", "aside", "The task was canceled."));
-    const asked = message?.parts.find((part) => part.metadata?.[STRUCTURED_INPUT]?.type === "input_schema");
-    const form = asked && schemaForm(/** @type {Schema} */ (asked.data), "Answer");
-    this.question = isWaiting(state) ? { id: asked?.metadata?.[STRUCTURED_INPUT].id, form } : undefined;
-    if (state !== this.task?.state) this.onTask(id);
-    this.task = { id, state };
-    this.render();
-  }
-
-  /** @param {Message} message @param {string} [state] @param {Call} [call] */
-  showMessage({ messageId, role, parts, metadata }, state = "", call) {
-    if (this.shown.has(messageId)) return;
-    const bubble = el("div", "bubble", ...partViews(parts));
-    const raw = call && button("JSON-RPC", () => inspect(call));
-    const caption = el("small", "", raw && metadata && `${metadata.skillId} · `, raw);
-    this.shown.set(messageId, bubble);
-    this.add(el("div", `turn ${role === "ROLE_USER" ? "caller" : "agent"} ${state}`, bubble, caption));
-  }
-
-  /** @param {string} taskId @param {Artifact} artifact @param {boolean} append */
-  showArtifact(taskId, { artifactId, name, parts }, append) {
-    const key = `${taskId}/${artifactId}`;
-    const bubble = this.shown.get(key) ?? el("div", "bubble");
-    if (!this.shown.has(key)) this.add(el("div", "turn agent", bubble, name && el("small", "", name)));
-    this.shown.set(key, bubble);
-    following(log, () => {
-      if (!append) fill(bubble);
-      for (const view of partViews(parts)) {
-        const last = bubble.lastElementChild;
-        if (append && view.matches(".text") && last?.matches(".text")) last.append(...view.childNodes);
-        else bubble.append(view);
-      }
-    });
+    try {
+      if (this.task) await this.agent?.admin.cancel(this.task.id);
+    } catch (error) {
+      this.complain(error);
+    }
+    await this.refresh();
   }
 
   /** @param {unknown} error */
   complain(error) {
-    if (this.closed.signal.aborted) return;
-    this.add(el("div", "turn agent failed", el("div", { className: "bubble", role: "alert" }, reason(error))));
+    this.fault = reason(error);
+    this.render();
     if (error instanceof Error && error.cause === 401) byId("credential").focus();
-  }
-
-  /** @param {HTMLElement} node */
-  add(node) {
-    following(log, () => log.append(node));
   }
 }

@@ -2,20 +2,7 @@
 // caller wrote is read as markup.
 
 /** @typedef {Node | string | false | null | undefined} Child */
-/**
- * @typedef {object} Part
- * @property {string} [text]
- * @property {string} [raw]
- * @property {string} [url]
- * @property {unknown} [data]
- * @property {string} [mediaType]
- * @property {string} [filename]
- * @property {Record<string, any>} [metadata]
- */
-
-export const STRUCTURED_INPUT = "https://github.com/a2aproject/experimental-ext-structured-input/tree/main/v1";
-// Not SVG, which is a document: opened in a tab of its own it could run scripts.
-const RASTER = /^image\/(png|jpeg|gif|webp|avif|bmp)$/;
+/** @typedef {{ key: string, version: string, make: () => Element }} Item */
 
 /**
  * @template {keyof HTMLElementTagNameMap} Tag
@@ -25,7 +12,8 @@ const RASTER = /^image\/(png|jpeg|gif|webp|avif|bmp)$/;
  */
 export function el(tag, properties = "", ...children) {
   const node = document.createElement(tag);
-  Object.assign(node, typeof properties === "string" ? properties && { className: properties } : properties);
+  if (typeof properties !== "string") Object.assign(node, properties);
+  else if (properties) node.className = properties;
   fill(node, ...children);
   return node;
 }
@@ -33,6 +21,45 @@ export function el(tag, properties = "", ...children) {
 /** @param {Element} node @param {Child[]} children */
 export function fill(node, ...children) {
   node.replaceChildren(...children.flatMap((child) => child || []));
+}
+
+/**
+ * Leaves text that has not changed alone, so that it is not announced again.
+ * @param {Element} node
+ * @param {string} text
+ */
+export function say(node, text, className = node.className) {
+  if (node.textContent !== text) fill(node, text);
+  node.className = className;
+}
+
+/** @type {WeakMap<Element, Map<string, { version: string, node: Element }>>} */
+const drawn = new WeakMap();
+
+/**
+ * Makes these the children. One whose version is unchanged keeps its node, and with it its focus,
+ * its selection and what is unfolded.
+ * @param {Element} parent
+ * @param {Item[]} items
+ */
+export function redraw(parent, items) {
+  const before = drawn.get(parent);
+  const now = new Map();
+  for (const { key, version, make } of items) {
+    const old = before?.get(key);
+    now.set(key, old?.version === version ? old : { version, node: make() });
+  }
+  drawn.set(parent, now);
+
+  const nodes = new Set([...now.values()].map(({ node }) => node));
+  for (const child of [...parent.children]) {
+    if (!nodes.has(child)) child.remove();
+  }
+  let next = parent.firstElementChild;
+  for (const node of nodes) {
+    if (node === next) next = node.nextElementSibling;
+    else parent.insertBefore(node, next);
+  }
 }
 
 /**
@@ -45,71 +72,47 @@ export function byId(id, tag) {
   return /** @type {HTMLElementTagNameMap[Tag]} */ (document.querySelector(`${tag ?? ""}#${id}`));
 }
 
-/** @param {string} label @param {() => unknown} onclick */
-export const button = (label, onclick, className = "link") =>
-  el("button", { type: "button", className, onclick }, label);
+/** @param {string} label @param {(event: MouseEvent) => unknown} onclick */
+export function button(label, onclick, className = "link") {
+  return el("button", { type: "button", className, onclick }, label);
+}
 
-/** `TASK_STATE_INPUT_REQUIRED` as `input-required`. @param {string} state */
-export const stateWord = (state) => state.replace("TASK_STATE_", "").toLowerCase().replace("_", "-");
-
-/** @param {string} state */
-export const badge = (state) => el("span", `badge ${stateWord(state)}`, stateWord(state).replace("-", " "));
+/** @param {string} state Such as `input-required`. */
+export const badge = (state) => el("span", `badge ${state}`, state.replace("-", " "));
 
 /** @param {unknown} error */
 export const reason = (error) => (error instanceof Error ? error.message : String(error));
 
-/** @param {unknown} value */
-export const pretty = (value) => JSON.stringify(value, null, 2);
-
-/** Each short innermost array or object takes one line. @param {unknown} value */
-export function json(value) {
-  return el("pre", "", pretty(value).replace(/[[{]\n[^[\]{}]{0,80}\n *[\]}]/g, (it) => it.replace(/\n */g, " ")));
-}
-
-/** A link only for http(s), since other schemes can run code. @param {string} url */
-export function link(url, label = url) {
+/** A link only for http(s), since other schemes can run code. @param {string} url @param {Child[]} label */
+export function link(url, ...label) {
   if (!/^https?:\/\//i.test(url)) return el("span", "", url);
-  return el("a", { href: url, target: "_blank", rel: "noopener noreferrer" }, label);
+  const properties = { href: url, title: url, target: "_blank", rel: "noopener noreferrer" };
+  return el("a", properties, ...(label.length ? label : [url]));
 }
 
 /** The rows of a `dl`, less the empty ones. @param {Record<string, Child>} facts */
-export const terms = (facts) =>
-  Object.entries(facts).flatMap(([name, value]) => (value ? [el("dt", "", name), el("dd", "", value)] : []));
+export function terms(facts) {
+  return Object.entries(facts).flatMap(([name, value]) => (value ? [el("dt", "", name), el("dd", "", value)] : []));
+}
 
 /** Scrolls after a change, unless the reader has scrolled up. @param {Element} box @param {() => void} change */
 export function following(box, change) {
-  const atEnd = box.scrollHeight - box.scrollTop - box.clientHeight < 80;
+  const height = box.scrollHeight - box.clientHeight;
+  const atEnd = height - box.scrollTop < 80;
   change();
-  if (atEnd) box.scrollTop = box.scrollHeight;
+  if (atEnd && box.scrollHeight - box.clientHeight !== height) box.scrollTop = box.scrollHeight;
 }
 
-/** @param {string} raw @param {string} name */
-function download(raw, name) {
-  const bytes = Uint8Array.from(atob(raw), (letter) => letter.charCodeAt(0));
-  // A blob shares this page's origin, so it must never have a type that a browser would render.
-  const href = URL.createObjectURL(new Blob([bytes], { type: "application/octet-stream" }));
-  el("a", { href, download: name }).click();
-  setTimeout(() => URL.revokeObjectURL(href), 60_000);
+/** @param {HTMLElement} node */
+export function focusIn(node) {
+  /** @type {HTMLElement | null} */ (node.querySelector("input, select, textarea, [tabindex]"))?.focus();
 }
 
-/** @param {Part} part */
-function partView({ text, raw, url, data, mediaType = "", filename }) {
-  if (text !== undefined) return el("p", "text", text);
-  if (url !== undefined) return el("p", "", filename && `${filename}: `, link(url));
-  if (raw === undefined) return json(data ?? null);
-  const name = filename || "file";
-  const size = Math.floor((raw.replace(/=+$/, "").length * 3) / 4);
-  return el(
-    "div",
-    "file",
-    RASTER.test(mediaType) && el("img", { src: `data:${mediaType};base64,${raw}`, alt: name }),
-    button(`Download ${name}`, () => download(raw, name)),
-    el("small", "", `${mediaType} · ${size.toLocaleString()} bytes`),
-  );
-}
+const RIGHT_TO_LEFT = /[\p{sc=Hebrew}\p{sc=Arabic}\p{sc=Syriac}\p{sc=Thaana}\p{sc=Nko}]/u;
 
-/** A question's schema is left out: it is shown as a form. @param {Part[]} parts */
-export function partViews(parts = []) {
-  const forPrograms = ["input_schema", "validation_error"];
-  return parts.filter((part) => !forPrograms.includes(part.metadata?.[STRUCTURED_INPUT]?.type)).map(partView);
+/** Goes by most words. `dir="auto"` goes by the first, which may well be a Latin name. @param {string} text */
+export function direction(text) {
+  const words = text.slice(0, 2000).match(/[\p{L}\p{M}]+/gu) ?? [];
+  const rightToLeft = words.filter((word) => RIGHT_TO_LEFT.test(word)).length;
+  return rightToLeft > 0 && rightToLeft * 2 >= words.length ? "rtl" : "ltr";
 }

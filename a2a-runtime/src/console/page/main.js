@@ -1,139 +1,192 @@
-// Starts the page: shows an agent's card, and connects its chat and its tasks.
+// Connects the parts of the page, and keeps them up to date, through restarts of the server too.
 
+import { inspect } from "./calls.js";
+import { Card } from "./card.js";
 import { Chat } from "./chat.js";
-import { byId, el, fill, link, pretty, reason, terms } from "./dom.js";
-import { Agent, get, inspect } from "./rpc.js";
+import { byId, el, fill, reason, say } from "./dom.js";
+import { place, recall, remember } from "./place.js";
+import { loadAgents } from "./rpc.js";
+import { Unreachable, connect } from "./server.js";
+import { Tape } from "./tape.js";
 import { Tasks } from "./tasks.js";
 
-/** @import { Skill } from "./chat.js" */
-/** @import { Listing } from "./rpc.js" */
+/** @import { Agent } from "./rpc.js" */
 
-const SCHEMAS = "https://a2a-protocol.org/extensions/media-type-schemas/v1";
-const POLL_MS = 1000;
+const POLL_MS = 500;
+/** Between two updates that a stream asks for. */
+const PAUSE_MS = 40;
+const UUID = /[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}/i;
 
-/** @type {{ agent: Agent, chat: Chat, tasks: Tasks } | undefined} */
-let current;
+const agentChoice = byId("agents", "select");
+const sought = byId("sought", "input");
+/** @type {Agent[]} */
+let agents = [];
+/** The run of the server that they are from. @type {string | undefined} */
+let run;
+let latestUpdate = Promise.resolve();
+let isUpdateQueued = false;
 
-/** @param {unknown} [error] */
-function report(error) {
-  const news = error ? `No answer from the server (${reason(error)}). After a restart, open its new address.` : "";
-  if (byId("trouble").textContent !== news) fill(byId("trouble"), news);
+const chat = new Chat(refresh, (task) => {
+  remember({ task });
+  // A page of older tasks stays, but the first one takes in the developer's own.
+  if (!tasks.trail.length) tasks.turnTo([]);
+});
+const tasks = new Tasks(refresh, showTask);
+const tape = new Tape(
+  refresh,
+  (context) => {
+    chat.open(context);
+    refresh().then(() => chat.composer.focus());
+  },
+  (narrowing) => tasks.narrow(narrowing),
+);
+const card = new Card(
+  (skills) => {
+    chat.skills = skills;
+    chat.render();
+    tasks.offer(skills);
+  },
+  () => {
+    chat.render();
+    chat.composer.focus();
+  },
+);
+
+/** @param {string} task */
+function showTask(task) {
+  remember({ task });
+  refresh();
 }
 
-/** A card's skills, each with the schema of its input if it has one. @param {any} card @returns {Skill[]} */
-function skillsOf(card) {
-  /** @type {{ uri: string, params: Record<string, any[]> }[]} */
-  const extensions = card.capabilities.extensions ?? [];
-  const { schemas, skills } = extensions.find(({ uri }) => uri === SCHEMAS)?.params ?? {};
-  return card.skills.map((/** @type {Skill} */ skill) => {
-    const mode = skills?.find((typed) => typed.skillId === skill.id)?.canonicalInputMode;
-    return { ...skill, schema: schemas?.find((published) => published.mediaType === mode)?.schema };
-  });
+/** Shows the agent that `place` names, or else the first. */
+function showAgent() {
+  const agent = agents.find(({ id }) => id === place.agent) ?? agents[0];
+  if (place.agent && agent.id !== place.agent) {
+    remember({ task: "" });
+    chat.open();
+  }
+  remember({ agent: agent.id });
+  agentChoice.value = agent.id;
+  chat.agent = agent;
+  tape.agent = agent;
+  tasks.open(agent);
+  card.open(agent);
 }
 
-/** @param {Agent} agent @param {any} card The public one, or the extended one. */
-function showCard(agent, card) {
-  document.title = `${card.name} · A2A console`;
-  fill(byId("name"), card.name, " ", el("small", "", card.version));
-  fill(byId("description"), card.description);
-  fill(byId("card-json"), pretty(card));
-  const spoken = card.supportedInterfaces.map((/** @type {any} */ it) => `${it.protocolBinding} ${it.protocolVersion}`);
-  const facts = terms({
-    Endpoint: agent.url,
-    Speaks: spoken.join(", "),
-    Takes: card.defaultInputModes.join(", "),
-    Gives: card.defaultOutputModes.join(", "),
-    Store: agent.listing.store,
-    Provider: card.provider && link(card.provider.url, card.provider.organization),
-    Docs: card.documentationUrl && link(card.documentationUrl),
-  });
-  fill(byId("facts"), ...facts);
-
-  const buttons = [undefined, ...skillsOf(card)].map((skill) => {
-    const onclick = () => {
-      current?.chat.choose(skill);
-      current?.chat.focus();
-      for (const other of buttons) other.ariaPressed = String(other === node);
-    };
-    const about = el("small", "", skill?.description ?? "The agent picks the skill.");
-    const ariaPressed = String(skill?.id === current?.chat.skill?.id);
-    /** @type {HTMLButtonElement} */
-    const node = el("button", { onclick, ariaPressed }, el("b", "", skill?.name ?? "Chat"), about);
-    return node;
-  });
-  fill(byId("skills"), ...buttons);
+/** @param {string} agent */
+function switchAgent(agent) {
+  remember({ agent, task: "", skill: "" });
+  chat.open();
+  showAgent();
 }
 
-/** Uses the credential, and asks for the card that it opens. @param {Agent} agent */
-async function signIn(agent) {
-  let { card } = agent;
-  let news = agent.required() ? "This agent needs a credential." : "Optional for this agent.";
+/** After a restart, the agents and their skills may be others. */
+async function loadIfRestarted() {
+  const now = await connect();
+  if (now === run) return;
+  const isFirst = run === undefined;
+  agents = await loadAgents();
+  run = now;
+  fill(agentChoice, ...agents.map(({ id, listing }) => el("option", { value: id }, listing.name)));
+  agentChoice.hidden = agents.length < 2;
+  showAgent();
+  if (!isFirst) return;
+  if (chat.agent?.needsCredential && !chat.agent.credential) byId("credential").focus();
+  else chat.composer.focus();
+}
+
+async function update() {
+  let trouble;
   try {
-    if (agent.credential) {
-      // Without an extended card, the smallest call tells whether the credential is good.
-      if (card.capabilities.extendedAgentCard) card = await agent.call("GetExtendedAgentCard", {});
-      else await agent.call("ListTasks", { pageSize: 1, historyLength: 0 });
-      news = "Accepted. It is kept until this page closes.";
-    }
+    await loadIfRestarted();
+    const outcomes = await Promise.allSettled([chat.update(), tasks.update(), tape.update()]);
+    trouble = outcomes.find((outcome) => outcome.status === "rejected")?.reason;
   } catch (error) {
-    news = `Refused: ${reason(error)}`;
+    trouble = error;
   }
-  if (current?.agent !== agent) return;
-  fill(byId("signed"), news);
-  showCard(agent, card);
+  const isReachable = !(trouble instanceof Unreachable);
+  const advice = isReachable ? "" : " This page goes on when it is back.";
+  say(byId("trouble"), trouble ? reason(trouble) + advice : "");
+  document.body.classList.toggle("stale", !isReachable);
+  if (chat.isReachable === isReachable) return;
+  chat.isReachable = isReachable;
+  chat.render();
 }
 
-/** Starts a new conversation, with the same skill chosen. */
-function converse() {
-  if (!current) return;
-  const { agent, tasks, chat } = current;
-  chat.close();
-  current.chat = new Chat(agent, (id) => tasks.refresh(id));
-  current.chat.choose(chat.skill);
-  return current.chat;
+/** Ends with an update that began after this call. Updates run one at a time. */
+function refresh() {
+  if (isUpdateQueued) return latestUpdate;
+  isUpdateQueued = true;
+  latestUpdate = latestUpdate.then(async () => {
+    await new Promise((resolve) => setTimeout(resolve, PAUSE_MS));
+    isUpdateQueued = false;
+    await update();
+  });
+  return latestUpdate;
 }
 
-/** @param {Agent} agent */
-function open(agent) {
-  current?.chat.close();
-  current?.tasks.close();
-  const tasks = new Tasks(agent.listing.id, (id) => converse()?.resume(id), report);
-  current = { agent, tasks, chat: new Chat(agent, (id) => tasks.refresh(id)) };
-
-  const credential = byId("credential", "input");
-  credential.value = agent.credential;
-  fill(byId("credential-name"), agent.scheme?.label);
-  byId("sign-in").hidden = !agent.scheme;
-  byId("sign-in").onsubmit = (event) => {
-    event.preventDefault();
-    agent.credential = credential.value.trim();
-    signIn(agent);
-  };
-  signIn(agent);
-  tasks.refresh();
-}
-
-async function start() {
-  /** @type {Listing[]} */
-  const listings = await get("agents");
-  const agents = await Promise.all(listings.map(async (listing) => new Agent(listing, await get(listing.cardPath))));
-  const choice = byId("agents", "select");
-  fill(choice, ...listings.map(({ name }) => el("option", "", name)));
-  choice.hidden = agents.length < 2;
-  choice.onchange = () => open(agents[choice.selectedIndex]);
-  open(agents[0]);
-  byId(agents[0].required() ? "credential" : "text").focus();
-  for (;;) {
-    await new Promise((resolve) => setTimeout(resolve, POLL_MS));
-    if (!document.hidden) await current?.tasks.refresh();
+/** Opens the task with this id, in whichever agent, or lists those of a context or a caller. @param {string} text */
+async function find(text) {
+  // An id is often copied from a log with what stands around it.
+  const id = text.match(UUID)?.[0].toLowerCase();
+  for (const agent of agents) {
+    if (!id || !(await agent.admin.task(id))) continue;
+    if (agent.id !== place.agent) switchAgent(agent.id);
+    showTask(id);
+    return true;
   }
+  /** @type {Record<string, string>[]} */
+  const guesses = [{ context: text }, { owner: text }, { context: id ?? text }];
+  for (const narrowing of guesses) {
+    const page = await chat.agent?.admin.search(narrowing);
+    if (!page?.tasks.length) continue;
+    tasks.narrow(narrowing);
+    return true;
+  }
+  return false;
 }
 
-byId("fresh").onclick = () => converse()?.focus();
+byId("find").onsubmit = async (event) => {
+  event.preventDefault();
+  const text = sought.value.trim();
+  if (!text) return tasks.narrow({});
+  const fault = await find(text).then((isFound) => (isFound ? "" : "No task, context or caller has this id."), reason);
+  if (!fault) sought.value = "";
+  say(byId("unfound"), fault);
+};
+sought.oninput = () => say(byId("unfound"), "");
+agentChoice.onchange = () => switchAgent(agentChoice.value);
+byId("fresh").onclick = () => {
+  chat.open();
+  chat.composer.focus();
+};
 byId("show-calls").onclick = () => inspect();
+byId("show-card").onclick = (event) => {
+  const isShown = byId("card").classList.toggle("whole");
+  /** @type {HTMLElement} */ (event.target).ariaExpanded = String(isShown);
+};
+
+const { dataset } = document.documentElement;
+dataset.theme = localStorage.getItem("a2a-console-theme") ?? "";
 byId("theme").onclick = () => {
-  const { dataset } = document.documentElement;
   const isDark = dataset.theme ? dataset.theme === "dark" : matchMedia("(prefers-color-scheme: dark)").matches;
   dataset.theme = isDark ? "light" : "dark";
+  localStorage.setItem("a2a-console-theme", dataset.theme);
 };
-start().catch(report);
+
+addEventListener("hashchange", () => {
+  const before = { ...place };
+  recall();
+  place.agent ||= before.agent;
+  // A link to a task leaves the conversation where it is.
+  if (place.agent === before.agent) place.context ||= before.context;
+  if (place.agent !== before.agent || place.context !== before.context) chat.open(place.context);
+  if (place.agent !== before.agent && agents.length) showAgent();
+  showTask(place.task);
+});
+
+recall();
+for (;;) {
+  if (!document.hidden || !run) await refresh();
+  await new Promise((resolve) => setTimeout(resolve, POLL_MS));
+}

@@ -1,91 +1,144 @@
-// Recent tasks, and the choice of one to show. These come from the console's own routes.
+// The list of an agent's tasks, with its filters and pages.
 
-import { isOpen, isRunning } from "./chat.js";
-import { badge, byId, el, fill, following } from "./dom.js";
-import { get } from "./rpc.js";
-import { clock, timeline } from "./timeline.js";
+import { badge, button, byId, el, fill, redraw, say } from "./dom.js";
+import { linkTo, place } from "./place.js";
+import { clock } from "./time.js";
 
-/** @import { Entry } from "./timeline.js" */
-/**
- * Times are in microseconds.
- * @typedef {{ id: string, owner: string | null, contextId: string, tape: string, skill: string, state: string,
- *   created: number, updated: number, opening: string | null }} Summary
- */
+/** @import { Skill } from "./card.js" */
+/** @import { Agent } from "./rpc.js" */
+/** @import { Page, Summary } from "./server.js" */
 
-const [list, tape, resume] = [byId("tasks"), byId("tape"), byId("resume", "button")];
+const list = byId("tasks");
+const state = byId("by-state", "select");
+const skill = byId("by-skill", "select");
+const newer = byId("newer", "button");
+const older = byId("older", "button");
 
-/** The tasks of one agent. It takes over the panel from the one before it. */
 export class Tasks {
-  /** @type {Summary[]} */
-  recent = [];
-  /** @type {string | undefined} */
-  chosen;
-  /** What is on the page, so that a poll with no news leaves focus and selection alone. */
-  drawn = { list: "", tape: "" };
-  /** Counts refreshes: only the latest may draw. */
+  /** @type {Agent | undefined} */
+  agent;
+  /** A context or an owner. @type {Record<string, string>} */
+  narrowing = {};
+  /** Where each page after the first began, up to the one that is shown. @type {string[]} */
+  trail = [];
+  /** The first page stays at this task, so that it holds still while others come. */
+  top = "";
+  /** Counts the changes of what is asked for, so that a late answer is dropped. */
   round = 0;
+  /** The start of each listed task's first message. @type {Map<string, string | null>} */
+  openings = new Map();
 
-  /** @param {string} agentId @param {(taskId: string) => void} onResume @param {(error?: unknown) => void} report */
-  constructor(agentId, onResume, report) {
-    this.path = `agents/${encodeURIComponent(agentId)}/tasks`;
-    this.report = report;
-    resume.hidden = true;
-    resume.onclick = () => this.chosen && onResume(this.chosen);
-    fill(list);
-    fill(tape);
+  /** @param {() => Promise<void>} refresh @param {(taskId: string) => void} onChoice */
+  constructor(refresh, onChoice) {
+    this.refresh = refresh;
+    this.onChoice = onChoice;
+    state.onchange = () => this.turnTo([]);
+    skill.onchange = () => this.turnTo([]);
+    newer.onclick = () => this.turnTo(this.trail.slice(0, -1));
   }
 
-  close() {
+  /** @param {Agent} agent */
+  open(agent) {
+    const isOther = agent.id !== this.agent?.id;
+    this.agent = agent;
+    if (!isOther) return;
+    state.value = "";
+    skill.value = "";
+    redraw(list, []);
+    this.narrow({});
+  }
+
+  /** @param {Skill[]} skills */
+  offer(skills) {
+    const chosen = skills.find(({ id }) => id === skill.value)?.id ?? "";
+    const options = skills.map(({ id, name }) => el("option", { value: id }, name));
+    fill(skill, el("option", { value: "" }, "Any skill"), ...options);
+    skill.value = chosen;
+  }
+
+  /** @param {Record<string, string>} narrowing */
+  narrow(narrowing) {
+    this.narrowing = narrowing;
+    const chips = Object.entries(narrowing).map(([name, value]) => {
+      return button(`${name === "owner" ? "caller" : name} ${value} ×`, () => this.narrow({}), "chip");
+    });
+    fill(byId("narrowing"), ...chips);
+    this.turnTo([]);
+  }
+
+  /** @param {string[]} trail */
+  turnTo(trail) {
+    this.trail = trail;
+    this.top = "";
     this.round++;
+    list.scrollTop = 0;
+    this.refresh();
   }
 
-  /** @param {string} [id] The task to show from now on. */
-  async refresh(id = this.chosen) {
-    const round = ++this.round;
-    this.chosen = id;
-    try {
-      /** @type {Summary[]} */
-      const recent = await get(this.path);
-      if (round !== this.round) return;
-      // The chosen task stays on the list when newer ones push it off.
-      const kept = this.recent.filter((task) => task.id === id && !recent.some((other) => other.id === id));
-      this.recent = [...recent, ...kept];
-      this.drawList();
-      const task = this.recent.find((task) => task.id === id);
-      if (task && (isRunning(task.state) || this.drawn.tape.split(" ")[0] !== `${id}@${task.updated}`)) {
-        const whole = await get(`${this.path}/${id}?${new URLSearchParams({ owner: task.owner ?? "" })}`);
-        if (round === this.round) this.drawTape(whole);
-      }
-      this.report();
-    } catch (error) {
-      this.report(error);
-    }
+  async update() {
+    const { agent, round, top } = this;
+    if (!agent) return;
+    const filter = { ...this.narrowing, state: state.value, skill: skill.value };
+    const after = this.trail.at(-1) ?? "";
+    let page = await agent.admin.search({ ...filter, after });
+
+    // Ids grow with time.
+    let unseen = top ? page.tasks.filter((task) => task.id > top).length : 0;
+    const hasRoom = page.next === null && !list.matches(":hover, :focus-within");
+    if (hasRoom) unseen = 0;
+    if (unseen) page = await agent.admin.search({ ...filter, from: top });
+
+    const openings = await this.openingsOf(agent, page.tasks);
+    if (round !== this.round) return;
+    this.openings = openings;
+    if (!after && !unseen) this.top = page.tasks[0]?.id ?? "";
+    this.draw(agent, page, unseen > 0);
   }
 
-  drawList() {
-    const version = JSON.stringify([this.recent, this.chosen]);
-    if (version === this.drawn.list) return;
-    this.drawn.list = version;
+  /** @param {Agent} agent @param {Summary[]} tasks */
+  async openingsOf(agent, tasks) {
+    const openings = new Map();
+    const load = async (/** @type {Summary} */ { id }) => {
+      // A task that is damaged or has just been deleted still has its row.
+      openings.set(id, this.openings.has(id) ? this.openings.get(id) : await agent.admin.opening(id).catch(() => null));
+    };
+    await Promise.all(tasks.map(load));
+    return openings;
+  }
+
+  /** @param {Agent} agent @param {Page} page @param {boolean} hasUnseen */
+  draw(agent, { tasks, next }, hasUnseen) {
     const focused = list.querySelector(":focus")?.id;
-    const buttons = this.recent.map(({ id, opening, skill, state, created }) =>
-      el(
-        "button",
-        { id: `task-${id}`, ariaPressed: String(id === this.chosen), onclick: () => this.refresh(id) },
-        el("span", "opening", el("b", "", skill), " ", opening),
-        badge(state),
-        el("time", "", clock(created)),
-      ),
-    );
-    fill(list, ...buttons);
-    buttons.find((node) => node.id === focused)?.focus();
+    const items = tasks.map((task) => {
+      const version = `${task.state} ${clock(task.created)}`;
+      return { key: task.id, version, make: () => this.row(agent, task) };
+    });
+    redraw(list, items);
+    for (const row of list.children) row.ariaCurrent = String(row.id === `task-${place.task}`);
+    if (focused) document.getElementById(focused)?.focus({ preventScroll: true });
+
+    const isFiltered = state.value || skill.value || Object.keys(this.narrowing).length;
+    list.dataset.empty = isFiltered ? "No task matches." : "No tasks yet.";
+    newer.disabled = !hasUnseen && !this.trail.length;
+    say(newer, hasUnseen ? "New tasks" : "Newer", hasUnseen ? "chip news" : "quiet");
+    older.disabled = !next;
+    older.onclick = () => next && this.turnTo([...this.trail, next]);
   }
 
-  /** @param {Summary & { entries: Entry[] }} task */
-  drawTape(task) {
-    const version = `${task.id}@${task.updated} ${task.entries.length}`;
-    if (version === this.drawn.tape) return;
-    this.drawn.tape = version;
-    resume.hidden = !isOpen(task.state);
-    following(tape, () => fill(tape, ...timeline(task)));
+  /** @param {Agent} agent @param {Summary} task */
+  row(agent, { id, skill, state, created }) {
+    /** @param {MouseEvent} event */
+    const onclick = (event) => {
+      if (event.ctrlKey || event.metaKey || event.shiftKey) return;
+      event.preventDefault();
+      this.onChoice(id);
+    };
+    return el(
+      "a",
+      { id: `task-${id}`, href: linkTo({ agent: agent.id, task: id }), onclick },
+      el("span", "opening", el("b", "", skill), " ", el("bdi", "", this.openings.get(id))),
+      badge(state),
+      el("time", "", clock(created)),
+    );
   }
 }
