@@ -93,7 +93,10 @@ mod timed {
             store.describe(),
             started.elapsed()
         );
-        assert_eq!(store.queries().recent("bulk", 1).await.unwrap().len(), 1);
+        let mut filter = store::TaskFilter::default();
+        filter.agent = "bulk".into();
+        filter.limit = 1;
+        assert_eq!(store.queries().search(&filter).await.unwrap().len(), 1);
         store.close().await;
     }
 

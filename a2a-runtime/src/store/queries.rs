@@ -52,9 +52,6 @@ pub trait TaskQueries: Send + Sync {
         largest: Option<usize>,
     ) -> Pending<'a, Vec<TaskLog>>;
 
-    /// The latest tasks of an agent, whoever owns them.
-    fn recent<'a>(&'a self, agent: &'a str, limit: usize) -> Pending<'a, Vec<TaskLog>>;
-
     /// Whose a task is, if the agent has it.
     fn scope_of<'a>(&'a self, agent: &'a str, task: TaskId) -> Pending<'a, Option<Scope>>;
 

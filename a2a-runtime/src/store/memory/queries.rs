@@ -72,14 +72,6 @@ impl TaskQueries for MemoryStore {
         })
     }
 
-    fn recent<'a>(&'a self, agent: &'a str, limit: usize) -> Pending<'a, Vec<TaskLog>> {
-        self.with_tasks(|tasks| {
-            let mut found: Vec<_> = tasks.of_agent(agent).collect();
-            found.sort_unstable_by_key(|task| Reverse(start_of(task)));
-            logs(found.into_iter(), limit)
-        })
-    }
-
     fn scope_of<'a>(&'a self, agent: &'a str, task: TaskId) -> Pending<'a, Option<Scope>> {
         self.with_tasks(|tasks| {
             let scope = &tasks.get(task)?.info.scope;

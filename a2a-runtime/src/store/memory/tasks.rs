@@ -93,11 +93,6 @@ impl Tasks {
         (task.info.scope == *scope).then_some(task)
     }
 
-    pub(super) fn of_agent(&self, agent: &str) -> impl Iterator<Item = &StoredTask> {
-        let all = self.by_id.values().map(Box::as_ref);
-        all.filter(move |task| *task.info.scope.agent == *agent)
-    }
-
     pub(super) fn is_full(&self) -> bool {
         !self.has_room(2 * TASK_WEIGHT) && self.index.evictable().next().is_none()
     }

@@ -5,7 +5,6 @@ use std::cmp::Reverse;
 use super::logs::{Purpose, log_columns, part_of_log, readable_logs, summary};
 use super::queries::END;
 use super::rows::{SqlValue, owner, readable, values};
-use super::runs::OpenRuns;
 use super::{Database, SqlStore};
 use crate::log::entry::last_status;
 use crate::protocol::timestamp::Timestamp;
@@ -112,22 +111,6 @@ impl<D: Database> SqlStore<D> {
         let open_run = self.database.open_run(task);
         let rows = self.database.read(sql.into(), values).await?;
         part_of_log(&scope.agent, rows, open_run.as_ref())
-    }
-
-    pub(super) async fn select_recent(
-        &self,
-        agent: &str,
-        limit: usize,
-    ) -> Result<Vec<TaskLog>, StoreError> {
-        let recent = PartialLogs {
-            selection: "agent = $1 ORDER BY id DESC LIMIT $2",
-            values: values![agent, limit],
-            history: usize::MAX,
-            with_output: false,
-        };
-        let (sql, values) = recent.entries();
-        self.logs(agent, sql, values, OpenRuns::new(), Purpose::List)
-            .await
     }
 
     pub(super) async fn select_summaries(

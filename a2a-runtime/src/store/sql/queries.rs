@@ -17,16 +17,15 @@ pub(super) const END: Position = (Timestamp(i64::MAX), TaskId::max());
 
 impl<D: Database> SqlStore<D> {
     /// The logs that a statement selects, latest start first.
-    pub(super) async fn logs(
+    async fn logs(
         &self,
         agent: &str,
         sql: String,
         values: Vec<SqlValue>,
         open_runs: OpenRuns,
-        purpose: Purpose,
     ) -> Result<Vec<TaskLog>, StoreError> {
         let rows = self.database.read(sql.into(), values).await?;
-        let mut logs = readable_logs(agent, rows, &open_runs, purpose);
+        let mut logs = readable_logs(agent, rows, &open_runs, Purpose::Conversation);
         logs.sort_unstable_by_key(|log| Reverse((log.info.created, log.info.id)));
         Ok(logs)
     }
@@ -95,11 +94,7 @@ impl<D: Database> TaskQueries for SqlStore<D> {
             let is_on_tape = task.fixed_tape && other.tape == task.tape;
             (is_on_tape || other.context_id == task.context_id) && other.scope == task.scope
         });
-        Box::pin(self.logs(agent, sql, values, open_runs, Purpose::Conversation))
-    }
-
-    fn recent<'a>(&'a self, agent: &'a str, limit: usize) -> Pending<'a, Vec<TaskLog>> {
-        Box::pin(self.select_recent(agent, limit))
+        Box::pin(self.logs(agent, sql, values, open_runs))
     }
 
     fn scope_of<'a>(&'a self, agent: &'a str, task: TaskId) -> Pending<'a, Option<Scope>> {

@@ -104,12 +104,6 @@ pub(super) async fn check_lists(it: Subject<'_>) -> Checked {
         expect("no other scope lists a task", found.await?, (Vec::new(), 0))?;
     }
 
-    let recent = queries.recent(it.agent(), 10).await?;
-    expect(
-        "recent tasks are latest start first",
-        ids_of_logs(&recent),
-        ids([&sleeping, &done, &answered]),
-    )?;
     let scope = queries.scope_of(it.agent(), done.id).await?;
     expect(
         "a task's scope is found by its id",
