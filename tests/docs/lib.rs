@@ -24,6 +24,7 @@ pages! {
     client: "docs/client.md",
     compatibility: "docs/compatibility.md",
     concepts: "docs/concepts.md",
+    console: "docs/console.md",
     delegation: "docs/delegation.md",
     deployment: "docs/deployment.md",
     flows: "docs/flows.md",
