@@ -436,7 +436,6 @@ impl TaskHandle {
             let is_awaited = std::mem::take(&mut inner.awaits_any_entry) || begins_or_ends_turn;
             let turn = inner.state.running();
             let has_result = turn.is_some_and(|turn| turn.waits_for_commit());
-            #[cfg(feature = "client")]
             let has_ended =
                 inner.state.log().state().is_finished() && inner.state.log().is_committed();
             drop(inner);
