@@ -1,8 +1,8 @@
 //! The thread that writes: it commits all that is waiting with one sync.
 
-use std::iter;
 use std::sync::mpsc::{Receiver, RecvTimeoutError};
-use std::time::Instant;
+use std::time::{Duration, Instant};
+use std::{iter, thread};
 
 use rusqlite::Connection;
 
@@ -14,6 +14,8 @@ use crate::store::StoreError;
 
 /// Bounds how long the first write of a group waits for the last.
 const LARGEST_GROUP: usize = 512;
+/// A group that is older than this no longer makes way for more jobs.
+const GATHERING: Duration = Duration::from_millis(2);
 
 pub(super) struct Writer<'a> {
     pub(super) connection: &'a Connection,
@@ -23,8 +25,7 @@ pub(super) struct Writer<'a> {
 impl Writer<'_> {
     pub(super) fn serve(mut self, queue: &Receiver<Job>) {
         while let Some(first) = self.next_job(queue) {
-            // Jobs that arrive while the group's statements run join it too.
-            let arrivals = iter::once(first).chain(queue.try_iter());
+            let arrivals = iter::once(first).chain(later_jobs(queue));
             // A checkpoint cannot be part of a transaction.
             let mut checkpoints = Vec::new();
             let mut writes = arrivals.take(LARGEST_GROUP).filter_map(|job| {
@@ -133,6 +134,23 @@ impl Writer<'_> {
             Ok(Err(StoreError::Conflict))
         }
     }
+}
+
+/// The jobs that arrive while a group's statements run, and so can still join it.
+fn later_jobs(queue: &Receiver<Job>) -> impl Iterator<Item = Job> {
+    let started = Instant::now();
+    let mut has_company = false;
+    iter::from_fn(move || {
+        let mut job = queue.try_recv();
+        // A busy server that shares our core has more to submit. Letting it do so spares syncs,
+        // which is worth a tenth in the benchmarks of sends and steps.
+        if job.is_err() && has_company && started.elapsed() < GATHERING {
+            thread::yield_now();
+            job = queue.try_recv();
+        }
+        has_company = true;
+        job.ok()
+    })
 }
 
 fn fail(group: impl IntoIterator<Item = Job>, error: &rusqlite::Error) {
