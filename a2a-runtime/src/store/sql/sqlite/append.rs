@@ -10,28 +10,47 @@ use crate::store::sql::rows::owner;
 
 /// Returns false, having written nothing, if the append conflicts with the log.
 pub(super) fn append(connection: &Connection, rows: &AppendRows) -> rusqlite::Result<bool> {
-    const INSERT_ENTRY: &str =
-        "INSERT OR FAIL INTO a2a_entries VALUES (?, ?, ?, ?, ?, ?, ?, ?, NULL)";
-
     let first = if rows.first == Some(0) {
         create_task(connection, rows)?.then_some(0)
+    } else if lengthen_running_task(connection, rows)? {
+        rows.first
     } else {
         grow_task(connection, rows)?
     };
     let Some(first) = first else {
         return Ok(false);
     };
+    insert_entries(connection, rows, first)?;
+    #[cfg(feature = "push")]
+    put_webhook(connection, rows, first)?;
+    Ok(true)
+}
+
+fn insert_entries(connection: &Connection, rows: &AppendRows, first: i64) -> rusqlite::Result<()> {
+    const INSERT_ONE: &str =
+        "INSERT OR FAIL INTO a2a_entries VALUES (?, ?, ?, ?, ?, ?, ?, ?, NULL)";
+    // A whole send is three entries, and one statement for them shows in its benchmark.
+    const INSERT_THREE: &str = "
+        INSERT OR FAIL INTO a2a_entries VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, NULL),
+        (?1, ?2 + 1, ?3, ?4, ?9, ?10, ?11, ?12, NULL), (?1, ?2 + 2, ?3, ?4, ?13, ?14, ?15, ?16, NULL)";
+
     let agent = &*rows.task.scope.agent;
     let owner = owner(&rows.task.scope);
-    let mut insert = connection.prepare_cached(INSERT_ENTRY)?;
+    if let [a, b, c] = &rows.entries[..] {
+        let values = params![
+            rows.id, first, agent, owner, a.at, a.kind, a.body, a.path, b.at, b.kind, b.body,
+            b.path, c.at, c.kind, c.body, c.path
+        ];
+        execute(connection, INSERT_THREE, values)?;
+        return Ok(());
+    }
+    let mut insert = connection.prepare_cached(INSERT_ONE)?;
     for (seq, entry) in (first..).zip(&rows.entries) {
         insert.execute(params![
             rows.id, seq, agent, owner, entry.at, entry.kind, entry.body, entry.path
         ])?;
     }
-    #[cfg(feature = "push")]
-    put_webhook(connection, rows, first)?;
-    Ok(true)
+    Ok(())
 }
 
 /// Returns false if the task exists.
@@ -71,6 +90,24 @@ fn create_task(connection: &Connection, rows: &AppendRows) -> rusqlite::Result<b
         execute(connection, COUNT, params!["", owner, agent])?;
     }
     Ok(true)
+}
+
+/// Most appends, such as a step's, change nothing of their task but its length, and so need only
+/// one statement. Returns false, having written nothing, for any other.
+fn lengthen_running_task(connection: &Connection, rows: &AppendRows) -> rusqlite::Result<bool> {
+    const LENGTHEN: &str = "
+        UPDATE OR FAIL a2a_tasks SET length = length + ?5
+        WHERE id = ?1 AND agent = ?2 AND owner = ?3 AND length = ?4
+        AND running = 1 AND state = 'working'";
+
+    let changes_task = rows.state.is_some() || rows.running.is_some();
+    if changes_task || rows.is_pushed || !rows.taken_signals.is_empty() {
+        return Ok(false);
+    }
+    let scope = &rows.task.scope;
+    let added = rows.entries.len() as i64;
+    let row = params![rows.id, &*scope.agent, owner(scope), rows.first, added];
+    Ok(execute(connection, LENGTHEN, row)? == 1)
 }
 
 /// The length of a task that has not ended, and whether it is running.
