@@ -13,6 +13,7 @@ on_every_store!(
     all_subscribers_see_the_same_events,
     a_burst_loses_nothing_and_leaves_no_token_in_the_history,
     a_subscription_to_a_waiting_task_stays_open_to_the_end,
+    chunks_that_wait_for_a_round_get_out_with_nothing_after_them,
 );
 
 async fn a_streamed_answer_is_one_artifact_closed_with_its_whole_text(place: Place) {
@@ -96,6 +97,37 @@ async fn a_subscriber_gets_a_snapshot_and_then_no_gap_and_no_repeat(place: Place
             .await,
         -32004
     );
+}
+
+/// Streams a few chunks, and then never ends.
+struct Stalling;
+
+#[a2a_runtime::a2a_agent]
+impl Stalling {
+    async fn run(&self, turn: &a2a_runtime::Turn) -> a2a_runtime::Result<()> {
+        for number in 0..10 {
+            turn.write(format!("{number},")).await?;
+            pause(3).await;
+        }
+        std::future::pending().await
+    }
+}
+
+async fn chunks_that_wait_for_a_round_get_out_with_nothing_after_them(place: Place) {
+    let agent = start(a2a_runtime::serve(Stalling).store(&place.name)).await;
+    let read_all = async || {
+        let mut stream = agent.stream(says("count")).await;
+        let mut events = Vec::new();
+        while assembled(&events) != counted(10) {
+            events.push(stream.next().await.unwrap());
+        }
+        let task = &events[0]["task"];
+        agent.cancel(task).await;
+        assert_eq!(output(&agent.get(task).await), counted(10));
+    };
+    let all = join_all((0..30).map(|_| read_all()));
+    let deadline = std::time::Duration::from_secs(60);
+    tokio::time::timeout(deadline, all).await.unwrap();
 }
 
 async fn all_subscribers_see_the_same_events(place: Place) {

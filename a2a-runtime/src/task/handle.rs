@@ -393,10 +393,10 @@ impl TaskHandle {
         }
     }
 
-    /// The round that it has joined has come.
-    pub(super) fn commit_round(self: &Arc<Self>) {
+    /// The round that it has joined has come. Returns the commit loop, if the round has to run it.
+    pub(super) fn commit_round(self: Arc<Self>) -> Option<impl Future<Output = ()>> {
         lock(&self.inner).is_in_round = false;
-        self.commit();
+        self.begin_commit().then(|| self.commit_all())
     }
 
     /// Whether it falls to the caller to run the commit loop.

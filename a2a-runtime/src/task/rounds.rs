@@ -6,6 +6,8 @@
 use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
 
+use futures_util::StreamExt;
+use futures_util::stream::FuturesUnordered;
 use tokio::runtime::Handle;
 use tokio::time::{Instant, sleep_until};
 
@@ -42,9 +44,10 @@ impl Rounds {
         while let Some(tasks) = self.take_round() {
             let pause = PAUSE_FOR_EACH_TASK * tasks.len() as u32;
             let next_round = Instant::now() + pause.min(LONGEST_PAUSE);
-            for task in tasks.iter().filter_map(Weak::upgrade) {
-                task.commit_round();
-            }
+            let open = tasks.iter().filter_map(Weak::upgrade);
+            let commits: FuturesUnordered<_> = open.filter_map(TaskHandle::commit_round).collect();
+            // Apart from this loop, so that a slow commit holds up no other task's next round.
+            tokio::spawn(commits.collect::<()>());
             sleep_until(next_round).await;
         }
     }
