@@ -17,7 +17,7 @@ pub struct Limits {
     /// The size of a request body: 16 MiB.
     pub request_bytes: usize,
     /// The memory that a request's JSON may take once decoded, at 640 bytes an object and 32 a
-    /// value: 128 MiB.
+    /// value (72 with serde_json's `preserve_order`, which `genai` turns on): 128 MiB.
     pub decoded_bytes: usize,
     /// All request bodies over 128 KiB that are still arriving, together: 256 MiB.
     pub upload_bytes: usize,

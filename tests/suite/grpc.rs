@@ -280,12 +280,17 @@ async fn a_request_is_held_to_the_limits() {
     let nested = |levels| (0..levels).fold(number(1.0), |inner, _| field(6, field(1, inner)));
     let list = |item: &[u8], count| field(6, field(1, item).repeat(count));
     assert_answer(&send(&client, &data(&nested(7))).await, "[[[[[[[1]]]]]]]");
-    assert_answer(&send(&client, &data(&list(&[], 5000))).await, "null,null");
+    // serde_json's `preserve_order` makes a value larger.
+    let fitting = 160_000 / size_of::<serde_json::Value>();
+    assert_answer(
+        &send(&client, &data(&list(&[], fitting))).await,
+        "null,null",
+    );
     for (message, limit) in [
         (text(&"x".repeat(3 << 20)), "`request_bytes`"),
         (data(&nested(8)), "`json_depth`"),
         (data(&nested(5000)), "`json_depth`"),
-        (data(&list(&[], 10_000)), "`decoded_bytes`"),
+        (data(&list(&[], 2 * fitting)), "`decoded_bytes`"),
         (data(&list(&field(5, []), 400)), "`decoded_bytes`"),
         (send_of(&field(5, []).repeat(400)), "`decoded_bytes`"),
         (send_of(&field(7, []).repeat(10_000)), "`decoded_bytes`"),
