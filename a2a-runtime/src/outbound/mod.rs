@@ -26,6 +26,8 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 pub(crate) fn builder() -> ClientBuilder {
     reqwest::Client::builder()
         .redirect(reqwest::redirect::Policy::none())
+        // Another crate can turn this on, and a small reply could then swell a thousandfold.
+        .no_gzip()
         .connect_timeout(CONNECT_TIMEOUT)
         .user_agent(concat!("a2a-runtime/", env!("CARGO_PKG_VERSION")))
 }

@@ -207,3 +207,20 @@ async fn a_reply_that_is_too_large_or_has_too_many_calls_is_a_failure() {
     let error = outcome(Api::Anthropic, long).await.unwrap_err();
     assert_has(error, "over the limit");
 }
+
+#[tokio::test]
+async fn a_reply_is_not_asked_for_in_a_form_that_swells() {
+    let (script, llm) = scripted(Api::Gemini, [saying(Api::Gemini, "ok")]).await;
+    complete(&llm, &go()).await.unwrap();
+    assert_eq!(script.requests()[0].headers.get("accept-encoding"), None);
+}
+
+#[tokio::test]
+async fn every_field_of_a_call_counts_towards_the_size() {
+    let item = json!({ "type": "function_call", "call_id": "a".repeat(64 << 10) });
+    let kind = "response.output_item.added";
+    let added = |index| json!({ "type": kind, "output_index": index, "item": item });
+    let events: Vec<_> = (0..257).map(added).collect();
+    let reply = outcome(Api::Responses, Api::Responses.stream(&events)).await;
+    assert_has(reply.unwrap_err(), "over the limit");
+}

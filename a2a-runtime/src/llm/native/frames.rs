@@ -19,9 +19,7 @@ use crate::sync::lock;
 const CONTENT: &[&str] = &[
     "/delta",
     "/content_block",
-    "/item/encrypted_content",
-    "/item/arguments",
-    "/item/name",
+    "/item",
     "/candidates/0/content/parts",
 ];
 
@@ -77,7 +75,10 @@ impl Seen {
         let frame = json::value_in(data)
             .map_err(|error| retryable(format!("its reply is not JSON: {error}")))?;
         for content in CONTENT.iter().filter_map(|place| frame.pointer(place)) {
-            self.bytes += json::to_vec(content).len();
+            // A message of OpenAI repeats the text of its deltas, and is not kept.
+            if content["type"] != "message" {
+                self.bytes += json::to_vec(content).len();
+            }
         }
         if self.bytes.max(data.len()) > REPLY_BYTES {
             return Err(final_error(TooLarge(REPLY_BYTES)).into());
