@@ -1,5 +1,6 @@
 //! The providers' own APIs: dialogues with strict stand-ins, scripted faults, and settings.
 
+mod blocks;
 mod dialogues;
 mod faults;
 mod settings;

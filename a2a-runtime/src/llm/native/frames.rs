@@ -1,5 +1,6 @@
 //! What genai drops from a stream, read from the raw frames that it shows us.
 
+use std::collections::HashMap;
 use std::mem;
 use std::sync::Mutex;
 
@@ -34,8 +35,11 @@ pub(super) struct Frames {
 pub(super) struct Seen {
     bytes: usize,
     failure: Option<Failure>,
-    /// The words in which OpenAI's model declines to answer.
-    declining: String,
+    /// The words in which OpenAI's model declines to answer, or with which a block starts.
+    text: String,
+    /// The input with which each of Anthropic's calls starts, by its id. A gateway may send all of
+    /// it there.
+    pub(super) first_inputs: HashMap<String, String>,
     /// Why OpenAI calls a reply incomplete.
     pub(super) shortfall: Option<String>,
     /// OpenAI's encrypted reasoning. genai keeps it only if it may also ask for summaries.
@@ -48,7 +52,7 @@ impl ChatFrameSink for Frames {
     fn on_frame(&self, _: &FrameCtx, frame: RawFrameRef<'_>) {
         let mut seen = lock(&self.seen);
         if seen.failure.is_none() && !frame.data.is_empty() {
-            seen.failure = seen.add(frame.data).err();
+            seen.failure = seen.add(frame.event, frame.data).err();
         }
         self.arrival.notify_one();
     }
@@ -60,7 +64,7 @@ impl Frames {
         let mut seen = lock(&self.seen);
         match seen.failure.take() {
             Some(failure) => Err(failure),
-            None => Ok(mem::take(&mut seen.declining)),
+            None => Ok(mem::take(&mut seen.text)),
         }
     }
 
@@ -70,7 +74,7 @@ impl Frames {
 }
 
 impl Seen {
-    fn add(&mut self, data: &str) -> Result<(), Failure> {
+    fn add(&mut self, name: Option<&str>, data: &str) -> Result<(), Failure> {
         // A stream that is cut can end in half a frame, so another try may help.
         let frame = json::value_in(data)
             .map_err(|error| retryable(format!("its reply is not JSON: {error}")))?;
@@ -90,9 +94,16 @@ impl Seen {
             return Err(final_error(format!("its prompt was blocked: {reason}")).into());
         }
 
-        match frame["type"].as_str().unwrap_or_default() {
+        let kind = frame["type"].as_str().unwrap_or_default();
+        // genai skips such an event of Anthropic, and goes on. It also loses the name itself, if a
+        // read ends between the CR and the LF after it.
+        if kind.starts_with("content_block_") && name != Some(kind) {
+            return Err(retryable("an event of its reply came without its name").into());
+        }
+        match kind {
+            "content_block_start" => self.start_block(&frame["content_block"]),
             "response.refusal.delta" => {
-                self.declining += frame["delta"].as_str().unwrap_or_default();
+                self.text += frame["delta"].as_str().unwrap_or_default();
             }
             "response.incomplete" => {
                 let reason = &frame["response"]["incomplete_details"]["reason"];
@@ -109,6 +120,16 @@ impl Seen {
             _ => {}
         }
         Ok(())
+    }
+
+    fn start_block(&mut self, block: &Value) {
+        self.text += block["text"].as_str().unwrap_or_default();
+        if let Some(id) = block["id"].as_str()
+            && block["input"].is_object()
+        {
+            self.first_inputs
+                .insert(id.into(), block["input"].to_string());
+        }
     }
 }
 

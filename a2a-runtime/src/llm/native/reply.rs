@@ -60,6 +60,7 @@ pub(super) async fn get(
         let mut end = None;
         match event {
             Some(None) => return Err(retryable(CUT).into()),
+            Some(Some(Err(error))) if is_about_no_candidates(&error) => {}
             Some(Some(Err(error))) => return Err(failure(error, &model.endpoint).await),
             Some(Some(Ok(ChatStreamEvent::Chunk(chunk)))) => text.push_str(&chunk.content),
             Some(Some(Ok(ChatStreamEvent::End(last)))) => end = Some(last),
@@ -73,6 +74,11 @@ pub(super) async fn get(
             return Ok(completion(model, end, frames.finish())?);
         }
     }
+}
+
+/// An event of Gemini may have only counts. genai makes this error of it, and can go on.
+fn is_about_no_candidates(error: &genai::Error) -> bool {
+    matches!(error, genai::Error::ChatResponse { body, .. } if body.get("finishReason").is_some())
 }
 
 async fn failure(error: genai::Error, endpoint: &Endpoint) -> Failure {
@@ -132,6 +138,11 @@ fn completion(model: &Native, end: StreamEnd, mut seen: Seen) -> Result<Completi
                 }
                 reasoning.retain(|piece| signature.as_ref().is_none_or(|own| piece != own));
                 let mut call = tool_call(given);
+                if call.arguments == "{}"
+                    && let Some(input) = seen.first_inputs.remove(&call.id)
+                {
+                    call.arguments = input;
+                }
                 call.provider_data = signature.map(|signature| data(signature.into()));
                 calls.push(call);
             }
