@@ -2,7 +2,7 @@
 
 use a2a_runtime::{Completion, ModelError};
 
-use super::events;
+use super::{assert_answers, events, hotel, saying};
 use crate::models::{complete, go};
 use crate::support::native::Api;
 use crate::support::providers::Say;
@@ -62,4 +62,27 @@ async fn an_event_of_gemini_may_have_only_counts() {
     events.insert(1, json!({ "usageMetadata": { "promptTokenCount": 100 } }));
     let reply = read(Api::Gemini, Api::Gemini.stream(&events)).await;
     assert_eq!(reply.unwrap().text, "Two words");
+}
+
+#[tokio::test]
+async fn thinking_between_words_and_calls_goes_back_in_its_place() {
+    let thinking = |seal| json!({ "type": "thinking", "thinking": "Hm.", "signature": seal });
+    let blocks = [
+        thinking("first"),
+        text_block("\nOne stay. "),
+        call_block("a"),
+        json!({ "type": "redacted_thinking", "data": "second" }),
+        text_block("And another."),
+        thinking("third"),
+        call_block("b"),
+    ];
+    let api = Api::Anthropic;
+    let script = Script::start([whole_blocks(&blocks), saying(api, "ok")]).await;
+    let mut agent = hotel(api.builder(&script.url).build().unwrap()).await;
+    agent.send("go").await.unwrap();
+    assert_eq!(script.posts()[1]["messages"][1]["content"], json!(blocks));
+
+    script.add([saying(api, "ok")]);
+    assert_answers(&mut agent, "go on", "ok").await;
+    assert_eq!(script.posts()[2]["messages"][1]["content"], json!(blocks));
 }

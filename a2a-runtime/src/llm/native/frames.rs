@@ -10,6 +10,7 @@ use serde_json::Value;
 use tokio::sync::Notify;
 
 use super::Failure;
+use super::order::Block;
 use crate::llm::endpoint::REPLY_BYTES;
 use crate::llm::refusal::{Refusal, final_error, retryable};
 use crate::outbound::TooLarge;
@@ -44,6 +45,8 @@ pub(super) struct Seen {
     pub(super) shortfall: Option<String>,
     /// OpenAI's encrypted reasoning. genai keeps it only if it may also ask for summaries.
     pub(super) reasoning: Vec<Value>,
+    /// Anthropic's blocks.
+    pub(super) blocks: Vec<Block>,
     /// Anthropic's count.
     pub(super) thinking_tokens: Option<u64>,
 }
@@ -102,6 +105,11 @@ impl Seen {
         }
         match kind {
             "content_block_start" => self.start_block(&frame["content_block"]),
+            "content_block_delta" => {
+                if let Some(Block::Text(text)) = self.blocks.last_mut() {
+                    *text += frame["delta"]["text"].as_str().unwrap_or_default();
+                }
+            }
             "response.refusal.delta" => {
                 self.text += frame["delta"].as_str().unwrap_or_default();
             }
@@ -123,7 +131,14 @@ impl Seen {
     }
 
     fn start_block(&mut self, block: &Value) {
-        self.text += block["text"].as_str().unwrap_or_default();
+        let text = block["text"].as_str().unwrap_or_default();
+        self.text += text;
+        match block["type"].as_str().unwrap_or_default() {
+            "thinking" | "redacted_thinking" => self.blocks.push(Block::Thinking),
+            "text" => self.blocks.push(Block::Text(text.into())),
+            "tool_use" => self.blocks.push(Block::Call),
+            _ => {}
+        }
         if let Some(id) = block["id"].as_str()
             && block["input"].is_object()
         {

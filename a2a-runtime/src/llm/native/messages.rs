@@ -2,13 +2,14 @@
 //!
 //! A reply's provider data is the list of its reasoning, in order: Anthropic's blocks as objects,
 //! and the signatures of Gemini and OpenAI as strings. A call's is its signature from Gemini.
+//! Anthropic's list may also hold the [order] of the reply's other blocks.
 
 use std::collections::{HashMap, HashSet};
 
 use genai::chat::{ChatMessage, ContentPart, ToolResponse};
 use serde_json::{Value, json};
 
-use super::OmittedReasoning;
+use super::{OmittedReasoning, order};
 use crate::handler::file::File;
 use crate::llm::provider::Api;
 use crate::llm::wording::{self, FILES_OF_TOOLS, NO_SIGNATURE};
@@ -84,15 +85,29 @@ impl<'a> Encoder<'a> {
     }
 
     fn add_assistant(&mut self, text: &str, calls: &'a [ToolCall], data: Option<&ProviderData>) {
+        let calls = self.call_parts(calls);
+        let pieces = self.own(data).and_then(Value::as_array);
+        let pieces = pieces.map(Vec::as_slice).unwrap_or_default();
+        if !pieces.iter().all(order::is_thinking)
+            && let Some(parts) = order::restore(pieces, text, &calls)
+        {
+            self.messages.push(ChatMessage::assistant(parts));
+            return;
+        }
         let mut parts = Vec::new();
-        let reasoning = self.own(data).and_then(Value::as_array);
-        for piece in reasoning.into_iter().flatten() {
+        for piece in pieces.iter().filter(|piece| order::is_thinking(piece)) {
             parts.push(match piece {
                 Value::String(signature) => ContentPart::ThoughtSignature(signature.clone()),
                 block => custom(block.clone()),
             });
         }
         parts.extend(text_part(text));
+        parts.extend(calls);
+        self.messages.push(ChatMessage::assistant(parts));
+    }
+
+    fn call_parts(&mut self, calls: &'a [ToolCall]) -> Vec<ContentPart> {
+        let mut parts = Vec::new();
         for (place, call) in calls.iter().enumerate() {
             let own = self.own(call.provider_data.as_ref());
             let mut signature = own.and_then(Value::as_str);
@@ -109,7 +124,7 @@ impl<'a> Encoder<'a> {
                 thought_signatures,
             }));
         }
-        self.messages.push(ChatMessage::assistant(parts));
+        parts
     }
 
     /// The results of one reply's calls have to be one message.
@@ -168,7 +183,7 @@ fn text_part(text: &str) -> Option<ContentPart> {
     (!text.trim().is_empty()).then(|| ContentPart::from_text(text))
 }
 
-/// genai hands this to Anthropic as it is.
+/// This goes to Anthropic as it is.
 fn custom(block: Value) -> ContentPart {
     ContentPart::from_custom(block, None)
 }

@@ -1,11 +1,12 @@
 //! The providers' own APIs, through the crate `genai`.
 //!
-//! genai encodes the messages, sends the request and puts the reply together. It is told the whole
-//! address and every header, so it looks for no key or endpoint of its own.
+//! genai encodes the messages of Gemini and OpenAI, sends the request and puts the reply together.
+//! It is told the whole address and every header, so it looks for no key or endpoint of its own.
 
 mod fields;
 mod frames;
 mod messages;
+mod order;
 mod reply;
 
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -116,9 +117,7 @@ impl Native {
             ..Omissions::default()
         };
         loop {
-            let messages = messages::encode(self.api, prompt, &self.sender, omissions.reasoning);
-            let request = ChatRequest::new(messages);
-            let options = self.options(prompt, omissions);
+            let (request, options) = self.request(prompt, omissions);
             let refusal = match reply::get(self, request, options, prompt, tokens).await {
                 Ok(completion) => {
                     if omissions.request_for_reasoning {
@@ -137,16 +136,24 @@ impl Native {
         }
     }
 
-    fn options(&self, prompt: &Prompt, omissions: Omissions) -> ChatOptions {
-        let fields = fields::build(self.api, prompt, &self.endpoint.options, omissions);
-        ChatOptions {
+    fn request(&self, prompt: &Prompt, omissions: Omissions) -> (ChatRequest, ChatOptions) {
+        let mut fields = fields::build(self.api, prompt, &self.endpoint.options, omissions);
+        let mut request = ChatRequest::default();
+        let messages = messages::encode(self.api, prompt, &self.sender, omissions.reasoning);
+        if self.api == Api::Anthropic {
+            fields.insert("messages".into(), order::write(messages));
+        } else {
+            request.messages = messages;
+        }
+        let options = ChatOptions {
             capture_usage: Some(true),
             capture_tool_calls: Some(true),
             // For the other two, this would also ask for summaries, which not all models give.
             capture_reasoning_content: Some(self.api == Api::Anthropic),
             extra_body: Some(fields.into()),
             ..ChatOptions::default()
-        }
+        };
+        (request, options)
     }
 
     fn target(&self, prompt: &Prompt) -> ServiceTarget {

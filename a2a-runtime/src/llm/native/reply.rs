@@ -11,7 +11,7 @@ use tracing::Dispatch;
 use tracing::instrument::WithSubscriber;
 
 use super::frames::{Frames, Seen};
-use super::{Failure, Native};
+use super::{Failure, Native, order};
 use crate::llm::endpoint::{Endpoint, MOST_CALLS};
 use crate::llm::provider::Api;
 use crate::llm::refusal::{Refusal, final_error, retryable};
@@ -156,6 +156,7 @@ fn completion(model: &Native, end: StreamEnd, mut seen: Seen) -> Result<Completi
     check_ending(reason, !calls.is_empty())?;
     let mut completion = Completion::from_calls(calls);
     completion.usage = end.captured_usage.and_then(|counts| usage(counts, &seen));
+    let reasoning = order::record(reasoning, seen.blocks);
     completion.provider_data = (!reasoning.is_empty()).then(|| data(reasoning.into()));
     Ok(completion)
 }
