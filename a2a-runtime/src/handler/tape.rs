@@ -13,12 +13,22 @@ use crate::log::entry::{TaskLog, state_of, turn_start};
 use crate::log::record::Record;
 use crate::log::transcript::{Entry, EntryKind, transcript};
 use crate::protocol::timestamp::Timestamp;
-use crate::store::Position;
+use crate::store::{Position, StoreError};
 use crate::task::replay::{ActionId, ROOT};
 
 /// Most reads want a few tasks, and a long one wants few trips to the store.
 const FIRST_PAGE: usize = 16;
 const LARGEST_PAGE: usize = 512;
+/// A walk that needs no first messages asks the store to leave out entries over this size.
+const LARGE_ENTRY: usize = 128 << 10;
+
+/// Whether a walk needs the first message of each task, which is where most uploads are.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum FirstMessages {
+    Needed,
+    #[cfg_attr(not(feature = "client"), expect(dead_code))]
+    MayBeOmitted,
+}
 
 /// The append-only record of a conversation. The runtime records the caller's messages and the
 /// agent's replies itself, and reads nothing until asked.
@@ -104,6 +114,7 @@ impl Tape {
     /// until it returns false. Another task's unfinished turn is left out.
     pub(crate) async fn walk_back(
         &self,
+        first_messages: FirstMessages,
         mut visit: impl FnMut(&TaskLog) -> bool,
     ) -> Result<(), Error> {
         let handle = &self.turn.run.handle;
@@ -114,11 +125,12 @@ impl Tape {
         if !visit(&own) {
             return Ok(());
         }
-        self.walk_others(None, None, visit).await
+        self.walk_others(first_messages, None, None, visit).await
     }
 
     async fn walk_others(
         &self,
+        first_messages: FirstMessages,
         mut before: Option<Position>,
         since: Option<Timestamp>,
         mut visit: impl FnMut(&TaskLog) -> bool,
@@ -126,19 +138,23 @@ impl Tape {
         let run = &self.turn.run;
         let _busy = run.busy(self.writer());
         let queries = run.handle.tasks.store.queries();
+        let largest = (first_messages == FirstMessages::MayBeOmitted).then_some(LARGE_ENTRY);
         let mut page_size = FIRST_PAGE;
         loop {
-            let page = queries
-                .conversation(run.info(), before, since, page_size, None)
-                .await;
-            let page = page.map_err(|error| {
-                Error::caused(FailureKind::Store, "cannot read the tape", error)
-            })?;
+            let page = queries.conversation(run.info(), before, since, page_size, largest);
+            let page = page.await.map_err(unreadable)?;
             let is_last_page = page.len() < page_size;
             for mut log in page {
                 before = Some(position_of(&log));
                 if log.info.id == run.info().id {
                     continue;
+                }
+                let mut later_entries = log.entries.iter().skip(1);
+                if later_entries.any(|entry| entry.record == Record::OMITTED) {
+                    let Some(whole) = self.read_whole(&log).await? else {
+                        continue;
+                    };
+                    log = whole;
                 }
                 if !state_of(&log.entries).is_settled() {
                     log.entries.truncate(turn_start(&log.entries));
@@ -154,6 +170,18 @@ impl Tape {
         }
     }
 
+    /// `None` if the task has been deleted meanwhile, or is damaged, which must not end a walk.
+    async fn read_whole(&self, log: &TaskLog) -> Result<Option<TaskLog>, Error> {
+        let store = &self.turn.run.handle.tasks.store;
+        match store.read(&log.info.scope, log.info.id, 0).await {
+            Err(StoreError::Damaged(cause)) => {
+                tracing::warn!(task = %log.info.id, cause, "cannot read a task");
+                Ok(None)
+            }
+            read => read.map_err(unreadable),
+        }
+    }
+
     /// Reads back through the conversation, a task at a time, while `wants_more` says so.
     pub(crate) async fn read_back(
         &self,
@@ -162,7 +190,7 @@ impl Tape {
     ) -> Result<Vec<Entry>, Error> {
         let mut latest_first: Vec<Vec<Entry>> = Vec::new();
         let mut anchor = None;
-        self.walk_back(|log| {
+        self.walk_back(FirstMessages::Needed, |log| {
             let mut entries = transcript(&log.info, &log.entries);
             if from_anchor {
                 let is_present_task = latest_first.is_empty();
@@ -177,7 +205,7 @@ impl Tape {
         if let Some(anchor) = anchor {
             // A summary cannot cover the turns of older tasks that ended after its own turn began.
             let began = anchor.turn_began;
-            self.walk_others(anchor.task, Some(began), |log| {
+            self.walk_others(FirstMessages::Needed, anchor.task, Some(began), |log| {
                 let mut entries = log.entries.iter();
                 let last_covered = entries.rposition(|it| it.at < began && it.record.settles());
                 let uncovered = &log.entries[last_covered.map_or(0, |last| last + 1)..];
@@ -188,6 +216,10 @@ impl Tape {
         }
         Ok(latest_first.into_iter().rev().flatten().collect())
     }
+}
+
+fn unreadable(error: StoreError) -> Error {
+    Error::caused(FailureKind::Store, "cannot read the tape", error)
 }
 
 fn position_of(log: &TaskLog) -> Position {

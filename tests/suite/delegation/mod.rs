@@ -7,6 +7,7 @@ mod cancels;
 mod chain;
 #[cfg(feature = "llm")]
 mod chats;
+mod large;
 mod long_calls;
 mod questions;
 

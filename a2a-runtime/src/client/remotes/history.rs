@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use crate::error::Error;
+use crate::handler::tape::FirstMessages;
 use crate::handler::turn::Turn;
 use crate::log::entry::{LogEntry, state_of};
 use crate::log::path::{ActionKind, Path, Segment};
@@ -15,7 +16,7 @@ use crate::protocol::task::TaskState;
 /// Where this conversation stands with a remote: its context, and the task that a call may answer.
 pub(super) async fn recall(turn: &Turn, remote: &str) -> Result<ConversationIds, Error> {
     let mut found: Option<ConversationIds> = None;
-    let walk = turn.tape().walk_back(|log| {
+    let walk = turn.tape().walk_back(FirstMessages::MayBeOmitted, |log| {
         let mut latest_first = log.entries.iter().rev();
         found = latest_first.find_map(|entry| conversation_after(&entry.record, remote));
         // A caller who cancels has dropped the question that was passed on to it.

@@ -59,7 +59,9 @@ pub(super) fn outline_of(record: &Record) -> Record {
                 is_error: *is_error,
             }
         }
-        Record::Step { .. } | Record::Note(_) | Record::Signal(_) => Record::Note(().into()),
+        Record::Step { .. } | Record::Note(_) | Record::Signal(_) | Record::RemoteCall(_) => {
+            Record::Note(().into())
+        }
         other => other.clone(),
     }
 }
