@@ -15,8 +15,9 @@ use crate::protocol::message::Message;
 /// The arguments of one call, not yet decoded.
 pub struct Args<'a> {
     signature: &'a Signature,
-    /// One for each field of the signature.
-    values: Vec<Option<Value>>,
+    /// One for each field of the signature. Data is borrowed from its message, because a copy
+    /// takes an allocation for each object and list in it.
+    values: Vec<Option<Cow<'a, Value>>>,
     pub(super) files: VecDeque<File>,
 }
 
@@ -32,29 +33,45 @@ impl<'a> Args<'a> {
     /// For `run` with a single string, which is empty if the message has no text.
     pub(super) fn fill_only_field(&mut self, text: Option<Cow<'_, str>>) {
         self.values[0] = match text {
-            Some(text) => Some(text.into()),
-            None if self.signature.fields[0].is_required => Some("".into()),
+            Some(text) => Some(Cow::Owned(text.into())),
+            None if self.signature.fields[0].is_required => Some(Cow::Owned("".into())),
             None => None,
         };
     }
 
     pub(super) fn fill_from_data(&mut self, data: Value) -> Result<(), ProtocolError> {
-        let signature = self.signature;
         let Value::Object(fields) = data else {
-            let names = signature.field_names();
-            let fault = format!("must be an object with the fields {names}");
-            return Err(ProtocolError::field("data", fault));
+            return Err(self.not_an_object());
         };
         for (name, value) in fields {
-            let Some(position) = signature.position(&name) else {
-                let fault = format!("is not known; the fields are {}", signature.field_names());
-                return Err(ProtocolError::field(name, fault));
-            };
-            if self.values[position].replace(value).is_some() {
-                return Err(ProtocolError::field(name, "is given twice"));
-            }
+            self.fill(&name, Cow::Owned(value))?;
         }
         Ok(())
+    }
+
+    pub(super) fn fill_from_part(&mut self, data: &'a Value) -> Result<(), ProtocolError> {
+        let fields = data.as_object().ok_or_else(|| self.not_an_object())?;
+        for (name, value) in fields {
+            self.fill(name, Cow::Borrowed(value))?;
+        }
+        Ok(())
+    }
+
+    fn fill(&mut self, name: &str, value: Cow<'a, Value>) -> Result<(), ProtocolError> {
+        let signature = self.signature;
+        let Some(position) = signature.position(name) else {
+            let fault = format!("is not known; the fields are {}", signature.field_names());
+            return Err(ProtocolError::field(name, fault));
+        };
+        if self.values[position].replace(value).is_some() {
+            return Err(ProtocolError::field(name, "is given twice"));
+        }
+        Ok(())
+    }
+
+    fn not_an_object(&self) -> ProtocolError {
+        let names = self.signature.field_names();
+        ProtocolError::field("data", format!("must be an object with the fields {names}"))
     }
 
     /// The text is either a JSON object with the fields, or the value of the one required string.
@@ -76,7 +93,7 @@ impl<'a> Args<'a> {
         {
             return self.fill_from_data(Value::Object(fields));
         }
-        self.values[position] = Some(text.into());
+        self.values[position] = Some(Cow::Owned(text.into()));
         Ok(())
     }
 
@@ -90,14 +107,14 @@ impl<'a> Args<'a> {
     }
 
     /// Takes the named data fields of a later message. The rest of it is the answer to a question.
-    pub(crate) fn amend(&mut self, later: &Message) {
+    pub(crate) fn amend(&mut self, later: &'a Message) {
         for part in &later.parts {
             let Some(Value::Object(fields)) = part.as_data() else {
                 continue;
             };
             for (name, value) in fields {
                 if let Some(position) = self.signature.position(name) {
-                    self.values[position] = Some(value.clone());
+                    self.values[position] = Some(Cow::Borrowed(value));
                 }
             }
         }
@@ -113,7 +130,7 @@ impl<'a> Args<'a> {
             .checker()
             .map_err(|error| ProtocolError::field(name, format!("cannot be checked: {error}")))?;
         checker
-            .decode(&checker.root["properties"][name], value)
+            .decode_cow(&checker.root["properties"][name], value)
             .map_err(|misfit| ProtocolError::field(misfit.field(name), misfit.reason))
     }
 

@@ -59,7 +59,7 @@ impl Signature {
     }
 
     /// The arguments that a message gives.
-    pub(crate) fn bind(&self, message: &Message) -> Result<Args<'_>, ProtocolError> {
+    pub(crate) fn bind<'a>(&'a self, message: &'a Message) -> Result<Args<'a>, ProtocolError> {
         let parts = &message.parts;
         let mut args = Args::new(self);
         if self.takes_files() {
@@ -81,7 +81,7 @@ impl Signature {
             let mut has_data = false;
             for data in parts.iter().filter_map(Part::as_data) {
                 has_data = true;
-                args.fill_from_data(data.clone())?;
+                args.fill_from_part(data)?;
             }
             if !has_data && let Some(text) = self.text_in(parts) {
                 args.fill_from_text(text)?;

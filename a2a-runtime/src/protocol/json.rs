@@ -85,16 +85,29 @@ pub(crate) fn restore_integers(value: &mut Value) {
     match value {
         Value::Array(items) => items.iter_mut().for_each(restore_integers),
         Value::Object(fields) => fields.values_mut().for_each(restore_integers),
-        Value::Number(number) if number.is_f64() => {
-            if let Some(whole) = number.as_f64()
-                && whole.fract() == 0.0
-                && whole.abs() < EXACT
-            {
-                *value = (whole as i64).into();
+        other => {
+            if let Some(whole) = as_whole_float(other) {
+                *other = whole.into();
             }
         }
-        _ => {}
     }
+}
+
+/// Whether [`restore_integers`] would change it.
+pub(crate) fn has_whole_float(value: &Value) -> bool {
+    match value {
+        Value::Array(items) => items.iter().any(has_whole_float),
+        Value::Object(fields) => fields.values().any(has_whole_float),
+        other => as_whole_float(other).is_some(),
+    }
+}
+
+fn as_whole_float(value: &Value) -> Option<i64> {
+    if !value.is_f64() {
+        return None;
+    }
+    let float = value.as_f64()?;
+    (float.fract() == 0.0 && float.abs() < EXACT).then_some(float as i64)
 }
 
 pub(crate) fn is_false(flag: &bool) -> bool {

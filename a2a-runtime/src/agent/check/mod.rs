@@ -11,6 +11,7 @@ mod numbers;
 mod pattern;
 mod scalars;
 
+use std::borrow::Cow;
 use std::collections::HashSet;
 
 use serde::de::DeserializeOwned;
@@ -21,7 +22,7 @@ use self::misfit::Closeness;
 pub(crate) use self::misfit::Misfit;
 use self::numbers::Numeric;
 use crate::error::{Error, FailureKind};
-use crate::protocol::json::restore_integers;
+use crate::protocol::json::{has_whole_float, restore_integers};
 
 /// A schema whose every keyword can be enforced.
 pub(crate) struct Checker {
@@ -62,10 +63,21 @@ impl Checker {
     pub(crate) fn decode<T: DeserializeOwned>(
         &self,
         schema: &Value,
-        mut value: Value,
+        value: Value,
+    ) -> Result<T, Misfit> {
+        self.decode_cow(schema, Cow::Owned(value))
+    }
+
+    /// As [`decode`](Self::decode), and copies a borrowed value only if it has to change.
+    pub(crate) fn decode_cow<T: DeserializeOwned>(
+        &self,
+        schema: &Value,
+        mut value: Cow<'_, Value>,
     ) -> Result<T, Misfit> {
         let invalid = |error: serde_json::Error| Misfit::new(format!("is not valid: {error}"));
-        restore_integers(&mut value);
+        if has_whole_float(&value) {
+            restore_integers(value.to_mut());
+        }
         let wide_integers = self.check(schema, &value)?.wide_integers;
         if !wide_integers.is_empty() {
             let text = numbers::unquote(&value, &wide_integers).map_err(invalid)?;
@@ -74,10 +86,10 @@ impl Checker {
         }
         if !value.is_array() && !value.is_object() {
             // By value, so that a long text is not copied.
-            return T::deserialize(value).map_err(invalid);
+            return T::deserialize(value.into_owned()).map_err(invalid);
         }
         // Paths cost time, so they are tracked only on a second try.
-        T::deserialize(&value).or_else(|_| Ok(serde_path_to_error::deserialize(&value)?))
+        T::deserialize(&*value).or_else(|_| Ok(serde_path_to_error::deserialize(&*value)?))
     }
 
     fn check<'v>(&self, schema: &Value, value: &'v Value) -> Result<Findings<'v>, Misfit> {
