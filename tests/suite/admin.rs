@@ -8,6 +8,7 @@ use crate::support::*;
 
 on_every_store!(
     tasks_are_found_across_callers,
+    a_caller_is_found_whether_its_tasks_are_close_together_or_far_apart,
     erasure_stops_and_deletes_every_kind_of_task,
     an_inbox_has_a_limit,
 );
@@ -79,6 +80,20 @@ async fn tasks_are_found_across_callers(place: Place) {
     ] {
         assert_eq!(wrong.await.unwrap_err().kind(), FailureKind::Data);
     }
+}
+
+async fn a_caller_is_found_whether_its_tasks_are_close_together_or_far_apart(place: Place) {
+    let agent = place.probe_with(two_callers).await;
+    let ann = agent.bearer("of-ann");
+    let bob = agent.bearer("of-bob");
+    let mut wanted = Vec::new();
+    for others in [0, 0, 0, 100, 0, 0, 0, 0] {
+        futures_util::future::join_all((0..others).map(|_| bob.say("hi"))).await;
+        wanted.push(id(&ann.say("hi").await).to_owned());
+    }
+    wanted.sort();
+    wanted.reverse();
+    assert_eq!(all(agent.server.admin().tasks().owner("ann")).await, wanted);
 }
 
 async fn erasure_stops_and_deletes_every_kind_of_task(place: Place) {

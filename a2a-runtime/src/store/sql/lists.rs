@@ -13,6 +13,9 @@ use crate::store::{
     ListPage, ListQuery, Scope, StoreError, TaskFilter, TaskId, TaskLog, TaskSummary,
 };
 
+/// A search for an owner or a context first looks through this many tasks for each that it wants.
+const NEARBY_TASKS: usize = 32;
+
 /// Some tasks, and which of their entries are needed.
 struct PartialLogs<'a> {
     /// What follows `WHERE`.
@@ -133,14 +136,30 @@ impl<D: Database> SqlStore<D> {
                 conditions.push_str(&format!(" AND {test} ${}", values.len()));
             }
         }
-        // An owner or a context has an index, and `|| ''` keeps the database off that of all ids.
-        let is_narrow = filter.owner.is_some() || filter.context_id.is_some();
-        let id = if is_narrow { "id || ''" } else { "id" };
-        let sql = format!(
-            "SELECT id, owner, context_id, tape, fixed_tape, skill, created, state, updated
-             FROM a2a_tasks WHERE agent = $1 AND {id} < $2{conditions} ORDER BY {id} DESC LIMIT $3"
-        );
-        let rows = self.database.read(sql.into(), values).await?;
+        let read = |tasks: &str, id: &str| {
+            let sql = format!(
+                "SELECT id, owner, context_id, tape, fixed_tape, skill, created, state, updated
+                 FROM {tasks} WHERE agent = $1 AND {id} < $2{conditions}
+                 ORDER BY {id} DESC LIMIT $3"
+            );
+            self.database.read(sql.into(), values.clone())
+        };
+        let mut rows;
+        if filter.owner.is_none() && filter.context_id.is_none() {
+            rows = read("a2a_tasks", "id").await?;
+        } else {
+            // The index of an owner or a context is not in the order of ids, so each page would
+            // sort all of its tasks. Where those are common, the next few ids fill the page.
+            let nearby = format!(
+                "(SELECT * FROM a2a_tasks WHERE id < $2
+                  ORDER BY id DESC LIMIT CAST($3 AS BIGINT) * {NEARBY_TASKS}) t"
+            );
+            rows = read(&nearby, "id").await?;
+            if rows.len() < filter.limit {
+                // `|| ''` keeps the database off the index of all ids.
+                rows = read("a2a_tasks", "id || ''").await?;
+            }
+        }
         Ok(readable(rows, |row| summary(&filter.agent, &row)))
     }
 
