@@ -36,11 +36,11 @@ impl AgentExecutor for Echo {
             Command::Idle => once(task(ctx, TaskState::Working, None))
                 .chain(stream::pending())
                 .boxed(),
-            Command::Stream(count) => streamed(ctx, count, async |index| {
+            Command::Stream(count) => streamed(ctx, count, |index| async move {
                 tokio::task::yield_now().await;
                 contract::chunk(index)
             }),
-            Command::Paced(count) => streamed(ctx, count, async |index| {
+            Command::Paced(count) => streamed(ctx, count, |index| async move {
                 tokio::time::sleep(token::PAUSE).await;
                 token::new(index)
             }),
