@@ -48,6 +48,7 @@ def parse_arguments() -> argparse.Namespace:
         default=",".join(builds.LABELS),
         help="which to compare (%(default)s)",
     )
+    add("--case", default="", metavar="WORD", help="only the width's cases with this")
     add("--python", type=Path, metavar="PATH", help="an interpreter that has a2a-sdk")
     arguments = parser.parse_args()
     known = {*GROUPS, *(job.name for job in JOBS), width.NAME}
@@ -89,7 +90,7 @@ def main() -> int:
     if outcomes:
         print(f"{table.summary(outcomes)}\n\n{table.details(outcomes)}\n")
     if width.NAME in names:
-        print(width.table(settings))
+        print(width.table(settings, arguments.case))
     if any(outcome.failures for outcome in outcomes):
         return 1
     if len(sys.argv) == 1:

@@ -7,6 +7,6 @@ from .system import run
 NAME = "width"
 
 
-def table(settings: Settings) -> str:
+def table(settings: Settings, word: str) -> str:
     with postgres.database() as url:
-        return run(*builds.command(NAME, settings), settings.target, url)
+        return run(*builds.command(NAME, settings), settings.target, url, word)
