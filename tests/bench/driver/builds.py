@@ -6,7 +6,7 @@ from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 
-from .model import FLOOR, OURS, ROOT, Settings
+from .model import DBOS, FLOOR, OURS, RESTATE, RIG, ROOT, Settings
 from .system import run, say
 
 LABELS = {
@@ -15,6 +15,9 @@ LABELS = {
     "protocol": "a2a-protocol-server",
     "js": "@a2a-js/sdk",
     "python": "a2a-sdk (Python)",
+    DBOS: "DBOS",
+    RESTATE: "Restate",
+    RIG: "rig",
     FLOOR: "bare axum (floor)",
 }
 
@@ -26,7 +29,7 @@ def command(server: str, settings: Settings) -> tuple[str | Path, ...]:
     if server == "python":
         return (settings.python or _venv(settings), ROOT / "python" / "server.py")
     if server == "js":
-        return ("node", _node_project(settings))
+        return ("node", shutil.copy(ROOT / "js" / "server.js", _npm("js", settings)))
     # One package at a time, or cargo would give each the others' features too.
     run("cargo", "build", "--release", "-p", server, "--target-dir", settings.target)
     return (settings.target / "release" / server,)
@@ -44,14 +47,19 @@ def _venv(settings: Settings) -> Path:
     return python
 
 
-def _node_project(settings: Settings) -> Path:
-    folder = settings.target / "js"
+def restate_server(settings: Settings) -> Path:
+    package = "node_modules/@restatedev/restate-server-linux-x64"
+    return _npm("restate", settings) / package / "bin" / "restate-server"
+
+
+def _npm(project: str, settings: Settings) -> Path:
+    folder = settings.target / project
 
     def install() -> None:
         run("npm", "install", "--no-audit", "--no-fund", cwd=folder)
 
-    _install_if_changed(ROOT / "js" / "package.json", folder, install)
-    return Path(shutil.copy(ROOT / "js" / "server.js", folder))
+    _install_if_changed(ROOT / project / "package.json", folder, install)
+    return folder
 
 
 def _install_if_changed(

@@ -6,7 +6,7 @@ import socket
 import uuid
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from http.client import HTTPConnection, HTTPResponse
+from http.client import HTTPResponse
 from typing import Any, cast
 
 from .model import BenchError
@@ -87,7 +87,7 @@ def body_of(raw: bytearray) -> bytes:
     response = HTTPResponse(cast(socket.socket, _Recording(raw)))
     response.begin()
     body = response.read()
-    if response.status != 200:
+    if response.status >= 300:
         raise BenchError(f"answered {response.status} {body[:300]!r}")
     return body
 
@@ -104,14 +104,6 @@ def call(port: int, request: Request) -> Any:
     return result_of(body_of(exchange(port, request)))
 
 
-def answers(port: int) -> bool:
-    """Whether a server is up. Some are no agents, so any status will do."""
-    connection = HTTPConnection(HOST, port, timeout=TIMEOUT_SECONDS)
-    try:
-        connection.request("GET", "/.well-known/agent-card.json")
-        connection.getresponse()
-    except OSError:
-        return False
-    finally:
-        connection.close()
-    return True
+def wait_for_answer(port: int) -> None:
+    """A port may be open before its server serves. Some are no agents: any status will do."""
+    exchange(port, Request("", path="/.well-known/agent-card.json", method="GET"))

@@ -5,15 +5,17 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import ClassVar
 
-from .client import send
+from .client import Request, send
 from .load import COMPLETED, Load
-from .model import OURS, Sample, Sampler, Trial
+from .model import DBOS, OURS, RESTATE, Sample, Sampler, Trial
 
 STEPS = 10
 ANSWER = f"The total is {sum(range(1, STEPS + 1))}."
 
 LOADS = {
     OURS: Load(send("go", metadata={"skillId": "steps"}), (COMPLETED, ANSWER)),
+    DBOS: Load(Request("go", path="/steps"), (ANSWER,)),
+    RESTATE: Load(Request("", headers={}, path="/Flow/steps"), (ANSWER,)),
 }
 
 

@@ -8,6 +8,7 @@ from typing import ClassVar
 from . import builds, servers
 from .load import CONNECTIONS
 from .model import Sample, Sampler, Trial
+from .processes import Running
 from .system import HOST, run, taskset
 
 CLIENT_IS_THE_LIMIT = 0.9
@@ -30,7 +31,7 @@ class GrpcSend:
             self._measure(server, trial, seconds=1)
             yield lambda: self._measure(server, trial, trial.settings.seconds)
 
-    def _measure(self, server: servers.Running, trial: Trial, seconds: int) -> Sample:
+    def _measure(self, server: Running, trial: Trial, seconds: int) -> Sample:
         program = builds.command("grpc-load", trial.settings)
         address = f"{HOST}:{server.ports[0]}"
         arguments = (address, str(CONNECTIONS), str(seconds), self.text)

@@ -1,4 +1,4 @@
-"""The jobs. To add one, add a row to `MAIN`, `MORE` or `BUILDS`."""
+"""The jobs. To add one, add a row to `MAIN`, `MORE` or `EXTRA`."""
 
 import json
 from dataclasses import replace
@@ -9,7 +9,7 @@ from .flows import Steps
 from .footprint import ColdBuild, Crates, ManySkills
 from .grpc import GrpcSend
 from .load import COMPLETED, Fill, Load, PileUp, TailLatency
-from .model import FLOOR, OURS, Job
+from .model import DBOS, FLOOR, OURS, RESTATE, RIG, Job
 from .restart import Restart
 from .seed import OneContext
 from .sleepers import Sleepers, WakeUp
@@ -20,7 +20,7 @@ from .turns import ModelTurns
 RUST = (OURS, "lf", "protocol")
 RUST_AND_FLOOR = (*RUST, FLOOR)
 DURABLE = (OURS, "protocol")
-ENGINES = (OURS,)
+ENGINES = (OURS, DBOS, RESTATE)
 
 CONTEXT = "one-context-that-holds-every-task"
 
@@ -114,7 +114,7 @@ MAIN = (
     Job("steps-postgres", "Flows of ten steps, PostgreSQL",
         Steps(), ENGINES, "postgres", pinned=False),
     Job("turn", "Model turn of three tool calls and 100 tokens, default store",
-        ModelTurns(), (OURS,), "default"),
+        ModelTurns(), (OURS, RIG), "default"),
     Job("p99-postgres", "p99 of a send, PostgreSQL",
         TailLatency(SEND), DURABLE, "postgres", pinned=False),
     Job("p99-new-postgres", "The same on a new cluster, which has yet to create its WAL",
@@ -124,51 +124,23 @@ MAIN = (
 MORE = (
     Job("send-sdks", "Send 100 B beside the JavaScript and Python SDKs, memory",
         SEND, (OURS, "js", "python")),
-    Job("send-typed", "Send 100 B to a typed skill, memory",
-        TYPED, (OURS,)),
-    Job("send-rest", "Send 100 B over REST, memory",
-        REST, (OURS,)),
     Job("send-grpc", "Send 100 B over gRPC, memory",
         GrpcSend(TEXT), (OURS,), env={"BENCH_GRPC": "1"}),
-    Job("send-0.3", "Send 100 B in A2A 0.3, memory",
-        OLD, (OURS,)),
-    Job("send-bearer", "Send 100 B signed in, memory",
-        SIGNED_IN, (OURS,), env={"A2A_BEARER_TOKEN": "t"}),
-    Job("send-unpinned", "Send 100 B, memory, unpinned",
-        SEND, RUST_AND_FLOOR, pinned=False),
     Job("send-sqlite", "Send 100 B, SQLite",
         SEND, (*DURABLE, "js"), "sqlite"),
     Job("send-sqlite-1", "Send 100 B, SQLite, one connection",
         replace(SEND, connections=1), (*DURABLE, "js"), "sqlite"),
-    Job("send-sqlite-1m", "Send 100 B, SQLite with 1,000,000 tasks",
-        replace(SEND, fill=MILLION), (OURS,), "sqlite"),
     Job("send-postgres-2", "Send 100 B, PostgreSQL, two replicas, unpinned",
         SEND, DURABLE, "postgres", pinned=False, replicas=2),
     Job("send-64k", "Send 64 KiB, memory",
         echo(prose(64 * 1024)), RUST_AND_FLOOR, env={"BENCH_TASK_CAPACITY": "1000"}),
     Job("get", "GetTask, memory",
         GET, RUST_AND_FLOOR),
-    Job("get-sqlite", "GetTask, SQLite",
-        GET, DURABLE, "sqlite"),
-    Job("list", "ListTasks, 50 of 100,000, memory, one connection",
-        LIST, RUST, env={"BENCH_TASK_CAPACITY": "200000"}),
-    Job("list-sqlite", "ListTasks, 50 of 100,000, SQLite, one connection",
-        LIST, DURABLE, "sqlite"),
     Job("idle", "Memory with 10,000 idle streams",
         IdleStreams(10_000), RUST_AND_FLOOR, env={"BENCH_OPEN_STREAMS": "10100"}),
     # a2a-protocol-server is left out: by default it forgets all but 10,000 tasks.
     Job("pile", "Memory at 200,000 tasks, default store",
         PileUp(Fill(send(TEXT), 200_000)), (OURS, "lf"), "default"),
-    Job("pile-1m", "Memory at 1,000,000 tasks, default store",
-        PileUp(MILLION), (OURS,), "default"),
-    Job("start-100k", "Start-up, SQLite with 100,000 tasks",
-        Restart(Fill(send(TEXT), 100_000)), (OURS,), "sqlite"),
-    Job("start-1m", "Start-up, SQLite with 1,000,000 tasks",
-        Restart(MILLION), (OURS,), "sqlite"),
-    Job("start-waiting-1k", "Start-up, PostgreSQL with 1,000 waiting dialogues",
-        waiting(1_000), (OURS,), "postgres", pinned=False),
-    Job("start-waiting", "Start-up, PostgreSQL with 100,000 waiting dialogues",
-        waiting(100_000), (OURS,), "postgres", pinned=False),
     Job("start-sleeping", "Start-up, SQLite with 1,000,000 sleeping flows",
         Restart(Sleepers(REMIND, 1_000_000)), (OURS,), "sqlite"),
     Job("wake", "100,000 of 1,000,000 sleeping flows fall due, SQLite",
@@ -179,7 +151,35 @@ MORE = (
         Crates("sqlite"), DURABLE),
 )
 
-BUILDS = (
+EXTRA = (
+    Job("send-typed", "Send 100 B to a typed skill, memory",
+        TYPED, (OURS,)),
+    Job("send-rest", "Send 100 B over REST, memory",
+        REST, (OURS,)),
+    Job("send-0.3", "Send 100 B in A2A 0.3, memory",
+        OLD, (OURS,)),
+    Job("send-bearer", "Send 100 B signed in, memory",
+        SIGNED_IN, (OURS,), env={"A2A_BEARER_TOKEN": "t"}),
+    Job("send-unpinned", "Send 100 B, memory, unpinned",
+        SEND, RUST_AND_FLOOR, pinned=False),
+    Job("send-sqlite-1m", "Send 100 B, SQLite with 1,000,000 tasks",
+        replace(SEND, fill=MILLION), (OURS,), "sqlite"),
+    Job("get-sqlite", "GetTask, SQLite",
+        GET, DURABLE, "sqlite"),
+    Job("list", "ListTasks, 50 of 100,000, memory, one connection",
+        LIST, RUST, env={"BENCH_TASK_CAPACITY": "200000"}),
+    Job("list-sqlite", "ListTasks, 50 of 100,000, SQLite, one connection",
+        LIST, DURABLE, "sqlite"),
+    Job("pile-1m", "Memory at 1,000,000 tasks, default store",
+        PileUp(MILLION), (OURS,), "default"),
+    Job("start-100k", "Start-up, SQLite with 100,000 tasks",
+        Restart(Fill(send(TEXT), 100_000)), (OURS,), "sqlite"),
+    Job("start-1m", "Start-up, SQLite with 1,000,000 tasks",
+        Restart(MILLION), (OURS,), "sqlite"),
+    Job("start-waiting-1k", "Start-up, PostgreSQL with 1,000 waiting dialogues",
+        waiting(1_000), (OURS,), "postgres", pinned=False),
+    Job("start-waiting", "Start-up, PostgreSQL with 100,000 waiting dialogues",
+        waiting(100_000), (OURS,), "postgres", pinned=False),
     Job("build", "Cold release build, without a database",
         ColdBuild(), RUST_AND_FLOOR),
     Job("build-sqlite", "Cold release build, with SQLite",
@@ -189,5 +189,5 @@ BUILDS = (
 )
 # fmt: on
 
-GROUPS = {"main": MAIN, "more": MORE, "builds": BUILDS}
-JOBS = (*MAIN, *MORE, *BUILDS)
+GROUPS = {"main": MAIN, "more": MORE, "extra": EXTRA}
+JOBS = (*MAIN, *MORE, *EXTRA)

@@ -8,6 +8,7 @@ from typing import Any, ClassVar
 from . import client, servers
 from .client import TASK, Request
 from .model import BenchError, Sample, Sampler, Trial
+from .processes import Running
 from .wrk import Wrk
 
 COMPLETED = "TASK_STATE_COMPLETED"
@@ -26,7 +27,7 @@ class Fill:
     tasks: int
     state: str = COMPLETED
 
-    def into(self, server: servers.Running, trial: Trial) -> Sample:
+    def into(self, server: Running, trial: Trial) -> Sample:
         """Create the tasks; the sample's value is the rate."""
         wrk = Wrk(
             [self.request], [self.state], CONNECTIONS, server.ports, trial.client_cores
@@ -117,7 +118,7 @@ class PileUp:
         yield sample
 
 
-def _measure(server: servers.Running, wrk: Wrk, seconds: int, limit: int = 0) -> Sample:
+def _measure(server: Running, wrk: Wrk, seconds: int, limit: int = 0) -> Sample:
     before = server.cpu_seconds()
     report = wrk.run(seconds, limit)
     cpu_us = (server.cpu_seconds() - before) * 1e6 / report.requests

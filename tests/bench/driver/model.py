@@ -10,7 +10,11 @@ from pathlib import Path
 from typing import ClassVar, Literal, Protocol
 
 ROOT = Path(__file__).resolve().parent.parent
-OURS, FLOOR = "ours", "floor"
+OURS = "ours"
+FLOOR = "floor"
+DBOS = "on-dbos"
+RESTATE = "on-restate"
+RIG = "on-rig"
 
 Store = Literal["memory", "sqlite", "postgres", "new-postgres", "default"]
 

@@ -12,7 +12,7 @@ from contextlib import closing
 from . import client
 from .load import Fill
 from .model import Sample, Trial
-from .servers import Running
+from .processes import Running
 
 
 class OneContext(Fill):

@@ -11,6 +11,7 @@ from typing import ClassVar
 from . import client, servers, system
 from .load import COMPLETED, Fill
 from .model import BenchError, Sample, Sampler, Trial
+from .processes import Running
 
 WAKE_SECONDS = 120
 CALM_SENDS = 500
@@ -27,7 +28,7 @@ class Sleepers(Fill):
 
     due: int = 0
 
-    def into(self, server: servers.Running, trial: Trial) -> Sample:
+    def into(self, server: Running, trial: Trial) -> Sample:
         start = time.perf_counter()
         task = client.call(server.ports[0], self.request)["task"]["id"]
         with closing(sqlite3.connect(server.store)) as database:
@@ -116,7 +117,7 @@ class WakeUp:
                 self.sleepers.into(filling, trial)
             yield sample
 
-    def _measure(self, server: servers.Running, database: sqlite3.Connection) -> Sample:
+    def _measure(self, server: Running, database: sqlite3.Connection) -> Sample:
         start = time.perf_counter()
         millis: list[float] = []
         while _has_due_flows(database):
@@ -138,7 +139,7 @@ class WakeUp:
             f"slowest {max(millis):.0f} ms; afterwards median {median(calm):.1f} ms",
         )
 
-    def _time_send(self, server: servers.Running) -> float:
+    def _time_send(self, server: Running) -> float:
         start = time.perf_counter()
         task = client.call(server.ports[0], self.request)["task"]
         if task["status"]["state"] != COMPLETED:

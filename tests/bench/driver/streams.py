@@ -9,6 +9,7 @@ from typing import ClassVar
 
 from . import client, servers, system
 from .model import BenchError, Sample, Sampler, Trial
+from .processes import Running
 
 OPENED_AT_ONCE = 50
 
@@ -29,7 +30,7 @@ class Stream:
             _stream(server.ports[0], 100)
             yield lambda: self._sample(server, trial)
 
-    def _sample(self, server: servers.Running, trial: Trial) -> Sample:
+    def _sample(self, server: Running, trial: Trial) -> Sample:
         runs: list[tuple[float, int]] = []
         before = server.cpu_seconds()
         deadline = time.monotonic() + trial.settings.seconds

@@ -40,6 +40,11 @@ def free_port() -> int:
         return int(probe.getsockname()[1])
 
 
+def is_listening(port: int) -> bool:
+    with socket.socket() as probe:
+        return probe.connect_ex((HOST, port)) == 0
+
+
 def taskset(cores: Sequence[int]) -> list[str]:
     """The prefix that confines a command to some cores."""
     return ["taskset", "--cpu-list", ",".join(map(str, cores))]

@@ -8,6 +8,7 @@ from typing import ClassVar
 
 from . import builds, servers
 from .model import Delays, Sample, Sampler, Trial
+from .processes import Running
 from .system import HOST, run, taskset
 
 WARM_UP_TOKENS = 5
@@ -72,7 +73,7 @@ def _used_and_free_bytes(path: str) -> tuple[int, int]:
     return used, free
 
 
-def _read(server: servers.Running, trial: Trial, streams: int, tokens: int) -> Sample:
+def _read(server: Running, trial: Trial, streams: int, tokens: int) -> Sample:
     program = builds.command("stream-load", trial.settings)
     arguments = (f"{HOST}:{server.ports[0]}", str(streams), str(tokens))
     before = server.cpu_seconds()

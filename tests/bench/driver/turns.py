@@ -5,9 +5,9 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import ClassVar
 
-from . import builds, client, servers, system
+from . import builds, client, processes, system
 from .load import COMPLETED, Load
-from .model import OURS, Sample, Sampler, Trial
+from .model import OURS, RIG, Sample, Sampler, Trial
 
 TOKENS = 100
 QUESTION = "Which rooms are free this week?"
@@ -16,6 +16,7 @@ ANSWER = tuple(f"{index} " for index in range(TOKENS))
 
 LOADS = {
     OURS: Load(client.send(QUESTION, "SendStreamingMessage"), (*ANSWER, COMPLETED)),
+    RIG: Load(client.Request(QUESTION, path="/turn"), (*ANSWER, "[DONE]")),
 }
 
 
@@ -41,7 +42,7 @@ class ModelTurns:
         command = [*system.taskset(trial.client_cores), *program]
         job = replace(trial.job, env={"BENCH_MODEL_URL": f"http://{address}/v1"})
         with (
-            servers.process(
+            processes.start(
                 command, trial.settings.target, {"A2A_ADDR": address}, port
             ) as model,
             LOADS[trial.server].prepare(replace(trial, job=job)) as measure,
