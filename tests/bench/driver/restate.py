@@ -12,7 +12,12 @@ from .model import BenchError, Trial
 from .processes import Running
 from .system import HOST, free_port, taskset
 
-SETTINGS = {"RESTATE_DISABLE_TELEMETRY": "true", "DO_NOT_TRACK": "1"}
+SETTINGS = {
+    "RESTATE_DISABLE_TELEMETRY": "true",
+    "DO_NOT_TRACK": "1",
+    # On two cores, its default of 24 takes about three times the CPU for each step.
+    "RESTATE_DEFAULT_NUM_PARTITIONS": "1",
+}
 
 
 @contextmanager
