@@ -361,6 +361,29 @@ fn a_sync_handler_that_ends_while_it_waits_for_a_thread_never_starts() {
 }
 
 #[tokio::test]
+async fn a_handler_can_write_from_a_runtime_of_its_own() {
+    struct OwnRuntime;
+
+    #[a2a_agent]
+    impl OwnRuntime {
+        fn run(&self, turn: &Turn) -> Result<String> {
+            let runtime = tokio::runtime::Builder::new_current_thread().build()?;
+            runtime.block_on(turn.progress("thinking"))?;
+            Ok("done".into())
+        }
+    }
+
+    let place = Place::sqlite();
+    let agent = start(a2a_runtime::serve(OwnRuntime).store(&place.name)).await;
+    // The handler's runtime races with the commit, and nearly always ends first.
+    for _ in 0..10 {
+        let task = agent.settled(&agent.begin(says("hi")).await).await;
+        assert_eq!(state(&task), "COMPLETED", "{task}");
+        assert_eq!(output(&task), "done");
+    }
+}
+
+#[tokio::test]
 async fn a_handler_can_return_a_json_value_or_a_part() {
     struct Untyped;
 

@@ -370,6 +370,8 @@ impl TaskHandle {
     /// which spares a send to the memory store a task of its own.
     pub(super) fn commit(self: &Arc<Self>) {
         if self.begin_commit() {
+            // A handler may call from a runtime of its own, which can end before the store answers.
+            let _ours = self.tasks.runtime.enter();
             let mut work = Box::pin(self.clone().commit_all());
             let mut context = Context::from_waker(Waker::noop());
             if work.as_mut().poll(&mut context).is_pending() {
