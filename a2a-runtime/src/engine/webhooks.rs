@@ -138,16 +138,10 @@ impl Engine {
 
     async fn own_task(&self, caller: &Caller, task: &str) -> Outcome<TaskId> {
         let scope = self.scope(caller);
-        // No log is this long, so the read brings no entry.
-        let no_entries = u64::from(u32::MAX);
-        let read = self
-            .tasks
-            .store
-            .read(&scope, super::task_id(task)?, no_entries)
-            .await;
-        let log = read.map_err(|error| self.unavailable(&error))?;
-        let log = log.ok_or_else(|| ProtocolError::no_task(task))?;
-        Ok(log.info.id)
+        let info = self.tasks.stored_info(&scope, super::task_id(task)?).await;
+        let info = info.map_err(|error| self.unavailable(&error))?;
+        let info = info.ok_or_else(|| ProtocolError::no_task(task))?;
+        Ok(info.id)
     }
 
     async fn configs(&self, caller: &Caller, task: &str) -> Outcome<Vec<PushConfig>> {

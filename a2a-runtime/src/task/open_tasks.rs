@@ -115,6 +115,18 @@ impl OpenTasks {
         Ok(Some(handle))
     }
 
+    /// What is fixed about a stored task. It reads no entry.
+    pub(crate) async fn stored_info(
+        &self,
+        scope: &Scope,
+        id: TaskId,
+    ) -> Result<Option<Arc<TaskInfo>>, StoreError> {
+        const PAST_EVERY_LOG: u64 = u32::MAX as u64;
+
+        let log = self.store.read(scope, id, PAST_EVERY_LOG).await?;
+        Ok(log.map(|log| log.info))
+    }
+
     pub(crate) fn get(&self, id: TaskId) -> Option<Arc<TaskHandle>> {
         self.open.get(id)
     }
@@ -185,10 +197,10 @@ impl OpenTasks {
         length: Option<u64>,
         status: Status,
     ) -> Result<(), StoreError> {
-        let Some(log) = self.store.read(scope, id, u64::from(u32::MAX)).await? else {
+        let Some(info) = self.stored_info(scope, id).await? else {
             return Ok(());
         };
-        let append = Append::new(log.info, length, vec![self.entry_of(status)]);
+        let append = Append::new(info, length, vec![self.entry_of(status)]);
         match self.append(append).await {
             Err(StoreError::Conflict) => Ok(()),
             outcome => outcome,
