@@ -3,8 +3,7 @@
 use std::cmp::Reverse;
 
 use super::logs::{Purpose, log_columns, readable_logs};
-use super::rows::{SqlValue, owner, readable, to_json, values};
-use super::runs::OpenRuns;
+use super::rows::{owner, readable, to_json, values};
 use super::{Database, SqlStore};
 use crate::protocol::timestamp::{Timestamp, first_id_at};
 use crate::store::{
@@ -14,22 +13,6 @@ use crate::store::{
 
 /// Comes after every task.
 pub(super) const END: Position = (Timestamp(i64::MAX), TaskId::max());
-
-impl<D: Database> SqlStore<D> {
-    /// The logs that a statement selects, latest start first.
-    async fn logs(
-        &self,
-        agent: &str,
-        sql: String,
-        values: Vec<SqlValue>,
-        open_runs: OpenRuns,
-    ) -> Result<Vec<TaskLog>, StoreError> {
-        let rows = self.database.read(sql.into(), values).await?;
-        let mut logs = readable_logs(agent, rows, &open_runs, Purpose::Conversation);
-        logs.sort_unstable_by_key(|log| Reverse((log.info.created, log.info.id)));
-        Ok(logs)
-    }
-}
 
 impl<D: Database> TaskQueries for SqlStore<D> {
     fn list<'a>(&'a self, query: &'a ListQuery) -> Pending<'a, ListPage> {
@@ -94,7 +77,12 @@ impl<D: Database> TaskQueries for SqlStore<D> {
             let is_on_tape = task.fixed_tape && other.tape == task.tape;
             (is_on_tape || other.context_id == task.context_id) && other.scope == task.scope
         });
-        Box::pin(self.logs(agent, sql, values, open_runs))
+        Box::pin(async move {
+            let rows = self.database.read(sql.into(), values).await?;
+            let mut logs = readable_logs(agent, rows, &open_runs, Purpose::Conversation);
+            logs.sort_unstable_by_key(|log| Reverse((log.info.created, log.info.id)));
+            Ok(logs)
+        })
     }
 
     fn scope_of<'a>(&'a self, agent: &'a str, task: TaskId) -> Pending<'a, Option<Scope>> {
