@@ -5,8 +5,7 @@ use std::sync::Arc;
 use uuid::Uuid;
 
 use super::path::{ActionKind, Path};
-use super::record::Release;
-use super::record::{Received, Record};
+use super::record::{Received, Record, Release};
 use crate::protocol::message::Artifact;
 use crate::protocol::part::Part;
 use crate::protocol::task::TaskState;
