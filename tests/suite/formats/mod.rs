@@ -1,6 +1,8 @@
 //! Stores that were written in each format version open whole. `tests/fixtures/README.md` says
 //! what they hold.
 
+mod entries;
+
 use std::path::{Path, PathBuf};
 
 use crate::support::*;
@@ -117,18 +119,5 @@ async fn flows_of_format_1_go_on_with_the_same_keys(place: Place) {
             }
         }
         assert_eq!(ran, ["add", "inc"]);
-    }
-}
-
-/// The kinds of entry that the probe never writes.
-#[test]
-fn every_kind_of_entry_of_format_1_reads_and_writes_back() {
-    for line in std::fs::read_to_string(fixture("format-1-entries.jsonl"))
-        .unwrap()
-        .lines()
-    {
-        let record: a2a_runtime::store::Record = serde_json::from_str(line).unwrap();
-        assert_eq!(serde_json::to_string(&record).unwrap(), line);
-        assert!(line.starts_with(&format!("{{\"{}\":", record.kind())));
     }
 }
