@@ -2,6 +2,8 @@
 //! what they hold.
 
 mod entries;
+#[cfg(all(feature = "client", feature = "llm", feature = "push"))]
+mod format_2;
 
 use std::path::{Path, PathBuf};
 
