@@ -317,6 +317,14 @@ async fn a_schema_that_cannot_be_enforced_stops_start_up() {
         Leaf(Option<u8>),
         Wrapped(Box<Endless>),
     }
+    // No variant takes null, so serde would overflow the stack on it.
+    #[derive(Debug, Deserialize, JsonSchema)]
+    #[serde(untagged)]
+    #[allow(dead_code)]
+    enum Bottomless {
+        Leaf(u8),
+        Wrapped(Box<Bottomless>),
+    }
 
     let cases = [
         (agent_taking!(LookAhead), "/properties/value/pattern"),
@@ -324,6 +332,7 @@ async fn a_schema_that_cannot_be_enforced_stops_start_up() {
         (agent_taking!(Leftovers), "unevaluatedItems"),
         (agent_taking!(Mistyped), "minimum"),
         (agent_taking!(Endless), "leads back to itself"),
+        (agent_taking!(Bottomless), "Bottomless` leads back"),
     ];
     for (outcome, cause) in cases {
         let error = outcome.unwrap_err();

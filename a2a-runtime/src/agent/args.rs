@@ -122,13 +122,13 @@ impl<'a> Args<'a> {
 
     pub(super) fn decode<T: DeserializeOwned>(&mut self, name: &str) -> Result<T, ProtocolError> {
         let signature = self.signature;
+        let checker = signature
+            .checker()
+            .map_err(|error| ProtocolError::field(name, format!("cannot be checked: {error}")))?;
         let position = signature.position(name);
         let Some(value) = position.and_then(|position| self.values[position].take()) else {
             return T::deserialize(Value::Null).map_err(|_| self.missing(name));
         };
-        let checker = signature
-            .checker()
-            .map_err(|error| ProtocolError::field(name, format!("cannot be checked: {error}")))?;
         checker
             .decode_cow(&checker.root["properties"][name], value)
             .map_err(|misfit| ProtocolError::field(misfit.field(name), misfit.reason))

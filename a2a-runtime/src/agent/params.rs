@@ -10,6 +10,7 @@ use super::signature::{Field, Signature};
 use super::{doc_comment, schema};
 use crate::handler::file::File;
 use crate::protocol::error::ProtocolError;
+use crate::protocol::sorted;
 
 /// What a handler can take by value. `Source` is inferred, and keeps the impl for all data apart
 /// from those for files.
@@ -57,7 +58,8 @@ impl<T: DeserializeOwned + JsonSchema> Param<Data> for T {
         }
         params.fields.push(Field {
             name,
-            is_required: T::deserialize(Value::Null).is_err(),
+            is_required: false,
+            takes_null: || T::deserialize(Value::Null).is_ok(),
             is_text: schema::is_for_text(schema.as_value()),
         });
         params.schemas.insert(name.into(), schema.to_value());
@@ -149,20 +151,27 @@ impl Params {
     }
 
     /// `is_default` is whether the handler is `run`.
-    pub(super) fn into_signature(self, is_default: bool) -> Signature {
+    pub(super) fn into_signature(mut self, is_default: bool) -> Signature {
         let mut root = json_schema!({ "type": "object", "properties": self.schemas });
-        let required = self.fields.iter().filter(|field| field.is_required);
-        let required: Vec<_> = required.map(|field| field.name).collect();
-        if !required.is_empty() {
-            root.insert("required".into(), required.into());
-        }
         if !self.fields.is_empty() {
             root.insert("additionalProperties".into(), false.into());
         }
-        let schema = schema::finish(self.generator, root);
+        let mut schema = schema::finish(self.generator, root);
+        let checker = Checker::new(schema.clone());
+        // serde never ends on an untagged enum that wraps itself, which the checker refuses.
+        if checker.is_ok() {
+            for field in &mut self.fields {
+                field.is_required = !(field.takes_null)();
+            }
+        }
+        let required = self.fields.iter().filter(|field| field.is_required);
+        let required: Vec<_> = required.map(|field| field.name).collect();
+        if !required.is_empty() {
+            schema["required"] = required.into();
+        }
         Signature {
-            checker: Checker::new(schema.clone()),
-            schema,
+            checker,
+            schema: sorted::value(schema),
             takes_all_text: is_default && matches!(&self.fields[..], [only] if only.is_text),
             fields: self.fields,
             max_files: self.max_files,

@@ -41,7 +41,7 @@ pub(crate) fn finish(mut generator: SchemaGenerator, mut root: Schema) -> Value 
     for transform in generator.transforms_mut() {
         transform.transform(&mut root);
     }
-    sorted::value(root.to_value())
+    root.to_value()
 }
 
 /// schemars gives the range of a wider integer only as a `format` that no validator knows.

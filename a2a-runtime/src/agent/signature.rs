@@ -15,7 +15,9 @@ use crate::protocol::part::{Part, join, readable};
 /// A parameter that is filled from JSON.
 pub(super) struct Field {
     pub(super) name: &'static str,
+    /// Set from `takes_null`, once the schema has shown that it is safe to call.
     pub(super) is_required: bool,
+    pub(super) takes_null: fn() -> bool,
     pub(super) is_text: bool,
 }
 
