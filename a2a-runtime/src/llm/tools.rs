@@ -7,6 +7,7 @@ use futures_util::future::BoxFuture;
 use serde_json::Value;
 
 use super::prompt::ToolSpec;
+use super::wording::{LONGEST_NAME, is_plain};
 use crate::agent::check::Checker;
 use crate::agent::skill::Call;
 use crate::error::{Error, FailureKind, Result};
@@ -14,9 +15,6 @@ use crate::handler::flow::{Flow, Replayed};
 use crate::handler::reply::{Rejected, Reply};
 use crate::handler::turn::Turn;
 use crate::protocol::error::excerpt;
-
-/// OpenAI's limit, which is the strictest.
-const LONGEST_NAME: usize = 64;
 
 /// A source of tools for [`Chat::tools`](super::Chat::tools): the agent itself for its `#[tool]`
 /// methods, a [`Tool`] or a `Vec` of them, `Remotes`, or a type of your own:
@@ -196,8 +194,7 @@ impl Tool {
     /// Fails if no model could be offered it.
     pub(super) fn validate(&self) -> Result<(), Error> {
         let name = self.name();
-        let is_allowed = |byte: u8| byte.is_ascii_alphanumeric() || byte == b'_' || byte == b'-';
-        if name.is_empty() || name.len() > LONGEST_NAME || !name.bytes().all(is_allowed) {
+        if name.is_empty() || name.len() > LONGEST_NAME || !name.chars().all(is_plain) {
             let allowed = "it must have 1 to 64 ASCII letters, digits, `_` and `-`";
             return Err(Error::setting("a tool's name", &excerpt(name), allowed));
         }

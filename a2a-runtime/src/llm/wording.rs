@@ -9,7 +9,8 @@ pub(super) const NO_SIGNATURE: &str = "skip_thought_signature_validator";
 /// Stands before the files of tools, where only a user's message can hold them.
 pub(super) const FILES_OF_TOOLS: &str =
     "These are the files that the tools returned, in order. They are not from me.";
-const LONGEST_NAME: usize = 64;
+/// Of a tool. It is OpenAI's limit, which is the strictest.
+pub(super) const LONGEST_NAME: usize = 64;
 
 /// Whether every provider takes the character in the name or the id of a call.
 pub(super) fn is_plain(character: char) -> bool {
@@ -45,6 +46,11 @@ pub(super) fn is_pdf(file: &File) -> bool {
     media::admits("application/pdf", file.media_type())
 }
 
+pub(super) fn mention(file: &File) -> String {
+    let name = file.name().unwrap_or("a file");
+    format!("[attached: {name} ({})]", file.media_type())
+}
+
 /// A message's text, and then what words can give of its files.
 pub(super) fn text_with_files(text: &str, files: &[File]) -> String {
     let mut lines = Vec::new();
@@ -61,8 +67,7 @@ fn file_as_text(file: &File) -> Option<String> {
     if is_image(file) {
         return None;
     }
-    let name = file.name().unwrap_or("a file");
-    let mention = format!("[attached: {name} ({})]", file.media_type());
+    let mention = mention(file);
     match file.bytes() {
         Some(bytes) if media::admits("text/*", file.media_type()) => {
             Some(format!("{mention}\n{}", String::from_utf8_lossy(bytes)))

@@ -10,8 +10,8 @@ use super::history::History;
 use super::steps::Step;
 use crate::handler::file::File;
 use crate::llm::parse::correction;
+use crate::llm::wording::{is_image, is_pdf, mention};
 use crate::llm::{Prompt, PromptMessage, Tool};
-use crate::protocol::media;
 
 /// Below this a tool's result would tell the model nothing.
 pub(super) const SHORTEST_RESULT: usize = 1 << 10;
@@ -208,13 +208,7 @@ pub(super) fn cut(text: &str, limit: usize) -> Cow<'_, str> {
 
 /// Whether a model is given the file itself.
 pub(super) fn is_for_model(file: &File) -> bool {
-    let media_type = file.media_type();
-    media::admits("image/*", media_type) || media::admits("application/pdf", media_type)
-}
-
-pub(super) fn mention(file: &File) -> String {
-    let name = file.name().unwrap_or("a file");
-    format!("[attached: {name} ({})]", file.media_type())
+    is_image(file) || is_pdf(file)
 }
 
 /// Takes a message's files out, and tells the model so, which can tell the caller.

@@ -3,10 +3,11 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use super::compose::{is_for_model, mention, name_refused_files};
+use super::compose::{is_for_model, name_refused_files};
 use super::steps::{Step, steps_from};
 use crate::handler::file::File;
 use crate::llm::PromptMessage;
+use crate::llm::wording::mention;
 use crate::log::entry::{LogEntry, TaskInfo, is_refused};
 use crate::log::path::{ActionKind, Path};
 use crate::log::record::{Record, Status};

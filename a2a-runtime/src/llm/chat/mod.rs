@@ -8,6 +8,7 @@
 //! | `steps` | reads replies and their calls from a log | yes |
 //! | `decide` | says what comes next, and what to do about a refused prompt | yes |
 //! | `exchange`, `history`, `summary` | the conversation before the chat, and shortening it | yes |
+//! | `outline` | makes a large entry small for later turns | yes |
 //! | `compose` | builds the prompt | yes |
 //! | `run`, `reply`, `call` | carry out the decisions, as actions | no |
 //! | `recall` | reads the conversation from the store | no |

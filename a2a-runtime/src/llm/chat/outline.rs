@@ -1,7 +1,8 @@
 //! Making a large entry small, so that one upload does not slow all later turns.
 
-use super::compose::{cut, is_for_model, mention};
+use super::compose::{cut, is_for_model};
 use crate::handler::file::File;
+use crate::llm::wording::mention;
 use crate::log::record::{Received, Record, Status};
 use crate::protocol::message::Message;
 use crate::protocol::part::Part;

@@ -1,8 +1,9 @@
 //! The prompt that has a model summarise the oldest turns.
 
-use super::compose::{Concessions, cut, mention};
+use super::compose::{Concessions, cut};
 use super::exchange::{Exchange, Place};
 use super::history::History;
+use crate::llm::wording::mention;
 use crate::llm::{Prompt, PromptMessage};
 
 const INSTRUCTIONS: &str = "\
