@@ -3,8 +3,23 @@
 //! The checks are `const`, so that the attributes report the same faults at compile time. That is
 //! why they work on bytes, with `while` loops.
 
+use crate::error::Error;
+
 /// What a value should be like, if it is not.
 pub(crate) type Advice = Option<&'static str>;
+
+/// Applies one of the checks at start-up, to the setting with this name.
+pub(crate) fn check(name: &str, value: &str, rule: fn(&str) -> Advice) -> Result<(), Error> {
+    let Some(advice) = rule(value) else {
+        return Ok(());
+    };
+    // What stands before an `@` may be a password.
+    let shown = match value.rsplit_once('@') {
+        Some((_, rest)) => format!("…@{rest}"),
+        None => value.into(),
+    };
+    Err(Error::setting(name, &shown, advice))
+}
 
 /// Checks a tape mode.
 pub const fn tape_mode(value: &str) -> Advice {

@@ -17,7 +17,7 @@ impl Catalog {
         }
         self.validate_handlers(&self.skills)?;
         self.validate_handlers(&self.tools)?;
-        check("`id`", &self.id, syntax::id)?;
+        syntax::check("`id`", &self.id, syntax::id)?;
         self.validate_modes()?;
         self.validate_urls()
     }
@@ -45,20 +45,20 @@ impl Catalog {
         }
         for mode in lists.into_iter().flatten() {
             let name = "one of `input_modes` and `output_modes`";
-            check(name, mode, syntax::media_type)?;
+            syntax::check(name, mode, syntax::media_type)?;
         }
         Ok(())
     }
 
     fn validate_urls(&self) -> Result<(), Error> {
         if let Some(url) = &self.about.documentation_url {
-            check("`documentation_url`", url, syntax::url)?;
+            syntax::check("`documentation_url`", url, syntax::url)?;
         }
         if let Some(url) = &self.about.icon_url {
-            check("`icon_url`", url, syntax::url)?;
+            syntax::check("`icon_url`", url, syntax::url)?;
         }
         if let Some(provider) = &self.about.provider {
-            check("the URL of `provider`", &provider.url, syntax::url)?;
+            syntax::check("the URL of `provider`", &provider.url, syntax::url)?;
         }
         Ok(())
     }
@@ -66,12 +66,5 @@ impl Catalog {
     fn mistake(&self, what: &str) -> Error {
         let message = format!("the agent `{}` {what}", self.id);
         Error::new(FailureKind::Setting, message)
-    }
-}
-
-fn check(name: &str, value: &str, rule: fn(&str) -> syntax::Advice) -> Result<(), Error> {
-    match rule(value) {
-        Some(advice) => Err(Error::setting(name, value, advice)),
-        None => Ok(()),
     }
 }

@@ -79,7 +79,7 @@ impl Serve {
             auth.validate("`auth`")?;
         }
         if let Some(tenant) = &self.tenant {
-            settings::check_syntax("`tenant`", tenant, tenant_syntax)?;
+            syntax::check("`tenant`", tenant, tenant_syntax)?;
         }
         #[cfg(feature = "grpc")]
         if has_several && self.offers_grpc && self.tenant.is_some() {

@@ -53,27 +53,10 @@ pub(super) fn layered(upper: &Settings, lower: &Settings) -> Settings {
     }
 }
 
-/// `fault_of` is one of the checks in [`syntax`], which say what is allowed if the value is not.
-pub(super) fn check_syntax(
-    name: &str,
-    value: &str,
-    fault_of: fn(&str) -> Option<&'static str>,
-) -> Result<(), Error> {
-    let Some(allowed) = fault_of(value) else {
-        return Ok(());
-    };
-    // What stands before an `@` may be a password.
-    let shown = match value.rsplit_once('@') {
-        Some((_, rest)) => format!("…@{rest}"),
-        None => value.into(),
-    };
-    Err(Error::setting(name, &shown, allowed))
-}
-
 /// With a leading slash and no trailing one, so the root is empty.
 pub(super) fn mount_path(settings: &Settings) -> Result<String, Error> {
     let given = settings.mount_path.as_deref().unwrap_or("/invoke");
-    check_syntax("A2A_MOUNT_PATH or `mount_path`", given, syntax::mount_path)?;
+    syntax::check("A2A_MOUNT_PATH or `mount_path`", given, syntax::mount_path)?;
     Ok(match given.trim_matches('/') {
         "" => String::new(),
         path => format!("/{path}"),
@@ -90,7 +73,7 @@ pub(super) fn public_url(
     let Some(url) = &settings.public_url else {
         return Ok(None);
     };
-    check_syntax(NAME, url, syntax::public_url)?;
+    syntax::check(NAME, url, syntax::public_url)?;
     let trimmed = url.trim_end_matches('/');
     let has_path = trimmed.matches('/').count() > 2;
     if !has_path && !mount_path.is_empty() {
@@ -115,7 +98,7 @@ pub(super) fn public_url(
 }
 
 /// An engine's settings, with the defaults for all that only a server's builder can set.
-pub(crate) fn config(settings: &Settings, limits: Limits, local: bool) -> Result<Config, Error> {
+pub(super) fn config(settings: &Settings, limits: Limits, local: bool) -> Result<Config, Error> {
     let tapes = tapes(settings)?;
     limits.validate()?;
     Ok(Config {
@@ -136,7 +119,7 @@ pub(crate) fn config(settings: &Settings, limits: Limits, local: bool) -> Result
 fn tapes(settings: &Settings) -> Result<Tapes, Error> {
     const NAME: &str = "the tape mode (`tape_mode`, A2A_TAPE_MODE)";
     let mode = settings.tape_mode.as_deref().unwrap_or("auto");
-    check_syntax(NAME, mode, syntax::tape_mode)?;
+    syntax::check(NAME, mode, syntax::tape_mode)?;
     if mode.eq_ignore_ascii_case("auto") {
         let prefix = tape_segment(settings.tape_prefix.as_deref().unwrap_or("a2a"));
         Ok(Tapes::Auto { prefix })
