@@ -32,8 +32,9 @@ use crate::mistakes::Mistakes;
 /// - files: `File`, `Option<File>` and `Vec<File>`;
 /// - context: `&Turn`, `&Tape`, `&Caller` and `&mut Flow`.
 ///
-/// It returns `String`, `&str`, `()`, `Json<T>`, `File`, `Vec<File>`, `Reply`, a `Stream` of text,
-/// or a `Result` of one of these. If it is not `async`, it runs on tokio's blocking pool.
+/// It returns `String`, `&str`, `()`, `Json<T>`, `serde_json::Value`, `File`, `Vec<File>`, `Part`,
+/// `Reply`, a `Stream` of text, or a `Result` of one of these. If it is not `async`, it runs on
+/// tokio's blocking pool.
 ///
 /// | Key | Default |
 /// |---|---|

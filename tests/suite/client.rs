@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use a2a_runtime::prelude::*;
-use a2a_runtime::{Client, ClientError, ErrorKind, Event, ListTasks, TaskState};
+use a2a_runtime::{Client, ClientError, ErrorKind, Event, ListTasks, Part, TaskState};
 use futures_util::{Stream, TryStreamExt};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -553,6 +553,18 @@ impl Weather {
     /// Does nothing.
     #[skill]
     async fn ping(&self) {}
+
+    /// Returns any JSON.
+    #[skill]
+    async fn wind(&self) -> Value {
+        json!({ "knots": 12 })
+    }
+
+    /// Returns a part.
+    #[skill]
+    async fn outlook(&self) -> Part {
+        Part::text("fair")
+    }
 }
 
 #[tokio::test]
@@ -579,6 +591,8 @@ async fn a_generated_client_has_a_typed_method_for_each_skill() {
     );
     assert_eq!(client.ask("why?").await.unwrap().text(), "why?");
     client.ping().await.unwrap();
+    assert_eq!(client.wind().await.unwrap(), json!({ "knots": 12 }));
+    assert_eq!(client.outlook().await.unwrap(), Part::text("fair"));
 }
 
 #[tokio::test]

@@ -229,6 +229,25 @@ impl Returned for File {
 }
 
 #[diagnostic::do_not_recommend]
+impl Returned for Part {
+    type Value = Part;
+
+    fn from_answer(answer: Answer) -> Result<Part, ClientError> {
+        let last = result_parts(&completed(answer)?).last().cloned();
+        last.ok_or_else(|| ClientError::bad_response("it has no part"))
+    }
+}
+
+#[diagnostic::do_not_recommend]
+impl Returned for Value {
+    type Value = Value;
+
+    fn from_answer(answer: Answer) -> Result<Value, ClientError> {
+        Json::<Value>::from_answer(answer)
+    }
+}
+
+#[diagnostic::do_not_recommend]
 impl<T: DeserializeOwned> Returned for Json<T> {
     type Value = T;
 
