@@ -16,7 +16,7 @@ use crate::sync::lock;
 
 const PAUSE_FOR_EACH_TASK: Duration = Duration::from_millis(1);
 /// With the commit and the sending that follow, a chunk still gets out within 25 ms.
-const LONGEST_PAUSE: Duration = Duration::from_millis(15);
+const LONGEST_PAUSE: Duration = Duration::from_millis(12);
 
 #[derive(Clone, Default)]
 pub(super) struct Rounds(Arc<Mutex<NextRound>>);
