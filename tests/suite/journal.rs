@@ -264,7 +264,6 @@ async fn a_closed_answer_takes_under_twelve_bytes_a_token() {
             stream.write(&*store, completed()).await.unwrap();
         };
         join_all((0..STREAMS).map(|_| answer())).await;
-        store.close().await;
         place.number(BYTES) as usize
     };
     let for_tokens = stored_bytes(TOKENS).await - stored_bytes(0).await;

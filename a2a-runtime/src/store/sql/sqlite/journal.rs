@@ -168,7 +168,7 @@ pub(super) struct Journal {
     pub(super) committed: CommittedRuns,
     changes: HashMap<TaskId, Change>,
     runs_opened: u64,
-    /// `None` while the table is empty.
+    /// `None` only while the table is empty.
     pub(super) next_sweep: Option<Instant>,
 }
 
@@ -266,6 +266,9 @@ impl Journal {
 
     /// Writes the chunks of this transaction, just before its commit.
     pub(super) fn write(&self, connection: &Connection) -> rusqlite::Result<()> {
+        if self.has_folded_last_run() {
+            return execute(connection, "DELETE FROM a2a_journal", &[]).map(drop);
+        }
         let mut row = JournalRow::default();
         for change in self.changes.values() {
             match change {
@@ -278,6 +281,16 @@ impl Journal {
             }
         }
         row.insert(connection)
+    }
+
+    /// Whether this transaction has folded a run, and leaves none open.
+    fn has_folded_last_run(&self) -> bool {
+        let is_folded = |change| matches!(change, &Change::Folded);
+        if self.changes.is_empty() || !self.changes.values().all(is_folded) {
+            return false;
+        }
+        let committed = self.committed.read();
+        committed.keys().all(|task| self.changes.contains_key(task))
     }
 
     /// Shows readers what the transaction has done, now that it is committed.
