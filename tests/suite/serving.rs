@@ -236,15 +236,43 @@ async fn strangers_cannot_meet_in_a_short_context() {
         .await;
 }
 
-#[tokio::test]
-async fn the_console_exists_only_on_a_local_server_and_below_its_token() {
-    let local = Process::probe("memory", &[]);
-    local.logs("console  ").await;
-    let path = local
+async fn console_path(agent: &Process) -> String {
+    agent.logs("console  ").await;
+    agent
         .log()
         .split_once("/_console/")
         .map(|(_, rest)| format!("/_console/{}", rest.lines().next().unwrap()))
-        .unwrap();
+        .unwrap()
+}
+
+#[cfg(target_os = "linux")]
+#[tokio::test]
+#[ignore = "needs root or sudo, and curl"]
+async fn the_console_refuses_another_user_who_has_its_key() {
+    use std::os::unix::fs::MetadataExt;
+
+    let agent = Process::probe("memory", &[]);
+    let is_root = std::fs::metadata("/proc/self").unwrap().uid() == 0;
+    let fetch_as_nobody = |path: &str| {
+        let output = std::process::Command::new(if is_root { "runuser" } else { "sudo" })
+            .args(["-u", "nobody", "--", "curl", "-sSi", "--noproxy", "*"])
+            .arg(format!("{}{path}", agent.base))
+            .output()
+            .unwrap();
+        String::from_utf8(output.stdout).unwrap()
+    };
+    let page = console_path(&agent).await;
+    for path in [&page, &format!("{page}agents"), "/_console/hello/1"] {
+        assert_eq!(agent.fetch(path).await.status(), 200);
+        assert_has(fetch_as_nobody(path), "HTTP/1.1 403");
+    }
+    assert_has(fetch_as_nobody("/health"), "HTTP/1.1 200");
+}
+
+#[tokio::test]
+async fn the_console_exists_only_on_a_local_server_and_below_its_token() {
+    let local = Process::probe("memory", &[]);
+    let path = console_path(&local).await;
     let task = local.say("fail").await;
     let page = local.fetch(&path).await;
     assert_has(

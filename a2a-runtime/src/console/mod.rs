@@ -2,6 +2,7 @@
 //! [`Admin`].
 
 mod access;
+mod peer;
 mod tasks;
 
 use std::net::SocketAddr;
@@ -17,6 +18,7 @@ use axum::routing::get;
 use serde_json::{Value, json};
 
 use self::access::Access;
+use self::peer::Peer;
 use crate::admin::Admin;
 use crate::http::{Endpoint, json_response};
 use crate::protocol::card::WELL_KNOWN_AGENT_CARD_PATH;
@@ -98,8 +100,17 @@ pub(crate) fn router(
     let router = router
         .route_layer(from_fn_with_state(access, guard))
         .route(&format!("{BASE}/hello/{{challenge}}"), hello)
+        .route_layer(from_fn_with_state(addr.port(), refuse_other_users))
         .route_layer(map_response(add_security_headers));
     (router, address)
+}
+
+/// Tells the console's routes where a request for them comes from.
+pub(crate) fn with_peer(mut request: Request, peer: SocketAddr) -> Request {
+    if request.uri().path().starts_with(BASE) {
+        request.extensions_mut().insert(Peer(peer));
+    }
+    request
 }
 
 fn listing(endpoint: &Endpoint) -> Value {
@@ -121,6 +132,16 @@ async fn guard(State(access): State<Arc<Access>>, request: Request, next: Next) 
     let token = request.uri().path().split('/').nth(2).unwrap_or_default();
     if !access.admits(token) {
         return StatusCode::NOT_FOUND.into_response();
+    }
+    next.run(request).await
+}
+
+async fn refuse_other_users(State(port): State<u16>, request: Request, next: Next) -> Response {
+    const REFUSAL: &str = "The console is only for the user who runs the server.";
+
+    let peer = request.extensions().get::<Peer>();
+    if peer.is_none_or(|peer| peer.is_another_user(port)) {
+        return (StatusCode::FORBIDDEN, REFUSAL).into_response();
     }
     next.run(request).await
 }

@@ -85,7 +85,7 @@ impl Listener {
         let mut connections = OpenConnections::new(app);
         loop {
             match self.socket.accept().await {
-                Ok((stream, _)) => connections.add(stream, closing.subscribe()).await,
+                Ok((stream, peer)) => connections.add(stream, peer, closing.subscribe()).await,
                 Err(error) if error.kind() == io::ErrorKind::ConnectionAborted => {}
                 // The process is most likely out of file descriptors, so trying at once would spin.
                 Err(error) => {
@@ -138,7 +138,12 @@ impl App {
         })
     }
 
-    pub(super) fn respond(&self, request: Request) -> BoxFuture<'static, Response> {
+    #[cfg_attr(not(feature = "console"), expect(unused_variables))]
+    pub(super) fn respond(
+        &self,
+        request: Request,
+        peer: SocketAddr,
+    ) -> BoxFuture<'static, Response> {
         if self.local && !is_addressed_to_this_machine(&request) {
             return Box::pin(async { (StatusCode::FORBIDDEN, FOREIGN_HOST).into_response() });
         }
@@ -147,6 +152,8 @@ impl App {
                 return Box::pin(serve_json_rpc(endpoint.clone(), request));
             }
         }
+        #[cfg(feature = "console")]
+        let request = crate::console::with_peer(request, peer);
         let routed = self.router.clone().call(request);
         Box::pin(routed.map(IntoResponse::into_response))
     }

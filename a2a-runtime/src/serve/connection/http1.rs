@@ -1,6 +1,7 @@
 //! An HTTP/1 connection.
 
 use std::convert::Infallible;
+use std::net::SocketAddr;
 use std::pin::{Pin, pin};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -26,6 +27,7 @@ use super::{App, BUFFER_BYTES, LAST_WRITES, bounded};
 pub(super) async fn serve(
     app: Arc<App>,
     stream: TcpStream,
+    peer: SocketAddr,
     activity: Activity,
     mut closing: watch::Receiver<()>,
 ) {
@@ -50,7 +52,7 @@ pub(super) async fn serve(
             let wait = (!body.is_end_stream()).then(|| activity.begin_wait());
             Body::new(holding(body, wait))
         });
-        app.respond(request)
+        app.respond(request, peer)
             .map(|response| Ok::<_, Infallible>(response.map(|body| holding(body, open_request))))
     });
     let mut connection = pin!(builder.serve_connection(TokioIo::new(socket), service));

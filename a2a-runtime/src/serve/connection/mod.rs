@@ -7,6 +7,7 @@ mod http2;
 mod open;
 mod socket;
 
+use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -23,7 +24,13 @@ pub(super) const LAST_WRITES: Duration = Duration::from_secs(2);
 const BUFFER_BYTES: usize = 128 << 10;
 
 /// Ends with the connection, which is closed gracefully once `closing` changes.
-async fn serve(app: Arc<App>, stream: TcpStream, activity: Activity, closing: watch::Receiver<()>) {
+async fn serve(
+    app: Arc<App>,
+    stream: TcpStream,
+    peer: SocketAddr,
+    activity: Activity,
+    closing: watch::Receiver<()>,
+) {
     let _ = stream.set_nodelay(true);
     #[cfg(feature = "http2")]
     {
@@ -35,10 +42,10 @@ async fn serve(app: Arc<App>, stream: TcpStream, activity: Activity, closing: wa
         };
         if is_http2 {
             // Boxed, so that an HTTP/1 connection does not pay for the size of this future.
-            return Box::pin(http2::serve(app, stream, activity, closing)).await;
+            return Box::pin(http2::serve(app, stream, peer, activity, closing)).await;
         }
     }
-    http1::serve(app, stream, activity, closing).await;
+    http1::serve(app, stream, peer, activity, closing).await;
 }
 
 /// A timeout may be set to `Duration::MAX`, which would overflow the clock that it is added to.

@@ -1,6 +1,7 @@
 //! The open connections, of which the idle ones give way when there are too many.
 
 use std::cmp::Reverse;
+use std::net::SocketAddr;
 use std::sync::Arc;
 
 use tokio::net::TcpStream;
@@ -37,10 +38,15 @@ impl OpenConnections {
     }
 
     /// Serves a new connection, which is closed gracefully once `closing` changes.
-    pub(in crate::serve) async fn add(&mut self, stream: TcpStream, closing: watch::Receiver<()>) {
+    pub(in crate::serve) async fn add(
+        &mut self,
+        stream: TcpStream,
+        peer: SocketAddr,
+        closing: watch::Receiver<()>,
+    ) {
         let activity = Activity::default();
         activity.note_traffic();
-        let serving = super::serve(self.app.clone(), stream, activity.clone(), closing);
+        let serving = super::serve(self.app.clone(), stream, peer, activity.clone(), closing);
         self.all.push(OpenConnection {
             task: tokio::spawn(serving).abort_handle(),
             activity,

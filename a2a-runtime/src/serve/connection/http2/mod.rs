@@ -6,6 +6,7 @@
 mod frame_timer;
 mod stream;
 
+use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -46,6 +47,7 @@ pub(super) async fn is_spoken_on(stream: &TcpStream) -> bool {
 pub(super) async fn serve(
     app: Arc<App>,
     stream: TcpStream,
+    peer: SocketAddr,
     activity: Activity,
     mut closing: watch::Receiver<()>,
 ) {
@@ -68,9 +70,10 @@ pub(super) async fn serve(
     };
     // Dropping this ends the streams that are left, as the end of an HTTP/1 connection does.
     let mut streams = JoinSet::new();
+    let idle_timeout = bounded(limits.idle_timeout);
     tokio::select! {
         biased;
-        end = accept_all(&app, &activity, &mut connection, &mut streams, bounded(limits.idle_timeout)) => {
+        end = accept_all(&app, peer, &activity, &mut connection, &mut streams, idle_timeout) => {
             if end == End::Closed {
                 return;
             }
@@ -85,7 +88,7 @@ pub(super) async fn serve(
         while closing.changed().await.is_ok() {}
     };
     tokio::select! {
-        _ = accept_all(&app, &activity, &mut connection, &mut streams, LAST_WRITES) => {}
+        _ = accept_all(&app, peer, &activity, &mut connection, &mut streams, LAST_WRITES) => {}
         () = deadline => {}
     }
 }
@@ -99,6 +102,7 @@ enum End {
 
 async fn accept_all(
     app: &Arc<App>,
+    peer: SocketAddr,
     activity: &Activity,
     connection: &mut Connection,
     streams: &mut JoinSet<()>,
@@ -113,7 +117,7 @@ async fn accept_all(
                 let Some(Ok((request, responder))) = accepted else {
                     return End::Closed;
                 };
-                streams.spawn(stream::serve(app.clone(), activity.clone(), request, responder));
+                streams.spawn(stream::serve(app.clone(), peer, activity.clone(), request, responder));
             }
             () = async { sleep(idle_timeout).await }, if is_idle => return End::Idle,
         }

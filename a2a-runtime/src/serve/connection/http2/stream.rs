@@ -1,6 +1,7 @@
 //! One request and its response on an HTTP/2 connection.
 
 use std::future::poll_fn;
+use std::net::SocketAddr;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
@@ -20,6 +21,7 @@ use crate::serve::connection::{App, bounded};
 
 pub(super) async fn serve(
     app: Arc<App>,
+    peer: SocketAddr,
     activity: Activity,
     request: Request<RecvStream>,
     mut responder: SendResponse<Bytes>,
@@ -37,7 +39,7 @@ pub(super) async fn serve(
     let write_timeout = bounded(app.limits.write_timeout);
     let response = tokio::select! {
         biased;
-        response = app.respond(request) => response,
+        response = app.respond(request, peer) => response,
         _ = poll_fn(|context| responder.poll_reset(context)) => return,
     };
     let (mut head, body) = response.into_parts();
