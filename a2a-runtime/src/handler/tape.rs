@@ -26,7 +26,6 @@ const LARGE_ENTRY: usize = 128 << 10;
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum FirstMessages {
     Needed,
-    #[cfg_attr(not(feature = "client"), expect(dead_code))]
     MayBeOmitted,
 }
 
