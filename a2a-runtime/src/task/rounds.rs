@@ -15,8 +15,9 @@ use super::handle::TaskHandle;
 use crate::sync::lock;
 
 const PAUSE_FOR_EACH_TASK: Duration = Duration::from_millis(1);
-/// With the commit and the sending that follow, a chunk still gets out within 25 ms.
-const LONGEST_PAUSE: Duration = Duration::from_millis(12);
+/// With the commit and the sending that follow, a chunk has to get out within 25 ms. At twice this,
+/// the slowest in the benchmark of tokens did not.
+const LONGEST_PAUSE: Duration = Duration::from_millis(6);
 
 #[derive(Clone, Default)]
 pub(super) struct Rounds(Arc<Mutex<NextRound>>);
