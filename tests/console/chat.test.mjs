@@ -208,10 +208,12 @@ test("sends a text file as text, whatever type the browser gives it", async () =
 
 test("shows a raw call, and copies a curl command that runs", () =>
   visit(probe, async (page) => {
-    const awkward = `it's "$HOME" \`id\` $(id) \\ ! é\nsecond line`;
+    const awkward = `it's "$HOME" \`id\` $(id) \\ ! é\nsecond \u202e line`;
     for (const text of [awkward, awkward + "long ".repeat(30_000)]) {
       await say(page, text);
-      const output = run(await copyCurl(page));
+      const command = await copyCurl(page);
+      assert.ok(!command.includes("\u202e"));
+      const output = run(command);
       assert.ok(output.includes(JSON.stringify(text)) && output.includes("TASK_STATE_COMPLETED"));
       await see(page, "#request", '"method": "SendStreamingMessage"');
       await see(page, "#response", "TASK_STATE_COMPLETED");

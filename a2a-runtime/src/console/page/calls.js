@@ -1,7 +1,7 @@
 // Keeps the latest JSON-RPC calls, to be seen and copied.
 
 import { byId, el, fill, reason } from "./dom.js";
-import { parse, pretty } from "./json.js";
+import { parse, pretty, visibly } from "./json.js";
 
 /** @import { Scheme } from "./rpc.js" */
 /** @typedef {{ jsonrpc: string, id: number, method: string, params: any }} Envelope */
@@ -42,7 +42,8 @@ const quote = (word) => `'${word.replaceAll("'", `'\\''`)}'`;
 
 /** The credential is a shell variable, so the command is safe to pass on. @param {Call} call */
 function curl({ url, scheme, request }) {
-  let body = quote(JSON.stringify(request));
+  // A terminal may act on a pasted control character, such as by deleting the opening quote.
+  let body = quote(visibly(JSON.stringify(request)));
   // The agent answers a message whose id it knows from its log, so each run needs a new one.
   const id = request.params.message?.messageId;
   if (id) body = body.replace(id, () => NEW_ID);
