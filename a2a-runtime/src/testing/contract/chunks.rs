@@ -6,7 +6,7 @@ use serde_json::json;
 
 use super::subject::{Checked, Subject, Task, completed, expect};
 use crate::log::fold::{View, fold};
-use crate::store::{ListQuery, LogEntry, StoreError, TaskLog};
+use crate::store::{LogEntry, StoreError, TaskLog};
 
 const TEXTS: [&str; 6] = ["one ", "\"é\0", "", "🦀\n", "five ", "six"];
 
@@ -96,17 +96,7 @@ async fn check_reads(it: &Subject<'_>, task: &Task, written: &[Arc<LogEntry>]) -
     }
 
     let queries = it.store.queries();
-    let query = ListQuery {
-        scope: it.scope.clone(),
-        context_id: None,
-        state: None,
-        since: None,
-        before: None,
-        limit: 10,
-        history: usize::MAX,
-        with_output: true,
-        max_bytes: usize::MAX,
-    };
+    let query = it.list_query();
     // Each entry is smaller than this.
     let largest = Some(120);
     for log in [

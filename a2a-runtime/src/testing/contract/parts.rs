@@ -19,15 +19,9 @@ fn question(text: &str) -> String {
 
 fn query(it: &Subject<'_>, view: View) -> ListQuery {
     ListQuery {
-        scope: it.scope.clone(),
-        context_id: None,
-        state: None,
-        since: None,
-        before: None,
-        limit: 10,
         history: view.history,
         with_output: view.artifacts,
-        max_bytes: usize::MAX,
+        ..it.list_query()
     }
 }
 

@@ -20,17 +20,7 @@ pub(super) async fn check_lists(it: Subject<'_>) -> Checked {
         .await?;
     it.append(&answered, &[message(), completed()]).await?;
 
-    let all = ListQuery {
-        scope: it.scope.clone(),
-        context_id: None,
-        state: None,
-        since: None,
-        before: None,
-        limit: 10,
-        history: usize::MAX,
-        with_output: true,
-        max_bytes: usize::MAX,
-    };
+    let all = it.list_query();
     let list = async |query: ListQuery| {
         let found = queries.list(&query).await;
         found.map(|page| (ids_of_logs(&page.logs), page.total))

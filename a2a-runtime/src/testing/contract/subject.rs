@@ -9,7 +9,8 @@ use serde_json::json;
 use crate::error::BoxError;
 use crate::protocol::timestamp::{Timestamp, fresh_id, new_id};
 use crate::store::{
-    Append, LogEntry, Path, Record, Scope, Signal, Store, StoreError, TaskId, TaskInfo, TaskLog,
+    Append, ListQuery, LogEntry, Path, Record, Scope, Signal, Store, StoreError, TaskId, TaskInfo,
+    TaskLog,
 };
 
 pub(super) type Checked<T = ()> = Result<T, BoxError>;
@@ -147,6 +148,21 @@ impl<'a> Subject<'a> {
             .due(self.agent(), self.store.now(), 1000, &[])
             .await?;
         Ok(due.tasks.into_iter().map(|(_, id)| id).collect())
+    }
+
+    /// For the first ten tasks of its scope, with nothing left out.
+    pub(super) fn list_query(&self) -> ListQuery {
+        ListQuery {
+            scope: self.scope.clone(),
+            context_id: None,
+            state: None,
+            since: None,
+            before: None,
+            limit: 10,
+            history: usize::MAX,
+            with_output: true,
+            max_bytes: usize::MAX,
+        }
     }
 }
 
