@@ -135,6 +135,11 @@ impl Share {
         self.usage.total.fetch_sub(less, Ordering::SeqCst);
     }
 
+    /// Whether over half of its quota is taken.
+    pub(crate) fn is_scarce(&self) -> bool {
+        self.usage.total.load(Ordering::Relaxed) > self.usage.limit / 2
+    }
+
     fn own_counters(&self) -> impl Iterator<Item = &AtomicUsize> {
         let places = self.counters.into_iter().flatten();
         let rows = self.usage.by_caller.iter().zip(places);

@@ -50,6 +50,7 @@ mod key_order;
 mod limits;
 #[cfg(feature = "llm")]
 mod llm;
+mod long_flows;
 #[cfg(feature = "mcp")]
 mod mcp;
 mod migration;

@@ -1,7 +1,6 @@
 //! Flows that wait for a time, a signal or an answer with a deadline, and that retry and branch.
 
 use std::process::Command;
-use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
@@ -643,32 +642,4 @@ async fn a_payment_webhook_wakes_the_example_after_a_kill() {
         (pay("secret", "1").await, pay("secret", "2").await),
         (204, 410)
     );
-}
-
-#[derive(Default)]
-struct Poller {
-    runs: AtomicUsize,
-}
-
-#[a2a_agent]
-impl Poller {
-    async fn run(&self, flow: &mut Flow, turn: &Turn) -> Result<()> {
-        self.runs.fetch_add(1, Ordering::SeqCst);
-        for number in 0..2000 {
-            turn.tape().note(number).await?;
-        }
-        for _ in 0..20 {
-            flow.sleep("poll", Duration::from_millis(2)).await?;
-        }
-        Ok(flow.sleep("rest", DAY).await?)
-    }
-}
-
-#[tokio::test]
-async fn a_sleep_that_is_shorter_than_a_replay_causes_none() {
-    let poller = Arc::new(Poller::default());
-    let mut agent = TestAgent::new(poller.clone()).await.unwrap();
-    assert_eq!(agent.send("go").await.unwrap().state(), TaskState::Working);
-    assert_completed(agent.advance(DAY * 2).await.unwrap(), "");
-    assert_eq!(poller.runs.load(Ordering::SeqCst), 2);
 }

@@ -105,6 +105,13 @@ impl Admission {
     }
 }
 
+impl Slot {
+    /// Whether a flow that waits may keep this place for now, which it may while nobody needs it.
+    pub(super) fn may_linger(&self) -> bool {
+        self.engine.config.flows_linger && !self.engine.is_stopping() && !self.share.is_scarce()
+    }
+}
+
 impl Drop for Slot {
     fn drop(&mut self) {
         self.share.shrink_to(0);

@@ -1,8 +1,11 @@
 //! A turn's span, and its counters and histograms, which cost nothing without the `metrics` feature.
 
+use std::sync::Arc;
+
 use tracing::Span;
 use tracing::field::Empty;
 
+use crate::log::entry::LogEntry;
 use crate::log::record::Record;
 use crate::task::run::Run;
 use crate::trace::{SPANS, TraceContext, record_failure};
@@ -38,12 +41,26 @@ pub(super) fn end_span(run: &Run) {
     }
 }
 
+/// A wait that passed in memory is a suspension with its resumption right after it. A real one
+/// has what ended it in between.
+fn marks_lingering(entries: &[Arc<LogEntry>], number: usize) -> bool {
+    let record_at = |number: usize| entries.get(number).map(|entry| &entry.record);
+    [number - 1, number].into_iter().any(|first| {
+        matches!(
+            (record_at(first), record_at(first + 1)),
+            (Some(Record::Suspended { .. }), Some(Record::Resumed {}))
+        )
+    })
+}
+
 /// How a turn has ended, in a word.
 fn ending(run: &Run) -> &'static str {
     run.handle.read(|entries| {
-        let mut later = entries.iter().skip(run.turn + 1);
-        let last = later.find(|entry| entry.activity().is_some());
-        match last.map(|entry| &entry.record) {
+        let mut later = run.turn + 1..entries.len();
+        let last = later.find(|&number| {
+            entries[number].activity().is_some() && !marks_lingering(entries, number)
+        });
+        match last.map(|number| &entries[number].record) {
             Some(Record::Status(status)) => status.state.word(),
             Some(Record::Suspended { .. }) => "suspended",
             _ => "interrupted",

@@ -75,6 +75,8 @@ pub(crate) struct Config {
     pub(crate) admit: Option<AdmitHook>,
     pub(crate) timeout: Option<Duration>,
     pub(crate) retention: Option<Duration>,
+    /// Whether a flow with a long log waits in memory at first. Its clock has to be a real one.
+    pub(crate) flows_linger: bool,
     /// Whether only this machine can call, so that strangers cannot meet in a context.
     pub(crate) local: bool,
     /// Whether a message that names only a context answers that context's waiting task.

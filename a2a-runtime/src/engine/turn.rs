@@ -7,6 +7,7 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use futures_util::FutureExt;
+use tokio::time::Instant;
 use tracing::Instrument;
 
 use super::admission::Slot;
@@ -65,7 +66,7 @@ impl Engine {
                 return;
             }
             let _measured = measure::turn(&run);
-            if let Some(outcome) = engine.run_handler(&run, call, turn).await {
+            if let Some(outcome) = engine.run_handler(&run, call, turn, &slot).await {
                 finish(&run, label_result(outcome, typed_output));
             }
             if let Some(mismatch) = run.found_mismatch() {
@@ -79,7 +80,13 @@ impl Engine {
     }
 
     /// `None` if the turn was over first. The handler has been dropped either way.
-    async fn run_handler(&self, run: &Run, call: Call, turn: Turn) -> Option<Result<Reply>> {
+    async fn run_handler(
+        &self,
+        run: &Run,
+        call: Call,
+        turn: Turn,
+        slot: &Slot,
+    ) -> Option<Result<Reply>> {
         let mut handler = pin!(AssertUnwindSafe(call(turn)).catch_unwind());
         let outcome = match run.poll_once(handler.as_mut()) {
             Some(outcome) => outcome,
@@ -89,7 +96,7 @@ impl Engine {
                     tokio::select! {
                         biased;
                         () = self.fail_at_timeout(run) => None,
-                        outcome = run.drive(handler) => outcome.ok(),
+                        outcome = run.drive(handler, || slot.may_linger()) => outcome.ok(),
                     }
                 })
                 .await?
@@ -102,8 +109,14 @@ impl Engine {
         let Some(limit) = self.config.timeout else {
             return pending().await;
         };
-        let spent = run.handle.read(running_time);
-        tokio::time::sleep(limit.saturating_sub(spent)).await;
+        let allowed = limit.saturating_sub(run.handle.read(running_time));
+        let started = Instant::now();
+        let mut left = allowed;
+        while !left.is_zero() {
+            tokio::time::sleep(left).await;
+            let spent = started.elapsed().saturating_sub(run.time_lingered());
+            left = allowed.saturating_sub(spent);
+        }
         let shown = format!("The task ran for longer than its limit of {limit:?} (`timeout`).");
         run.fail(shown, None);
     }

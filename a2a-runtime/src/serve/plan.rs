@@ -70,7 +70,8 @@ impl Serve {
         self.check_shared_settings(false)?;
         self.complete_catalog(&mut agent.catalog)?;
         let settings = layered(&self.settings, &agent.settings);
-        let config = self.engine_config(&agent.catalog, &settings, true)?;
+        let mut config = self.engine_config(&agent.catalog, &settings, true)?;
+        config.flows_linger = false;
         Ok((agent.catalog, config))
     }
 

@@ -108,6 +108,7 @@ pub(super) fn config(settings: &Settings, limits: Limits, local: bool) -> Result
         admit: None,
         timeout: None,
         retention: None,
+        flows_linger: true,
         local,
         answer_in_context: false,
         tenant: None,

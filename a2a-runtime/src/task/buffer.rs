@@ -80,10 +80,19 @@ impl LogBuffer {
     }
 
     pub(super) fn push_at(&mut self, path: Path, record: Record) -> usize {
-        let weight = record.weight();
+        self.push_entry(LogEntry::new(self.now, path, record))
+    }
+
+    /// As `push`, for what has been true since a time that is not before the last entry.
+    pub(super) fn push_since(&mut self, since: Timestamp, record: Record) {
+        self.push_entry(LogEntry::new(since, Path::default(), record));
+    }
+
+    fn push_entry(&mut self, entry: LogEntry) -> usize {
+        let weight = entry.record.weight();
         self.unsubmitted_bytes += weight;
         self.bytes += weight;
-        self.add(Arc::new(LogEntry::new(self.now, path, record)));
+        self.add(Arc::new(entry));
         self.entries.len() - 1
     }
 

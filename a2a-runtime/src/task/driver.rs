@@ -78,9 +78,11 @@ impl Run {
     }
 
     /// Polls a handler until it returns, or fails once its turn is over, as when it is suspended.
+    /// `may_linger` says whether a flow that waits may keep its place for now.
     pub(crate) async fn drive<F: Future>(
         &self,
         mut handler: Pin<&mut F>,
+        may_linger: impl Fn() -> bool,
     ) -> Result<F::Output, Error> {
         self.handle.commit();
         let wakes = Arc::new(HandlerWaker::default());
@@ -103,7 +105,14 @@ impl Run {
             }
 
             let changed = pin!(self.handle.turn_changed.notified());
-            match self.next_command(wakes.is_woken(), has_yielded)? {
+            let mut command = self.next_command(wakes.is_woken(), has_yielded)?;
+            if command == Command::Follow(Next::Suspend)
+                && may_linger()
+                && self.change(|turn, log| turn.linger(log))?
+            {
+                command = Command::Follow(Next::Continue);
+            }
+            match command {
                 Command::EndWaits { reads_inbox } => self.end_waits(reads_inbox).await?,
                 Command::Follow(Next::Deliver(id)) => {
                     timers.patience_ends = None;
@@ -117,7 +126,7 @@ impl Run {
                 }
                 _ if wakes.is_woken() => yield_now().await,
                 Command::Follow(next) => {
-                    self.set_timers(&mut timers, next == Next::Blocked)?;
+                    self.set_timers(&mut timers, next == Next::Blocked);
                     tokio::select! {
                         biased;
                         () = wakes.woken() => {}
@@ -169,23 +178,21 @@ impl Run {
         Ok(())
     }
 
-    fn set_timers(&self, timers: &mut Timers, is_blocked: bool) -> Result<(), Error> {
+    fn set_timers(&self, timers: &mut Timers, is_blocked: bool) {
         if !is_blocked {
             timers.patience_ends = None;
         } else if timers.patience_ends.is_none() {
             timers.patience_ends = Some(Instant::now() + PATIENCE);
         }
-        let pause = self.change(|turn, log| {
-            let deadline = turn.open_waits()?.next_deadline();
-            Some(deadline.map_or(LOOK_EVERY, |until| until.since(log.now).min(LOOK_EVERY)))
-        })?;
+        let pause = self
+            .handle
+            .look(|state| state.running()?.next_look(state.log()));
         timers.next_look = pause.map(|pause| {
-            let wanted = Instant::now() + pause;
+            let wanted = Instant::now() + pause.min(LOOK_EVERY);
             timers
                 .next_look
                 .map_or(wanted, |planned| planned.min(wanted))
         });
-        Ok(())
     }
 
     async fn await_timers(&self, timers: &mut Timers) {

@@ -2,6 +2,7 @@
 
 use std::pin::pin;
 use std::sync::Arc;
+use std::time::Duration;
 
 use super::buffer::LogBuffer;
 use super::handle::TaskHandle;
@@ -58,6 +59,12 @@ impl Run {
     #[cfg(feature = "llm")]
     pub(crate) fn is_flow(&self) -> Result<bool, Error> {
         self.in_turn(|turn| turn.is_flow)
+    }
+
+    /// How long its flow has waited in memory, which is no running time.
+    pub(crate) fn time_lingered(&self) -> Duration {
+        let lingered = self.change(|turn, log| turn.time_lingered(log));
+        lingered.unwrap_or_default()
     }
 
     pub(crate) async fn over(&self) {

@@ -113,7 +113,7 @@ impl Flow {
     }
 
     /// Waits for this long, counted from when the flow first came here. Meanwhile the task is
-    /// WORKING to its caller, and holds no memory.
+    /// WORKING to its caller. It holds no memory, unless the sleep is short and its log is long.
     ///
     /// # Errors
     ///

@@ -1,11 +1,13 @@
 //! A turn while its handler runs: what the handler does becomes entries here.
 
+mod lingering;
 mod output;
 
 use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
 
+use self::lingering::Lingering;
 use self::output::Output;
 pub(super) use self::output::Pace;
 use super::buffer::LogBuffer;
@@ -17,9 +19,6 @@ use crate::log::entry::LogEntry;
 use crate::log::path::{ActionKind, Path, Segment};
 use crate::log::record::{Record, SignalRecord, Stage, Status};
 use crate::protocol::timestamp::Timestamp;
-
-/// About what it takes to read an entry from a database and replay it.
-const REPLAY_OF_AN_ENTRY: Duration = Duration::from_micros(2);
 
 /// What is fixed about a turn from its start.
 #[derive(Clone, Copy, Debug)]
@@ -48,6 +47,7 @@ struct Actions {
     replay: Replay,
     repeats: Repeats,
     waits: Waits,
+    lingering: Lingering,
     questions: VecDeque<(ActionId, PendingQuestion)>,
     /// The writes and reads that the flow's own code is waiting for.
     busy: usize,
@@ -66,20 +66,13 @@ pub(super) enum Command {
     Follow(Next),
 }
 
-/// Whether the next wait would be over before the log could be read and replayed. If such a wait
-/// suspended its task, a loop of n short sleeps would take time in proportion to n squared.
-fn ends_sooner_than_a_replay(waits: &Waits, log: &LogBuffer) -> bool {
-    let entries = u32::try_from(log.entries().len()).unwrap_or(u32::MAX);
-    let replayed = log.now.plus(REPLAY_OF_AN_ENTRY * entries);
-    waits.next_deadline().is_some_and(|until| until < replayed)
-}
-
 impl Actions {
     fn new(is_flow: bool) -> Self {
         Self {
             replay: Replay::new(is_flow),
             repeats: Repeats::default(),
             waits: Waits::default(),
+            lingering: Lingering::default(),
             questions: VecDeque::new(),
             busy: 0,
             inbox_is_unread: false,
@@ -277,6 +270,9 @@ impl ActiveTurn {
         let Some(actions) = &mut self.actions else {
             return Command::Follow(Next::Continue);
         };
+        if actions.replay.is_at_work() {
+            actions.lingering.disturb();
+        }
         // Work can wake the handler without end, and must not starve the other results.
         if actions.busy > 0 || (is_woken && !actions.replay.is_at_work()) {
             return Command::Follow(Next::Continue);
@@ -296,12 +292,9 @@ impl ActiveTurn {
             .is_some()
         {}
         let next = actions.replay.next(log.committed().len());
-        if next == Next::Suspend && actions.questions.is_empty() {
-            // Nothing could run a handler without a flow again after a sleep.
-            let waits_in_memory = !self.is_flow || ends_sooner_than_a_replay(waits, log);
-            if waits_in_memory {
-                return Command::Follow(Next::Continue);
-            }
+        // Nothing could run a handler without a flow again after a sleep.
+        if next == Next::Suspend && actions.questions.is_empty() && !self.is_flow {
+            return Command::Follow(Next::Continue);
         }
         Command::Follow(next)
     }
@@ -313,9 +306,32 @@ impl ActiveTurn {
         now: Timestamp,
     ) {
         let actions = self.actions();
+        let has_news = !inbox.is_empty() || actions.waits.next_ending(now).is_some();
+        if has_news && actions.lingering.end(&actions.waits, log) {
+            log.push(Record::Resumed {});
+        }
         for number in actions.waits.end_due(log, inbox, now) {
             actions.replay.apply(number, &log.entries()[number]);
         }
+    }
+
+    /// When the driver has to look again, if the turn has open waits.
+    pub(super) fn next_look(&self, log: &LogBuffer) -> Option<Duration> {
+        let deadline = self.open_waits()?.next_deadline();
+        let until_due = deadline.map_or(Duration::MAX, |until| until.since(log.now));
+        let for_lingering = self.actions.as_ref()?.lingering.next_look(log);
+        Some(until_due.min(for_lingering.unwrap_or(Duration::MAX)))
+    }
+
+    /// After [`Next::Suspend`], whether to [linger](lingering) instead.
+    pub(super) fn linger(&mut self, log: &LogBuffer) -> bool {
+        let actions = self.actions();
+        actions.questions.is_empty() && actions.lingering.begin_or_go_on(&actions.waits, log)
+    }
+
+    pub(super) fn time_lingered(&self, log: &LogBuffer) -> Duration {
+        let actions = self.actions.as_ref();
+        actions.map_or(Duration::ZERO, |actions| actions.lingering.total(log))
     }
 
     /// Ends the turn, after [`Next::Suspend`], with its first question if it has one.
@@ -334,7 +350,10 @@ impl ActiveTurn {
             let path = actions.replay.path(actions.replay.parent(id)).clone();
             actions.push(log, path, record);
         }
-        self.actions().waits.suspend(log);
+        let actions = self.actions();
+        if !actions.lingering.end(&actions.waits, log) {
+            actions.waits.suspend(log);
+        }
         Ok(())
     }
 }

@@ -61,7 +61,11 @@ impl Output {
         for entry in entries {
             match &entry.record {
                 // The handler wrote neither these nor the text that a retraction repeats.
-                Record::Message(_) | Record::Signal(_) => continue,
+                Record::Message(_)
+                | Record::Signal(_)
+                | Record::Woke { .. }
+                | Record::Suspended { .. }
+                | Record::Resumed {} => continue,
                 Record::Chunk { retracts, .. } if !retracts.is_empty() => continue,
                 Record::Chunk { .. } => output.is_streaming = true,
                 Record::Artifact { id, .. } if *id == artifact_id(output.artifacts + 1) => {

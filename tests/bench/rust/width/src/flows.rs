@@ -18,6 +18,8 @@ const SHORT_SLEEP: Duration = Duration::from_millis(1);
 static EPOCH: LazyLock<Instant> = LazyLock::new(Instant::now);
 /// Has a permit for each alarm that has rung.
 static RUNG: Semaphore = Semaphore::const_new(0);
+/// Has a permit for each signal that `relay` has taken.
+static TAKEN: Semaphore = Semaphore::const_new(0);
 
 struct Flows;
 
@@ -63,6 +65,20 @@ impl Flows {
         Ok(sum.to_string())
     }
 
+    /// Takes `n` signals, and says when it has each.
+    #[skill]
+    async fn relay(&self, flow: &mut Flow, n: usize) -> Result<String> {
+        for _ in 0..n {
+            flow.signal::<usize>("add").await?;
+            let take = async |_| {
+                TAKEN.add_permits(1);
+                Ok(())
+            };
+            flow.step("take", take).await?;
+        }
+        Ok(n.to_string())
+    }
+
     /// Joins `n` branches, which each take a step and sleep.
     #[skill]
     async fn branches(&self, flow: &mut Flow, n: usize) -> Result<String> {
@@ -106,6 +122,8 @@ pub async fn rows(table: &Table, stores: &Stores) {
     .await;
     for database in Database::BOTH {
         row("Send n signals to one flow", database, 50, Case::Signals).await;
+        let case = "Send n signals, each once the last is taken";
+        row(case, database, 200, Case::SeparateSignals).await;
         row("Wake n flows that are due", database, 500, Case::WakeUps).await;
     }
 }
@@ -116,6 +134,7 @@ enum Case {
     Skill(&'static str),
     Replay,
     Signals,
+    SeparateSignals,
     WakeUps,
 }
 
@@ -127,6 +146,7 @@ impl Case {
             }
             Self::Replay => repeat(async || replay(client, n).await).await,
             Self::Signals => time(async || signal(server, client, n).await).await,
+            Self::SeparateSignals => time(async || signal_apart(server, client, n).await).await,
             Self::WakeUps => wake(client, n).await,
         }
     }
@@ -144,6 +164,19 @@ async fn signal(server: &Server, client: &Client, count: usize) -> Result<()> {
     let events = client.subscribe(task_id).await?;
     for _ in 0..count {
         server.admin().signal(task_id, "add", 1).await?;
+    }
+    expect(&events.answer().await?, &count.to_string())
+}
+
+/// The pause makes sure that the flow has nothing to do when a signal comes.
+async fn signal_apart(server: &Server, client: &Client, count: usize) -> Result<()> {
+    let started = client.start(call("relay", count)).await?;
+    let task_id = &started.task().id;
+    let events = client.subscribe(task_id).await?;
+    for _ in 0..count {
+        tokio::time::sleep(SHORT_SLEEP).await;
+        server.admin().signal(task_id, "add", 1).await?;
+        TAKEN.acquire().await?.forget();
     }
     expect(&events.answer().await?, &count.to_string())
 }
