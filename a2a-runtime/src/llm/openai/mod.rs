@@ -17,6 +17,7 @@ use tokio::time::timeout;
 
 use self::quirks::Quirk;
 use self::reply::Reply;
+use self::text_chunk::TextChunks;
 use super::endpoint::{Endpoint, REPLY_BYTES};
 use super::refusal::{Refusal, final_error, retryable};
 use super::{Completion, Model, ModelError, Prompt, Tokens};
@@ -101,6 +102,7 @@ impl OpenAi {
     ) -> Result<Completion, ModelError> {
         let mut chunks = self.chunks(response).await?;
         let mut reply = Reply::default();
+        let mut text_chunks = TextChunks::default();
         while let Some(chunk) = chunks.next().await {
             let chunk = match chunk {
                 Ok(chunk) => chunk,
@@ -114,7 +116,7 @@ impl OpenAi {
                 reply.mark_done();
                 break;
             }
-            if let Some(text) = text_chunk::read(&chunk) {
+            if let Some(text) = text_chunks.read(&chunk) {
                 reply.count_text(&text)?;
                 tokens.send(&text).await.map_err(final_error)?;
                 continue;

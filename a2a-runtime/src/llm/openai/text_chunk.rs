@@ -49,10 +49,48 @@ struct Delta<'a> {
 }
 
 /// The text of a chunk, or `None` if the chunk may say more than that.
-pub(super) fn read(chunk: &str) -> Option<Cow<'_, str>> {
+fn parse(chunk: &str) -> Option<Cow<'_, str>> {
     let chunk: Chunk<'_> = serde_json::from_str(chunk).ok()?;
     let [choice] = chunk.choices;
     (chunk.object != "error").then_some(choice.delta.content)
+}
+
+/// Reads the chunks of one reply. Most servers send the same JSON around each text, and a chunk
+/// that differs from a known one only in that string need not be parsed again.
+#[derive(Default)]
+pub(super) struct TextChunks {
+    /// What stood around the string of an earlier chunk. Both are empty until there is one.
+    before: String,
+    after: String,
+}
+
+impl TextChunks {
+    /// As [`parse`].
+    pub(super) fn read<'a>(&mut self, chunk: &'a str) -> Option<Cow<'a, str>> {
+        if let Some(text) = self.read_as_known(chunk) {
+            return Some(text.into());
+        }
+        let text = parse(chunk)?;
+        // Text with no escape is a slice of the chunk, between its quotes.
+        if let Cow::Borrowed(text) = text {
+            let start = text.as_ptr().addr().checked_sub(chunk.as_ptr().addr())?;
+            chunk.get(..start - 1)?.clone_into(&mut self.before);
+            chunk
+                .get(start + text.len() + 1..)?
+                .clone_into(&mut self.after);
+        }
+        Some(text)
+    }
+
+    fn read_as_known<'a>(&self, chunk: &'a str) -> Option<&'a str> {
+        if self.before.is_empty() {
+            return None;
+        }
+        let string = chunk
+            .strip_prefix(&self.before)?
+            .strip_suffix(&self.after)?;
+        serde_json::from_str(string).ok()
+    }
 }
 
 #[cfg(test)]
@@ -68,7 +106,32 @@ mod tests {
 
     #[test]
     fn a_token_is_read() {
-        assert_eq!(read(&token().to_string()).as_deref(), Some("a\n"));
+        assert_eq!(parse(&token().to_string()).as_deref(), Some("a\n"));
+    }
+
+    #[test]
+    fn a_chunk_reads_the_same_whatever_came_before_it() {
+        let around = |text| format!(r#"{{"id":"a","choices":[{{"delta":{{"content":{text}}}}}]}}"#);
+        let strings = [
+            r#""a""#,
+            r#""""#,
+            r#" "é" "#,
+            r#""\n""#,
+            r#""a\""#,
+            r#""a","tool_calls":"b""#,
+            r#""a"},"finish_reason":"length","b":{"c":"d""#,
+            "null",
+            "",
+        ];
+        let mut chunks = Vec::from(strings.map(around));
+        chunks.extend([token().to_string(), r#""a""#.into()]);
+        for earlier in &chunks {
+            for chunk in &chunks {
+                let mut reader = TextChunks::default();
+                assert_eq!(reader.read(earlier), parse(earlier), "{earlier}");
+                assert_eq!(reader.read(chunk), parse(chunk), "{earlier} {chunk}");
+            }
+        }
     }
 
     #[test]
@@ -85,7 +148,7 @@ mod tests {
             for field in fields {
                 let mut chunk = token();
                 chunk.pointer_mut(place).unwrap()[field] = "error".into();
-                assert_eq!(read(&chunk.to_string()), None, "{chunk}");
+                assert_eq!(parse(&chunk.to_string()), None, "{chunk}");
             }
         }
     }
