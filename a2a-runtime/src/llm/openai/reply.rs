@@ -294,16 +294,18 @@ fn continues_block(block: &Value, piece: &Value) -> bool {
 }
 
 fn usage(counts: &Value) -> Option<Usage> {
-    let count = |pointer: &str| counts.pointer(pointer).and_then(Value::as_u64);
-    let input_tokens = count("/prompt_tokens")?;
-    let written = count("/completion_tokens")?;
+    let input_tokens = counts["prompt_tokens"].as_u64()?;
+    let written = counts["completion_tokens"].as_u64()?;
     // Gemini and xAI count reasoning only in the total.
-    let total = count("/total_tokens").unwrap_or_default();
+    let total = counts["total_tokens"].as_u64().unwrap_or_default();
     let output_tokens = written.max(total.saturating_sub(input_tokens));
-    let cached_tokens = count("/prompt_tokens_details/cached_tokens")
-        .or_else(|| count("/prompt_cache_hit_tokens"))
-        .or_else(|| count("/cached_tokens"));
-    let reasoning_tokens = count("/completion_tokens_details/reasoning_tokens");
+    let places_of_cached = [
+        &counts["prompt_tokens_details"]["cached_tokens"],
+        &counts["prompt_cache_hit_tokens"],
+        &counts["cached_tokens"],
+    ];
+    let cached_tokens = places_of_cached.into_iter().find_map(Value::as_u64);
+    let reasoning_tokens = counts["completion_tokens_details"]["reasoning_tokens"].as_u64();
     Some(Usage {
         input_tokens,
         output_tokens,

@@ -63,14 +63,12 @@ fn tool(spec: &ToolSpec, quirks: &BTreeSet<Quirk>) -> Value {
     if quirks.contains(&Quirk::RefusesMapSchemas) {
         describe_maps(&mut parameters);
     }
-    json!({
-        "type": "function",
-        "function": {
-            "name": spec.name,
-            "description": spec.description,
-            "parameters": parameters,
-        },
-    })
+    // `json!` would copy the schema again.
+    let mut function = json!({ "name": spec.name, "description": spec.description });
+    function["parameters"] = parameters;
+    let mut tool = json!({ "type": "function" });
+    tool["function"] = function;
+    tool
 }
 
 fn response_format(prompt: &Prompt, quirks: &BTreeSet<Quirk>) -> Option<Value> {
