@@ -1,6 +1,6 @@
 //! A connection's socket.
 
-use std::io::{self, IoSlice};
+use std::io::{self, IoSlice, Write};
 use std::pin::Pin;
 use std::task::{Context, Poll};
 use std::time::Duration;
@@ -11,6 +11,9 @@ use tokio_io_timeout::TimeoutWriter;
 
 use super::activity::{Activity, Counted};
 use super::bounded;
+
+/// Up to this size, joining a write's pieces costs less than the kernel's path for several.
+const SMALL_WRITE_BYTES: usize = 2048;
 
 /// Sees what a socket reads, to tell a caller that is idle from one that is slow.
 pub(super) trait ReadWatcher: Unpin {
@@ -92,6 +95,12 @@ impl<W: Unpin> AsyncWrite for Socket<W> {
         context: &mut Context<'_>,
         slices: &[IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
+        let length: usize = slices.iter().map(|slice| slice.len()).sum();
+        if length <= SMALL_WRITE_BYTES {
+            let mut joined = [0; SMALL_WRITE_BYTES];
+            let length = (&mut joined[..]).write_vectored(slices)?;
+            return self.poll_write(context, &joined[..length]);
+        }
         let outcome = self.stream.as_mut().poll_write_vectored(context, slices);
         self.note_write(outcome)
     }
