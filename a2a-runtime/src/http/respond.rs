@@ -1,6 +1,7 @@
 //! Passing a decoded request to the engine, and sending its result, error or stream.
 
 use std::convert::Infallible;
+use std::pin::Pin;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -13,7 +14,7 @@ use futures_util::future::BoxFuture;
 use futures_util::{FutureExt, Stream, StreamExt, stream};
 use tokio::sync::oneshot;
 use tokio::task::yield_now;
-use tokio::time::timeout;
+use tokio::time::{Instant, Sleep, sleep, timeout};
 
 use super::budget::{Unsent, check_room, hold};
 use super::encode::ResponseEncoder;
@@ -187,18 +188,24 @@ impl Responder {
         // which stream in 0.3, show every chunk whatever its `append` says.
         follower.closes_with_whole_text = self.encoder.version == Version::Current;
         let watched = self.endpoint.engine.watch(follower);
-        let batches = stream::unfold(Some((self, watched)), |open| async {
-            let (responder, watched) = open?;
+        // Moving one timer on costs far less than setting one for each token.
+        let silence = Box::pin(sleep(KEEP_ALIVE));
+        let batches = stream::unfold(Some((self, watched, silence)), |open| async {
+            let (responder, watched, mut silence) = open?;
+            silence.as_mut().reset(Instant::now() + KEEP_ALIVE);
             let mut slot = watched.lock().await;
             let error = match &mut *slot {
-                Ok(follower) => match responder.hold(responder.next_batch(follower).await?) {
-                    Some(last) if follower.has_ended() => return Some((last, None)),
-                    Some(batch) => {
-                        drop(slot);
-                        return Some((batch, Some((responder, watched))));
+                Ok(follower) => {
+                    let batch = responder.next_batch(follower, silence.as_mut()).await?;
+                    match responder.hold(batch) {
+                        Some(last) if follower.has_ended() => return Some((last, None)),
+                        Some(batch) => {
+                            drop(slot);
+                            return Some((batch, Some((responder, watched, silence))));
+                        }
+                        None => Unsent::Events.into_error(),
                     }
-                    None => Unsent::Events.into_error(),
-                },
+                }
                 Err(error) => error.clone(),
             };
             let event = responder.encoder.error_event(&responder.counted(error));
@@ -207,10 +214,16 @@ impl Responder {
         streamed(batches, media::EVENT_STREAM)
     }
 
-    /// The events that are ready, or a comment if none comes for a while. `None` at the end.
-    async fn next_batch(&self, follower: &mut Follower) -> Option<Vec<u8>> {
-        let Ok(first) = timeout(KEEP_ALIVE, follower.next()).await else {
-            return Some(b": keep-alive\n\n".into());
+    /// The events that are ready, or a comment if `silence` ends first. `None` at the end.
+    async fn next_batch(
+        &self,
+        follower: &mut Follower,
+        silence: Pin<&mut Sleep>,
+    ) -> Option<Vec<u8>> {
+        let first = tokio::select! {
+            biased;
+            first = follower.next() => first,
+            () = silence => return Some(b": keep-alive\n\n".into()),
         };
         let mut next = Some(first?);
         let mut batch = Vec::with_capacity(512);
