@@ -1,7 +1,7 @@
 //! Reading a log as it grows: the end of a turn for a blocking send, and each event for a stream.
 
-use std::iter;
 use std::sync::Arc;
+use std::{iter, slice};
 
 use super::send::{Placed, Placement};
 use super::{Outcome, interrupted};
@@ -171,27 +171,32 @@ impl Follower {
     }
 
     async fn advance(&mut self) -> Outcome<()> {
-        let info = self.handle.info.clone();
         let cursor = self.cursor;
-        let is_new = cursor >= self.snapshot_length;
-        let repeats_text = self.closes_with_whole_text;
         let read = until(&mut self.handle, Interest::AnyEntry, |entries| {
-            let entry = entries.get(cursor)?;
-            let is_sent = is_new || entry.record.is_output();
-            let events = is_sent.then(|| match &entry.record {
-                Record::Close { artifact } if !repeats_text => empty_close(&info, artifact),
-                _ => events(&info, &entries[..=cursor]),
-            });
-            Some((entry.clone(), events))
+            entries.get(cursor).cloned()
         });
-        let (entry, events) = read.await?;
+        let entry = read.await?;
         self.count_memory(&entry)?;
-        self.cursor += 1;
-        if let Some(events) = events {
-            self.current = events;
+        let is_new = cursor >= self.snapshot_length;
+        if is_new || entry.record.is_output() {
+            self.current = self.events_of(&entry);
         }
+        self.cursor += 1;
         self.has_ended = is_new && self.ends_at(&entry);
         Ok(())
+    }
+
+    /// The events of the entry at the cursor. They are built outside the lock that its writer needs.
+    fn events_of(&self, entry: &Arc<LogEntry>) -> Events {
+        let info = &self.handle.info;
+        let Record::Close { artifact } = &entry.record else {
+            return events(info, slice::from_ref(entry));
+        };
+        if !self.closes_with_whole_text {
+            return empty_close(info, artifact);
+        }
+        let so_far = self.handle.read(|entries| entries[..=self.cursor].to_vec());
+        events(info, &so_far)
     }
 
     fn count_memory(&mut self, entry: &LogEntry) -> Outcome<()> {
