@@ -12,6 +12,9 @@ use crate::stores::{Database, Stores};
 use crate::table::{Table, Work, time};
 
 const CHUNK: &str = "word ";
+/// So few chunks get a note between them, which keeps them from being joined. Otherwise the number
+/// of events, and so each subscriber's work, would depend on how busy the server is.
+const MOST_UNJOINED: usize = 100;
 
 struct Writer;
 
@@ -26,6 +29,9 @@ impl Writer {
         for _ in 0..chunks {
             tokio::task::yield_now().await;
             turn.write(CHUNK).await?;
+            if chunks <= MOST_UNJOINED {
+                turn.tape().note(()).await?;
+            }
         }
         Ok(Reply::default())
     }
