@@ -24,8 +24,10 @@ pub(super) struct Writer<'a> {
 
 impl Writer<'_> {
     pub(super) fn serve(mut self, queue: &Receiver<Job>) {
+        let mut group_size = 0;
         while let Some(first) = self.next_job(queue) {
-            let arrivals = iter::once(first).chain(later_jobs(queue));
+            let is_busy = std::mem::take(&mut group_size) > 1;
+            let arrivals = iter::once(first).chain(later_jobs(queue, is_busy));
             // A checkpoint cannot be part of a transaction.
             let mut checkpoints = Vec::new();
             let mut writes = arrivals.take(LARGEST_GROUP).filter_map(|job| {
@@ -33,6 +35,7 @@ impl Writer<'_> {
                     checkpoints.push(job);
                     return None;
                 }
+                group_size += 1;
                 Some(job)
             });
             self.write_group(&mut writes);
@@ -136,19 +139,18 @@ impl Writer<'_> {
     }
 }
 
-/// The jobs that arrive while a group's statements run, and so can still join it.
-fn later_jobs(queue: &Receiver<Job>) -> impl Iterator<Item = Job> {
+/// The jobs that arrive while a group's statements run, and so can still join it. `is_busy` says
+/// that the last group had several; without that, every other sync under load is for one job alone.
+fn later_jobs(queue: &Receiver<Job>, mut is_busy: bool) -> impl Iterator<Item = Job> {
     let started = Instant::now();
-    let mut has_company = false;
     iter::from_fn(move || {
         let mut job = queue.try_recv();
-        // A busy server that shares our core has more to submit. Letting it do so spares syncs,
-        // which is worth a tenth in the benchmarks of sends and steps.
-        if job.is_err() && has_company && started.elapsed() < GATHERING {
+        // A busy server that shares our core has more to submit. Letting it do so spares syncs.
+        if job.is_err() && is_busy && started.elapsed() < GATHERING {
             thread::yield_now();
             job = queue.try_recv();
         }
-        has_company = true;
+        is_busy = true;
         job.ok()
     })
 }
