@@ -87,7 +87,8 @@ async fn a_caller_is_found_whether_its_tasks_are_close_together_or_far_apart(pla
     let ann = agent.bearer("of-ann");
     let bob = agent.bearer("of-bob");
     let mut wanted = Vec::new();
-    for others in [0, 0, 0, 100, 0, 0, 0, 0] {
+    // So many of her own that the search looks among the next ids before it takes her index.
+    for others in [&[0; 50][..], &[20, 0, 0, 0, 100, 0, 0, 0]].concat() {
         futures_util::future::join_all((0..others).map(|_| bob.say("hi"))).await;
         wanted.push(id(&ann.say("hi").await).to_owned());
     }

@@ -14,7 +14,7 @@ use crate::store::{
 };
 
 /// A search for an owner or a context first looks through this many tasks for each that it wants.
-const NEARBY_TASKS: usize = 32;
+const NEARBY_TASKS: usize = 16;
 
 /// Some tasks, and which of their entries are needed.
 struct PartialLogs<'a> {
@@ -144,23 +144,42 @@ impl<D: Database> SqlStore<D> {
             );
             self.database.read(sql.into(), values.clone())
         };
-        let mut rows;
-        if filter.owner.is_none() && filter.context_id.is_none() {
-            rows = read("a2a_tasks", "id").await?;
-        } else {
-            // The index of an owner or a context is not in the order of ids, so each page would
-            // sort all of its tasks. Where those are common, the next few ids fill the page.
+        let summaries = |rows| Ok(readable(rows, |row| summary(&filter.agent, &row)));
+        let Some(indexed) = self.count_indexed(filter).await? else {
+            return summaries(read("a2a_tasks", "id").await?);
+        };
+        // The index of an owner or a context is not in the order of ids, so each page would sort
+        // all of its tasks. Where that is more work than looking through the next ids, those go first.
+        let mut for_each_wanted = NEARBY_TASKS;
+        while filter.limit.saturating_mul(for_each_wanted) < indexed {
             let nearby = format!(
                 "(SELECT * FROM a2a_tasks WHERE id < $2
-                  ORDER BY id DESC LIMIT CAST($3 AS BIGINT) * {NEARBY_TASKS}) t"
+                  ORDER BY id DESC LIMIT CAST($3 AS BIGINT) * {for_each_wanted}) t"
             );
-            rows = read(&nearby, "id").await?;
-            if rows.len() < filter.limit {
-                // `|| ''` keeps the database off the index of all ids.
-                rows = read("a2a_tasks", "id || ''").await?;
+            let rows = read(&nearby, "id").await?;
+            if rows.len() == filter.limit {
+                return summaries(rows);
             }
+            for_each_wanted *= 4;
         }
-        Ok(readable(rows, |row| summary(&filter.agent, &row)))
+        // `|| ''` keeps the database off the index of all ids.
+        summaries(read("a2a_tasks", "id || ''").await?)
+    }
+
+    /// About how many tasks the filter's context or owner has, if it names one.
+    async fn count_indexed(&self, filter: &TaskFilter) -> Result<Option<usize>, StoreError> {
+        const OF_CONTEXT: &str =
+            "SELECT tasks FROM a2a_counts WHERE agent = $1 AND context_id = $2";
+        const OF_OWNER: &str =
+            "SELECT tasks FROM a2a_counts WHERE agent = $1 AND context_id = '' AND owner = $2";
+
+        let (sql, name) = match (&filter.context_id, &filter.owner) {
+            (Some(context_id), _) => (OF_CONTEXT, context_id),
+            (None, Some(owner)) => (OF_OWNER, owner),
+            (None, None) => return Ok(None),
+        };
+        let counts = self.select(sql, values![&*filter.agent, &**name], |row| row.count(0));
+        Ok(Some(counts.await?.iter().sum::<u64>() as usize))
     }
 
     pub(super) async fn select_page(&self, query: &ListQuery) -> Result<ListPage, StoreError> {

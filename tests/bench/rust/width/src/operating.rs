@@ -16,32 +16,31 @@ const CALLERS: usize = 10;
 pub async fn rows(table: &Table, stores: &Stores) {
     for database in Database::BOTH {
         let title = database.title("Migrate n tasks from format 1");
-        let measure = async |tasks| migrate(&old_store(stores, database, tasks)?).await;
+        let measure = async |tasks| migrate(&old_store(stores, database, tasks, CALLERS)?).await;
         table.row(&title, TASKS, Work::Linear, measure).await;
 
-        let title = database.title("`Admin`: page through a caller's tenth of n tasks");
-        let measure = async |tasks| {
-            let search = |admin: &Admin| admin.tasks().owner("caller-0");
-            time_search(
-                &old_store(stores, database, tasks)?,
-                search,
-                tasks / CALLERS,
-            )
-            .await
-        };
-        table.row(&title, TASKS, Work::Linear, measure).await;
+        for (share, callers, size) in [("tenth", CALLERS, TASKS), ("100th", 100, 5 * TASKS)] {
+            let title = format!("`Admin`: page through a caller's {share} of n tasks");
+            let measure = async |tasks| {
+                let search = |admin: &Admin| admin.tasks().owner("caller-0");
+                let store = old_store(stores, database, tasks, callers)?;
+                time_search(&store, search, tasks / callers).await
+            };
+            let title = database.title(&title);
+            table.row(&title, size, Work::Linear, measure).await;
+        }
 
         let title = database.title("`Admin`: search n tasks for a state that none has");
         let measure = async |tasks| {
             let search = |admin: &Admin| admin.tasks().state(TaskState::Failed);
-            time_search(&old_store(stores, database, tasks)?, search, 0).await
+            time_search(&old_store(stores, database, tasks, CALLERS)?, search, 0).await
         };
         table.row(&title, TASKS, Work::Linear, measure).await;
     }
 }
 
 /// A store of format 1, with this many finished tasks of three entries each.
-fn old_store(stores: &Stores, database: Database, tasks: usize) -> Result<String> {
+fn old_store(stores: &Stores, database: Database, tasks: usize, callers: usize) -> Result<String> {
     let store = stores.create(database)?;
     match database {
         Database::Sqlite => std::fs::write(&store, SQLITE_OF_FORMAT_1)?,
@@ -51,11 +50,13 @@ fn old_store(stores: &Stores, database: Database, tasks: usize) -> Result<String
     let statements = format!(
         "WITH RECURSIVE numbers(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM numbers WHERE n < {tasks})
          INSERT INTO a2a_tasks
-         SELECT '00000000-0000-7000-8000-' || (100000000000 + n), 'echo', 'caller-' || (n % {CALLERS}),
+         SELECT '00000000-0000-7000-8000-' || (100000000000 + n), 'echo', 'caller-' || (n % {callers}),
                 '00000000-0000-7000-9000-' || (100000000000 + n),
                 'a2a_00000000-0000-7000-8000-' || (100000000000 + n),
                 0, 'run', n, NULL, 'completed', n, 3, NULL
          FROM numbers;
+         INSERT INTO a2a_counts
+         SELECT '', owner, agent, count(*) FROM a2a_tasks WHERE agent = 'echo' GROUP BY owner, agent;
          INSERT INTO a2a_entries
          SELECT id, seq, agent, owner, created, 'note', '{{\"note\":\"{note}\"}}'
          FROM a2a_tasks CROSS JOIN (SELECT 0 AS seq UNION SELECT 1 UNION SELECT 2) s
