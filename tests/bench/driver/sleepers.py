@@ -58,7 +58,6 @@ class Sleepers(Fill):
         with database:
             _copy_rows(database, "a2a_tasks", tasks, values)
             _copy_rows(database, "a2a_entries", entries, values)
-            _copy_rows(database, "a2a_counts", {"context_id": COPY_ID}, values)
         database.execute("PRAGMA journal_mode = WAL")
 
 

@@ -231,8 +231,10 @@ impl<D: Database> SqlStore<D> {
     }
 
     async fn list_total(&self, query: &ListQuery) -> Result<u64, StoreError> {
-        const COUNTED: &str =
-            "SELECT tasks FROM a2a_counts WHERE agent = $1 AND owner = $2 AND context_id = $3";
+        // A context with one task need not have a count.
+        const COUNTED: &str = "SELECT coalesce(
+            (SELECT tasks FROM a2a_counts WHERE agent = $1 AND owner = $2 AND context_id = $3),
+            (SELECT count(*) FROM a2a_tasks WHERE agent = $1 AND owner = $2 AND context_id = $3))";
         let (matching, mut values) = list_condition(query);
         let sql = if query.state.is_some() || query.since.is_some() {
             format!("SELECT count(*) FROM a2a_tasks WHERE {matching}")

@@ -58,6 +58,7 @@ async fn check_alone(store: &dyn Store) -> Checked {
     logs::check_racing_appends(fresh()).await?;
     chunks::check_chunks(fresh()).await?;
     queries::check_lists(fresh()).await?;
+    queries::check_totals(fresh()).await?;
     queries::check_conversations(fresh()).await?;
     queries::check_resend_keys(fresh()).await?;
     queries::check_abandoned(fresh()).await?;

@@ -10,6 +10,19 @@ use crate::log::entry::last_status;
 use crate::protocol::task::TaskState;
 use crate::store::{ListQuery, TaskId};
 
+pub(super) async fn check_totals(it: Subject<'_>) -> Checked {
+    let query = ListQuery {
+        context_id: Some("a".into()),
+        ..it.list_query()
+    };
+    for tasks in 0..4 {
+        let total = it.store.queries().list(&query).await?.total;
+        expect("a context's total follows its tasks", total, tasks)?;
+        it.create("a", &[completed()]).await?;
+    }
+    Ok(())
+}
+
 pub(super) async fn check_lists(it: Subject<'_>) -> Checked {
     let queries = it.store.queries();
     let answered = it.create("a", &[asking()]).await?;

@@ -4,9 +4,9 @@
 
 use rusqlite::{Connection, OptionalExtension, ToSql, params};
 
-use crate::store::Scope;
 use crate::store::sql::append::AppendRows;
 use crate::store::sql::rows::owner;
+use crate::store::{Scope, TaskInfo};
 
 /// Returns false, having written nothing, if the append conflicts with the log.
 pub(super) fn append(connection: &Connection, rows: &AppendRows) -> rusqlite::Result<bool> {
@@ -59,9 +59,6 @@ fn create_task(connection: &Connection, rows: &AppendRows) -> rusqlite::Result<b
         INSERT OR IGNORE INTO a2a_tasks (id, agent, owner, context_id, tape, fixed_tape, skill,
             created, retry_key, state, updated, length, running, wake_at, due_at)
         VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13, ?14, ?14)";
-    const COUNT: &str = "
-        INSERT OR FAIL INTO a2a_counts VALUES (?, ?, ?, 1)
-        ON CONFLICT DO UPDATE SET tasks = tasks + 1";
 
     let task = &rows.task;
     let agent = &*task.scope.agent;
@@ -85,11 +82,29 @@ fn create_task(connection: &Connection, rows: &AppendRows) -> rusqlite::Result<b
     if execute(connection, CREATE, row)? == 0 {
         return Ok(false);
     }
-    execute(connection, COUNT, params![&*task.context_id, owner, agent])?;
-    if !owner.is_empty() {
-        execute(connection, COUNT, params!["", owner, agent])?;
-    }
+    count_task(connection, task)?;
     Ok(true)
+}
+
+/// Most contexts only ever have one task, so a context gets its count with the second.
+fn count_task(connection: &Connection, task: &TaskInfo) -> rusqlite::Result<()> {
+    const FIND_SECOND: &str = "
+        SELECT 1 FROM a2a_tasks WHERE context_id = ? AND owner = ? AND agent = ? LIMIT 1 OFFSET 1";
+    const COUNT: &str = "
+        INSERT OR FAIL INTO a2a_counts VALUES (?, ?, ?, ?)
+        ON CONFLICT DO UPDATE SET tasks = tasks + 1";
+
+    let context_id = &*task.context_id;
+    let owner = owner(&task.scope);
+    let agent = &*task.scope.agent;
+    let mut find_second = connection.prepare_cached(FIND_SECOND)?;
+    if find_second.exists([context_id, owner, agent])? {
+        execute(connection, COUNT, params![context_id, owner, agent, 2])?;
+    }
+    if !owner.is_empty() {
+        execute(connection, COUNT, params!["", owner, agent, 1])?;
+    }
+    Ok(())
 }
 
 /// Most appends, such as a step's, change nothing of their task but its length, and so need only
