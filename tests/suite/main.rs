@@ -64,6 +64,8 @@ mod operations;
 #[cfg(feature = "postgres")]
 mod postgres_hosting;
 #[cfg(feature = "postgres")]
+mod postgres_plans;
+#[cfg(feature = "postgres")]
 mod postgres_tls;
 mod programs;
 mod properties;

@@ -39,10 +39,11 @@ type Sql = Cow<'static, str>;
 trait Database: Send + Sync + 'static {
     /// Ends a `SELECT` whose rows no one else may change meanwhile.
     const FOR_UPDATE: &str;
-    /// As `FOR_UPDATE`, passing over the rows that someone else holds.
-    #[cfg(feature = "push")]
-    const SKIP_LOCKED: &str;
 
+    /// A condition for the rows that `SELECT … {selection}` gives, passing over those that someone
+    /// else holds. The selection runs once, and each of its rows is found directly.
+    #[cfg(feature = "push")]
+    fn is_taken_by(selection: &str) -> String;
     fn describe(&self) -> String;
     fn read(&self, sql: Sql, values: Vec<SqlValue>) -> Pending<'_, Vec<Row>>;
     fn write(&self, sql: Sql, values: Vec<SqlValue>) -> Pending<'_, Vec<Row>>;

@@ -113,14 +113,13 @@ impl<D: Database> WebhookStore for SqlStore<D> {
         limit: usize,
         lease: Duration,
     ) -> Pending<'a, Vec<Claim>> {
+        let is_due = D::is_taken_by(
+            "FROM a2a_webhooks WHERE agent = $1 AND cursor < target AND not_before <= $3
+             ORDER BY not_before LIMIT $2",
+        );
         let sql = format!(
-            "UPDATE a2a_webhooks SET not_before = $4, claim = claim + 1
-             WHERE (task_id, id) IN (
-                 SELECT task_id, id FROM a2a_webhooks
-                 WHERE agent = $1 AND cursor < target AND not_before <= $3
-                 ORDER BY not_before LIMIT $2 {skip_locked})
-             RETURNING owner, task_id, id, coalesce(secret, config), legacy, cursor, failures, claim",
-            skip_locked = D::SKIP_LOCKED,
+            "UPDATE a2a_webhooks SET not_before = $4, claim = claim + 1 WHERE {is_due}
+             RETURNING owner, task_id, id, coalesce(secret, config), legacy, cursor, failures, claim"
         );
         Box::pin(async move {
             let now = self.clock.now();

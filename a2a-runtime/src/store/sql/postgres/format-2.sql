@@ -111,7 +111,9 @@ CREATE FUNCTION a2a_append(
     webhook_appends BIGINT[], webhook_ids TEXT[], webhook_configs TEXT[], webhook_secrets TEXT[],
     webhook_legacies BIGINT[]
 ) RETURNS TABLE (refused BIGINT, original TEXT)
-LANGUAGE plpgsql SET plan_cache_mode = force_generic_plan AS $$
+-- Its joins are among the rows of one group, which a nested loop would pair each with each.
+LANGUAGE plpgsql SET plan_cache_mode = force_generic_plan
+SET enable_hashjoin = on SET enable_nestloop = off AS $$
 DECLARE
     accepted_appends BIGINT[];
     accepted_starts BIGINT[];
@@ -142,8 +144,9 @@ BEGIN
             running = coalesce(a.running, t.running), due_at = NULL,
             wake_at = CASE WHEN a.running IS NULL THEN t.wake_at ELSE a.wake_at END
         FROM a
-        -- IS TRUE hides the rest from the planner, which could else pick a worse index than the key.
-        WHERE t.id = a.id AND a.first IS DISTINCT FROM 0
+        -- ANY finds the tasks by their key, where a join that was planned for a small table reads
+        -- all of it. `|| ''` and IS TRUE each keep the planner from using an index for the rest.
+        WHERE t.id = ANY (ids) AND t.id || '' = a.id AND a.first IS DISTINCT FROM 0
           AND (t.agent = a.agent AND t.owner = a.owner AND t.length = coalesce(a.first, t.length)
                AND t.state IN ('working', 'input-required', 'auth-required')) IS TRUE
         RETURNING a.n, a.id, a.agent, a.owner, t.length - a.count AS start, a.pushed, a.ended,

@@ -90,8 +90,12 @@ impl Postgres {
 
 impl Database for Postgres {
     const FOR_UPDATE: &str = "FOR UPDATE";
+
     #[cfg(feature = "push")]
-    const SKIP_LOCKED: &str = "FOR UPDATE SKIP LOCKED";
+    fn is_taken_by(selection: &str) -> String {
+        // For `IN`, a plan made for a small table would run the selection for each of its rows.
+        format!("ctid = ANY (ARRAY(SELECT ctid {selection} FOR UPDATE SKIP LOCKED))")
+    }
 
     fn describe(&self) -> String {
         self.description.clone()

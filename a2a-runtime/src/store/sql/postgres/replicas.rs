@@ -25,15 +25,14 @@ impl Postgres {
         values.extend(values![self.me(), tasks.now.plus(CLAIM)]);
         let sql = format!(
             "WITH due AS MATERIALIZED (
-                 SELECT id, due_at FROM a2a_tasks t
+                 SELECT owner, id, due_at FROM a2a_tasks t
                  WHERE (SELECT 1 FROM a2a_declines WHERE replica = $5 AND task_id = t.id) IS NULL
                  AND {selection} FOR UPDATE SKIP LOCKED
              ), claimed AS (
                  UPDATE a2a_tasks SET due_at = $6, runner = $5
                  WHERE id = ANY (ARRAY(SELECT id FROM due))
-                 RETURNING owner, id
              )
-             SELECT owner, id, due_at FROM claimed JOIN due USING (id)"
+             SELECT * FROM due"
         );
         let mut claimed = self.write(sql.into(), values).await?;
         claimed.sort_by_key(|row| row.int(2).ok());

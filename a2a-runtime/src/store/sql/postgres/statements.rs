@@ -18,10 +18,12 @@ pub(super) type Parameter<'a> = (&'a (dyn ToSql + Sync), Type);
 
 /// Plans are cached while the tables are small, so they must not depend on the tables' size.
 pub(super) fn planner_settings(command: &str, separator: &str) -> String {
-    const TURNED_OFF: [&str; 5] = [
+    const TURNED_OFF: [&str; 7] = [
         "enable_seqscan",
         "enable_bitmapscan",
         "enable_mergejoin",
+        "enable_hashjoin",
+        "enable_material",
         "enable_sort",
         "jit",
     ];

@@ -87,8 +87,11 @@ impl Sqlite {
 impl Database for Sqlite {
     // There is one writer, so no row needs a lock.
     const FOR_UPDATE: &str = "";
+
     #[cfg(feature = "push")]
-    const SKIP_LOCKED: &str = "";
+    fn is_taken_by(selection: &str) -> String {
+        format!("rowid IN (SELECT rowid {selection})")
+    }
 
     fn describe(&self) -> String {
         self.description.clone()
