@@ -2,6 +2,9 @@
 -- Logical replication refuses to update a table that has no key.
 ALTER TABLE a2a_format ADD PRIMARY KEY (version);
 
+-- Each append updates its task. With room in the page, one that only lengthens it touches no index.
+ALTER TABLE a2a_tasks SET (fillfactor = 50);
+
 -- The agents that a replica serves, and the time that its clock showed at its last renewal.
 ALTER TABLE a2a_replicas ADD COLUMN agents TEXT[] NOT NULL DEFAULT '{}';
 ALTER TABLE a2a_replicas ADD COLUMN clock BIGINT NOT NULL DEFAULT 0;
@@ -123,12 +126,14 @@ DECLARE
     idle_ids TEXT[];
 BEGIN
     WITH a AS (
-        SELECT * FROM unnest(ids, agents, owners, contexts, tapes, fixed_tapes, skills, created_ats,
-                             retry_keys, states, updated_ats, counts, firsts, pushes, ends,
-                             runnings, wake_ats)
-        WITH ORDINALITY AS a(id, agent, owner, context_id, tape, fixed_tape, skill, created,
-                             retry_key, state, updated, count, first, pushed, ended,
-                             running, wake_at, n)
+        -- In FROM, each array would first be copied to a table of its own.
+        SELECT generate_series(1, cardinality(ids)::BIGINT) AS n, unnest(ids) AS id,
+               unnest(agents) AS agent, unnest(owners) AS owner, unnest(contexts) AS context_id,
+               unnest(tapes) AS tape, unnest(fixed_tapes) AS fixed_tape, unnest(skills) AS skill,
+               unnest(created_ats) AS created, unnest(retry_keys) AS retry_key,
+               unnest(states) AS state, unnest(updated_ats) AS updated, unnest(counts) AS count,
+               unnest(firsts) AS first, unnest(pushes) AS pushed, unnest(ends) AS ended,
+               unnest(runnings) AS running, unnest(wake_ats) AS wake_at
     ), made AS (
         -- Every replica takes its keys in one order, so that two groups cannot deadlock on them.
         INSERT INTO a2a_tasks (id, agent, owner, context_id, tape, fixed_tape, skill, created,
@@ -160,8 +165,9 @@ BEGIN
         INSERT INTO a2a_entries
         SELECT accepted.id, accepted.start + e.place, accepted.agent, accepted.owner,
                e.at, e.kind, e.body, e.path
-        FROM unnest(entry_appends, entry_offsets, entry_ats, entry_kinds, entry_bodies, entry_paths)
-            AS e(n, place, at, kind, body, path)
+        FROM (SELECT unnest(entry_appends) AS n, unnest(entry_offsets) AS place,
+                     unnest(entry_ats) AS at, unnest(entry_kinds) AS kind,
+                     unnest(entry_bodies) AS body, unnest(entry_paths) AS path) e
         JOIN accepted USING (n)
     ), counted AS (
         INSERT INTO a2a_counts
