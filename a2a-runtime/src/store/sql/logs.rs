@@ -32,8 +32,6 @@ const UPDATED: usize = 8;
 const LENGTH: usize = 9;
 const SEQ: usize = 10;
 const AT: usize = 11;
-const BODY: usize = 12;
-const PATH: usize = 13;
 const PIECES: usize = 14;
 const STORED: usize = 15;
 
@@ -220,14 +218,19 @@ fn task_info(agent: &str, row: &Row) -> Result<Arc<TaskInfo>, StoreError> {
     }))
 }
 
-/// Adds a row's entry, or the chunks of its run from number `from` on.
-fn add_entries(entries: &mut Vec<Arc<LogEntry>>, row: &Row, from: u64) -> Result<(), StoreError> {
-    let path = match row.optional_text(PATH)? {
+/// The entry whose `at`, `body` and `path` are the columns from this one on.
+pub(super) fn read_entry(row: &Row, at: usize) -> Result<LogEntry, StoreError> {
+    let record = Record::from_json(row.text(at + 1)?).map_err(StoreError::damaged)?;
+    let path = match row.optional_text(at + 2)? {
         Some(path) => serde_json::from_str(path).map_err(StoreError::damaged)?,
         None => Path::default(),
     };
-    let record = Record::from_json(row.text(BODY)?).map_err(StoreError::damaged)?;
-    let entry = LogEntry::new(row.timestamp(AT)?, path, record);
+    Ok(LogEntry::new(row.timestamp(at)?, path, record))
+}
+
+/// Adds a row's entry, or the chunks of its run from number `from` on.
+fn add_entries(entries: &mut Vec<Arc<LogEntry>>, row: &Row, from: u64) -> Result<(), StoreError> {
+    let entry = read_entry(row, AT)?;
     match row.optional_text(PIECES)? {
         Some(pieces) => {
             let run = ChunkRun::of_row(row.count(SEQ)?, entry, pieces)?;

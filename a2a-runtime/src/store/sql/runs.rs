@@ -7,8 +7,13 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use super::rows::to_json;
 use crate::protocol::timestamp::Timestamp;
 use crate::store::{LogEntry, Path, Record, StoreError, TaskId};
+
+/// Two full runs of usual tokens fit in a page.
+const RUN_CHUNKS: usize = 256;
+pub(super) const RUN_BYTES: usize = 8 << 10;
 
 /// The runs that are committed and may have no row yet, by their task.
 pub(super) type OpenRuns = HashMap<TaskId, ChunkRun>;
@@ -35,7 +40,75 @@ pub(super) struct Pieces {
     pub(super) bytes: Vec<usize>,
 }
 
+/// A small chunk that continues an artifact, and so can be part of a run.
+#[derive(Clone, Copy)]
+pub(super) struct SmallChunk<'a> {
+    pub(super) number: u64,
+    pub(super) at: i64,
+    path: &'a Path,
+    artifact: &'a str,
+    pub(super) text: &'a str,
+}
+
+impl<'a> SmallChunk<'a> {
+    pub(super) fn of(number: u64, entry: &'a LogEntry) -> Option<Self> {
+        let Record::Chunk {
+            artifact,
+            text,
+            append: true,
+            retracts,
+        } = &entry.record
+        else {
+            return None;
+        };
+        if !retracts.is_empty() || text.len() > RUN_BYTES {
+            return None;
+        }
+        Some(Self {
+            number,
+            at: entry.at.0,
+            path: &entry.path,
+            artifact,
+            text,
+        })
+    }
+
+    pub(super) fn continues(&self, run: &ChunkRun) -> bool {
+        self.number == run.end()
+            && *self.path == run.path
+            && self.artifact == run.artifact
+            && run.pieces.bytes.len() < RUN_CHUNKS
+            && run.text.len() + self.text.len() <= RUN_BYTES
+    }
+
+    pub(super) fn into_run(self) -> ChunkRun {
+        ChunkRun {
+            first: self.number,
+            path: self.path.clone(),
+            artifact: self.artifact.to_owned(),
+            text: self.text.to_owned(),
+            pieces: Pieces {
+                since: self.at,
+                bytes: vec![self.text.len()],
+            },
+            until: self.at,
+        }
+    }
+}
+
 impl ChunkRun {
+    pub(super) fn extend(&mut self, text: &str, at: i64) {
+        self.text.push_str(text);
+        self.pieces.bytes.push(text.len());
+        self.until = at;
+    }
+
+    /// Those columns of its row. A run of one chunk has no pieces.
+    pub(super) fn body_and_pieces(&self) -> (String, Option<String>) {
+        let pieces = (self.pieces.bytes.len() > 1).then(|| to_json(&self.pieces));
+        (to_json(&self.chunk(&self.text)), pieces)
+    }
+
     /// The run in a row with this `seq`, entry and `pieces`.
     pub(super) fn of_row(seq: u64, joined: LogEntry, pieces: &str) -> Result<Self, StoreError> {
         let pieces: Pieces = serde_json::from_str(pieces).map_err(StoreError::damaged)?;
@@ -83,7 +156,7 @@ impl ChunkRun {
         Ok(entries)
     }
 
-    pub(super) fn chunk(&self, text: &str) -> Record {
+    fn chunk(&self, text: &str) -> Record {
         Record::Chunk {
             artifact: self.artifact.clone(),
             text: text.to_owned(),

@@ -22,80 +22,20 @@ use super::append::{append, execute, find_unfinished};
 use crate::protocol::timestamp::id_text;
 use crate::store::sql::append::AppendRows;
 use crate::store::sql::rows::to_json;
-use crate::store::sql::runs::{ChunkRun, OpenRuns, Pieces};
-use crate::store::{Append, Path, Record, TaskId, TaskInfo};
+use crate::store::sql::runs::{ChunkRun, OpenRuns, SmallChunk};
+use crate::store::{Append, TaskId, TaskInfo};
 
-/// Two full runs of usual tokens fit in a page.
-const RUN_CHUNKS: usize = 256;
-const RUN_BYTES: usize = 8 << 10;
 /// Bounds the journal's size, and how long it keeps the text of a task that was deleted.
 const SWEEP_EVERY: Duration = Duration::from_secs(2);
 /// Other programs do not see an open run, so a sweep folds one that is this old.
 const FOLD_AFTER: Duration = Duration::from_secs(8);
 
-/// An append of nothing but one small chunk, which continues an artifact.
-#[derive(Clone, Copy)]
-pub(super) struct LoneChunk<'a> {
-    number: u64,
-    at: i64,
-    path: &'a Path,
-    artifact: &'a str,
-    text: &'a str,
-}
-
-impl<'a> LoneChunk<'a> {
-    pub(super) fn of(append: &'a Append) -> Option<Self> {
-        let [entry] = &append.entries[..] else {
-            return None;
-        };
-        let Record::Chunk {
-            artifact,
-            text,
-            append: true,
-            retracts,
-        } = &entry.record
-        else {
-            return None;
-        };
-        if !retracts.is_empty() || text.len() > RUN_BYTES || append.webhook.is_some() {
-            return None;
-        }
-        Some(Self {
-            number: append.first?,
-            at: entry.at.0,
-            path: &entry.path,
-            artifact,
-            text,
-        })
+/// The chunk of an append that has nothing else, if that can be part of a run.
+pub(super) fn lone_chunk(append: &Append) -> Option<SmallChunk<'_>> {
+    match &append.entries[..] {
+        [entry] if append.webhook.is_none() => SmallChunk::of(append.first?, entry),
+        _ => None,
     }
-
-    fn continues(&self, run: &ChunkRun) -> bool {
-        self.number == run.end()
-            && *self.path == run.path
-            && self.artifact == run.artifact
-            && run.pieces.bytes.len() < RUN_CHUNKS
-            && run.text.len() + self.text.len() <= RUN_BYTES
-    }
-
-    fn into_run(self) -> ChunkRun {
-        ChunkRun {
-            first: self.number,
-            path: self.path.clone(),
-            artifact: self.artifact.to_owned(),
-            text: self.text.to_owned(),
-            pieces: Pieces {
-                since: self.at,
-                bytes: vec![self.text.len()],
-            },
-            until: self.at,
-        }
-    }
-}
-
-fn extend(run: &mut ChunkRun, text: &str, at: i64) {
-    run.text.push_str(text);
-    run.pieces.bytes.push(text.len());
-    run.until = at;
 }
 
 /// The body of a row of the journal.
@@ -185,13 +125,13 @@ impl Journal {
         append(connection, rows)
     }
 
-    /// As `append`, for one that is likely a [`LoneChunk`], and so has not been encoded.
+    /// As `append`, for one that is likely a [`lone_chunk`], and so has not been encoded.
     pub(super) fn append_chunk(
         &mut self,
         connection: &Connection,
         append: &Append,
     ) -> rusqlite::Result<bool> {
-        if let Some(chunk) = LoneChunk::of(append)
+        if let Some(chunk) = lone_chunk(append)
             && (self.extend_run(&append.task, chunk)
                 || self.open_run(connection, &append.task, chunk)?)
         {
@@ -201,7 +141,7 @@ impl Journal {
     }
 
     /// Returns false unless the task has an open run that takes the chunk.
-    fn extend_run(&mut self, task: &TaskInfo, chunk: LoneChunk<'_>) -> bool {
+    fn extend_run(&mut self, task: &TaskInfo, chunk: SmallChunk<'_>) -> bool {
         let committed = self.committed.read();
         let Some(open) = committed.get(&task.id) else {
             return false;
@@ -225,7 +165,7 @@ impl Journal {
         &mut self,
         connection: &Connection,
         task: &Arc<TaskInfo>,
-        chunk: LoneChunk<'_>,
+        chunk: SmallChunk<'_>,
     ) -> rusqlite::Result<bool> {
         self.fold(connection, task.id)?;
         let found = find_unfinished(connection, &id_text(task.id), &task.scope)?;
@@ -251,7 +191,7 @@ impl Journal {
             Some(Change::Extended { text, at, .. }) => {
                 let mut run = self.committed.of_task(task);
                 if let Some(run) = &mut run {
-                    extend(run, text, *at);
+                    run.extend(text, *at);
                 }
                 run
             }
@@ -305,7 +245,7 @@ impl Journal {
                 Change::Opened(open) => drop(committed.insert(task, *open)),
                 Change::Extended { text, at, .. } => {
                     if let Some(open) = committed.get_mut(&task) {
-                        extend(&mut open.run, &text, at);
+                        open.run.extend(&text, at);
                     }
                 }
                 Change::Folded => drop(committed.remove(&task)),
@@ -368,9 +308,8 @@ fn insert_run(connection: &Connection, task: &str, run: &ChunkRun) -> rusqlite::
     if execute(connection, GROW, lengths)? == 0 {
         return Ok(());
     }
-    let body = to_json(&run.chunk(&run.text));
+    let (body, pieces) = run.body_and_pieces();
     let path = (!run.path.is_root()).then(|| to_json(&run.path));
-    let pieces = (run.pieces.bytes.len() > 1).then(|| to_json(&run.pieces));
     let row = params![task, run.until, body, path, pieces];
     execute(connection, INSERT, row)?;
     Ok(())
@@ -409,7 +348,7 @@ fn read_runs(connection: &Connection) -> rusqlite::Result<BTreeMap<u64, (String,
         }
         for (number, text) in row.chunks {
             if let Some((_, run)) = runs.get_mut(&number) {
-                extend(run, &text, row.at);
+                run.extend(&text, row.at);
             }
         }
     }

@@ -16,7 +16,7 @@ use futures_util::future::BoxFuture;
 use tokio::task::spawn_blocking;
 
 use self::jobs::{Job, Outcome, Work};
-use self::journal::{CommittedRuns, Journal, LoneChunk};
+use self::journal::{CommittedRuns, Journal, lone_chunk};
 use self::threads::Threads;
 use super::rows::{Row, SqlValue};
 use super::runs::{ChunkRun, OpenRuns};
@@ -106,7 +106,7 @@ impl Database for Sqlite {
     }
 
     fn append(&self, append: Append) -> Pending<'_, ()> {
-        let work = if LoneChunk::of(&append).is_some() {
+        let work = if lone_chunk(&append).is_some() {
             Work::Chunk(append)
         } else {
             Work::Append(append.into())
