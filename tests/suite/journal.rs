@@ -1,4 +1,4 @@
-//! Streamed chunks on SQLite, which pass through its journal and are folded into runs.
+//! Streamed chunks, which are folded into runs. On SQLite they first pass through its journal.
 
 use std::sync::Arc;
 
@@ -307,4 +307,42 @@ async fn an_answer_that_stalls_reaches_the_view_and_the_journal_empties() {
     assert_eq!(place.number("SELECT count(*) FROM a2a_journal"), 0);
     stream.write(&*store, chunk(" no more")).await.unwrap();
     stream.assert_reads_from(&*store, 0).await;
+}
+
+#[cfg(feature = "postgres")]
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+#[ignore = "needs PostgreSQL"]
+async fn postgres_folds_each_closed_answer_and_reads_the_same_meanwhile() {
+    let place = Place::postgres();
+    let store = open(&place).await;
+    let mut random = StdRng::seed_from_u64(18);
+    let mut stream = Stream::begin(&*store).await;
+    for chunks in [300, 2500] {
+        let mut append = random_append(&mut random, &*store, &stream);
+        for _ in 1..chunks {
+            let more = random_append(&mut random, &*store, &stream);
+            append.entries.extend(more.entries);
+        }
+        stream.submit(&*store, append).await.unwrap();
+        stream.write(&*store, chunk("\u{ffff}0")).await.unwrap();
+        stream.write(&*store, chunk("last")).await.unwrap();
+        let close = json!({ "close": { "artifact": "answer-1" } });
+        stream.write(&*store, close).await.unwrap();
+
+        let last = stream.written.len() - 2;
+        let is_folded = format!("SELECT count(pieces) FROM a2a_entries WHERE seq = {last}");
+        eventually("the answer is folded", async || {
+            stream.assert_reads_from(&*store, 0).await;
+            (place.number(&is_folded) == 1).then_some(())
+        })
+        .await;
+    }
+    let rows = place.number("SELECT count(*) FROM a2a_entries");
+    assert!(rows < 150, "{rows} rows");
+    for from in (0..stream.written.len()).step_by(97) {
+        stream.assert_reads_from(&*store, from).await;
+    }
+    let task = &stream.task;
+    let part = store.queries().read_part(&task.scope, task.id, 0).await;
+    assert!(part.unwrap().unwrap().entries.len() > 2700);
 }

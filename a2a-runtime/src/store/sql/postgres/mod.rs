@@ -2,6 +2,7 @@
 
 mod append;
 mod connections;
+mod fold;
 mod lease;
 mod migrate;
 mod replicas;
@@ -17,6 +18,7 @@ use tokio::time::timeout;
 
 use self::append::AppendQueue;
 use self::connections::Connections;
+use self::fold::{ClosedAnswer, FoldQueue};
 use self::lease::{LeaseThread, ReplicaLease};
 use self::url::Target;
 use super::rows::{Row, SqlValue, values};
@@ -29,6 +31,7 @@ struct Postgres {
     description: String,
     connections: Connections,
     appends: AppendQueue,
+    folds: FoldQueue,
     lease: Arc<ReplicaLease>,
     lease_thread: LeaseThread,
 }
@@ -81,6 +84,7 @@ impl Postgres {
         Ok(Self {
             description,
             appends: AppendQueue::start(connections.clone(), lease.clone()),
+            folds: FoldQueue::start(connections.clone()),
             lease_thread: LeaseThread::start(lease.clone(), target.clone(), connections.clone())?,
             connections,
             lease,
@@ -113,7 +117,15 @@ impl Database for Postgres {
     }
 
     fn append(&self, append: Append) -> Pending<'_, ()> {
-        Box::pin(self.appends.submit(append.into()))
+        let closed = ClosedAnswer::of(&append);
+        let committed = self.appends.submit(append.into());
+        Box::pin(async {
+            committed.await?;
+            if let Some(answer) = closed {
+                self.folds.submit(answer);
+            }
+            Ok(())
+        })
     }
 
     fn due<'a>(&'a self, tasks: DueTasks<'a>) -> Pending<'a, Vec<Row>> {
