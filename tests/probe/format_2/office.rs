@@ -20,7 +20,7 @@ use crate::support::{Value, Wire, answering, eventually, json, state};
 const CENTURY: Duration = Duration::from_secs(100 * 365 * 24 * 3600);
 pub const NAP: Duration = Duration::from_secs(3);
 pub const TOKEN: &str = "fixture";
-pub const WORDS: [&str; 4] = ["one ", "二 ", "🙂 ", "four"];
+pub const WORDS: [&str; 6] = ["one ", "二 ", "🙂 ", "four", ",", " five"];
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Phase {

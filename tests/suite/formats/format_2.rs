@@ -25,7 +25,7 @@ const OPEN_TASKS: [(&str, &str, &str, &[&str]); 10] = [
     ("desk", "confirmation", "heard closed", &["close"]),
     ("desk", "remote question", "paid 500", &["last"]),
     ("desk", "released", "taken up", &["last", "long"]),
-    ("narrator", "killed", "one 二 🙂 four", &["last"]),
+    ("narrator", "killed", "one 二 🙂 four, five", &["last"]),
 ];
 
 on_every_database!(opens_whole_and_goes_on);
@@ -81,9 +81,9 @@ fn assert_holds_what_a_start_would_change(place: &Place) {
     assert_eq!(count("a2a_tasks WHERE running = 1"), 1);
     // A delivery would go to a port that is no longer ours.
     assert_eq!(count("a2a_webhooks WHERE cursor < target"), 0);
+    assert_eq!(count("a2a_entries WHERE pieces IS NOT NULL"), 1);
     if place.database.is_none() {
         assert!(count("a2a_journal") > 0);
-        assert_eq!(count("a2a_entries WHERE pieces IS NOT NULL"), 1);
     }
 }
 
@@ -95,6 +95,10 @@ async fn assert_tasks_are_as_stored(server: &Server, tasks: &Value) {
         assert_eq!(agent.call("ListTasks", json!({})).await["totalSize"], count);
         for (name, task) in stored {
             assert_eq!(agent.get(task).await, *task, "{name}");
+            let shares_context = |other: &&Value| other["contextId"] == task["contextId"];
+            let in_context = json!({ "contextId": task["contextId"] });
+            let total = &agent.call("ListTasks", in_context).await["totalSize"];
+            assert_eq!(total, stored.values().filter(shares_context).count());
         }
     }
 }
