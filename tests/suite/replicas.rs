@@ -125,10 +125,17 @@ async fn a_paused_replica_is_replaced_and_can_write_nothing_more() {
 
     paused.signal("CONT");
     let events = stream.rest().await;
-    assert_eq!(
-        (last_state(&events), assembled(&events)),
-        ("FAILED", output(&failed))
-    );
+    match events.last().unwrap().get("error") {
+        // The pause fell within a commit, which the replica then treats as failed.
+        Some(error) => {
+            assert_has(error, "ask for it again");
+            assert!(output(&failed).starts_with(&assembled(&events)));
+        }
+        None => assert_eq!(
+            (last_state(&events), assembled(&events)),
+            ("FAILED", output(&failed))
+        ),
+    }
     // By now the step that was paused has ended, and has tried to record itself.
     leases_renewed(&place, 2, 3).await;
     assert_eq!(
