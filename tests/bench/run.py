@@ -41,7 +41,7 @@ def parse_arguments() -> argparse.Namespace:
     add = parser.add_argument
     add("jobs", nargs="*", metavar="job", help="jobs or groups; see below")
     add("--seconds", type=positive, default=2, help="length of a repeat (%(default)s)")
-    add("--repeats", type=positive, default=3, help="repeats of a job (%(default)s)")
+    add("--repeats", type=positive, default=5, help="repeats of a job (%(default)s)")
     add(
         "--servers",
         type=lambda text: text.split(","),
