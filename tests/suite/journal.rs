@@ -14,13 +14,6 @@ async fn open(place: &Place) -> Arc<dyn Store> {
     store::open(&place.name, &Limits::default()).await.unwrap()
 }
 
-/// What a crash at this moment would leave.
-fn crash_image(place: &Place) -> Place {
-    let image = Place::sqlite();
-    place.execute(&format!("VACUUM INTO '{}'", image.name));
-    image
-}
-
 fn chunk(text: &str) -> Value {
     json!({ "chunk": { "artifact": "answer-1", "text": text, "append": true } })
 }
@@ -128,7 +121,7 @@ async fn any_mix_of_streams_reads_back_from_any_point_also_after_a_crash() {
         let from = random.random_range(0..=stream.written.len());
         stream.assert_reads_from(&*store, from).await;
         if round % 100 == 0 {
-            let image = crash_image(&place);
+            let image = place.crash_image();
             assert!(image.number("SELECT count(*) FROM a2a_journal") > 0);
             let recovered = open(&image).await;
             for stream in &streams {
@@ -184,7 +177,7 @@ async fn a_fold_that_is_cut_short_loses_nothing() {
     stream.write(&*store, chunk("four")).await.unwrap();
     stream.assert_reads_from(&*store, 0).await;
 
-    let image = crash_image(&place);
+    let image = place.crash_image();
     assert!(store::open(&image.name, &Limits::default()).await.is_err());
     image.allow_inserts("a2a_entries");
     let recovered = open(&image).await;
@@ -209,7 +202,7 @@ async fn a_chunk_that_cannot_be_stored_fails_alone_and_is_never_read() {
             assert_eq!(outcome.is_err(), number == poisoned);
         }
     }
-    let image = crash_image(&place);
+    let image = place.crash_image();
     let recovered = open(&image).await;
     for stream in &streams {
         stream.assert_reads_from(&*store, 0).await;

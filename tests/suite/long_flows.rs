@@ -253,8 +253,7 @@ async fn a_crash_during_a_wait_in_memory_loses_no_signal() {
     }
     looper.reaches(4).await;
     pause(20).await;
-    let image = Place::sqlite();
-    place.execute(&format!("VACUUM INTO '{}'", image.name));
+    let image = place.crash_image();
 
     let recovered = start(a2a_runtime::serve(Looper::default()).store(&image.name)).await;
     let admin = recovered.server.admin();

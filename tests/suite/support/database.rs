@@ -35,6 +35,13 @@ impl Place {
         }
     }
 
+    /// What a crash at this moment would leave of a SQLite store.
+    pub fn crash_image(&self) -> Self {
+        let image = Self::sqlite();
+        self.execute(&format!("VACUUM INTO '{}'", image.name));
+        image
+    }
+
     /// The one number that a query returns.
     pub fn number(&self, sql: &str) -> i64 {
         match &self.database {
