@@ -17,10 +17,6 @@ fn two_callers(server: Serve) -> Serve {
     server.auth(Auth::bearer_tokens([("ann", "of-ann"), ("bob", "of-bob")]))
 }
 
-fn id(task: &Value) -> &str {
-    task["id"].as_str().unwrap()
-}
-
 /// Pages through a search, two tasks at a time.
 async fn all(search: FindTasks) -> Vec<String> {
     let search = search.page_size(2);

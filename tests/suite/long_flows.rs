@@ -119,13 +119,9 @@ impl Looper {
     }
 }
 
-fn id_of(task: &Value) -> &str {
-    task["id"].as_str().unwrap()
-}
-
 async fn suspension(agent: &Running, task: &Value) {
     eventually("the task is suspended", async || {
-        let details = agent.server.admin().task(id_of(task)).await.unwrap();
+        let details = agent.server.admin().task(id(task)).await.unwrap();
         (details.log().last()?.record.kind() == "suspended").then_some(())
     })
     .await;
@@ -151,7 +147,7 @@ async fn separate_signals_cause_no_replay_until_they_stop(place: Place) {
     for round in 1..=20 {
         looper.reaches(round).await;
         pause(20).await;
-        admin.signal(id_of(&task), "add", round).await.unwrap();
+        admin.signal(id(&task), "add", round).await.unwrap();
     }
     looper.reaches(21).await;
     // A machine that stalls for a second causes one.
@@ -159,7 +155,7 @@ async fn separate_signals_cause_no_replay_until_they_stop(place: Place) {
     assert!(runs <= 3, "it ran {runs} times");
 
     suspension(&agent, &task).await;
-    admin.signal(id_of(&task), "add", 0).await.unwrap();
+    admin.signal(id(&task), "add", 0).await.unwrap();
     assert_eq!(output(&agent.settled(&task).await), "210");
     assert_eq!(looper.runs(), runs + 1);
 }
@@ -249,7 +245,7 @@ async fn a_crash_during_a_wait_in_memory_loses_no_signal() {
         looper.reaches(round).await;
         pause(20).await;
         let admin = agent.server.admin();
-        admin.signal(id_of(&task), "add", round).await.unwrap();
+        admin.signal(id(&task), "add", round).await.unwrap();
     }
     looper.reaches(4).await;
     pause(20).await;
@@ -257,7 +253,7 @@ async fn a_crash_during_a_wait_in_memory_loses_no_signal() {
 
     let recovered = start(a2a_runtime::serve(Looper::default()).store(&image.name)).await;
     let admin = recovered.server.admin();
-    admin.signal(id_of(&task), "add", 0).await.unwrap();
+    admin.signal(id(&task), "add", 0).await.unwrap();
     assert_eq!(output(&recovered.settled(&task).await), "6");
 }
 
@@ -275,7 +271,7 @@ async fn signals_through_another_replica_reach_a_flow_that_waits_in_memory() {
     for (round, number) in (1..).zip([1, 2, 3, 4, 5, 0]) {
         looper.reaches(round).await;
         pause(20).await;
-        admin.signal(id_of(&task), "add", number).await.unwrap();
+        admin.signal(id(&task), "add", number).await.unwrap();
     }
     assert_eq!(output(&other.settled(&task).await), "15");
     assert!(looper.runs() <= 3, "it ran {} times", looper.runs());

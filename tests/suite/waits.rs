@@ -232,10 +232,6 @@ async fn served(place: &Place) -> (Running, Arc<Waiter>) {
     (start(server).await, waiter)
 }
 
-fn id(task: &Value) -> &str {
-    task["id"].as_str().unwrap()
-}
-
 async fn a_sleep_is_never_early_and_leaves_the_answer_open(place: Place) {
     let (agent, _) = served(&place).await;
     let started = Instant::now();

@@ -157,6 +157,10 @@ pub async fn host(router: axum::Router) -> String {
     url
 }
 
+pub fn id(task: &Value) -> &str {
+    task["id"].as_str().unwrap()
+}
+
 pub async fn pause(millis: u64) {
     tokio::time::sleep(Duration::from_millis(millis)).await;
 }
