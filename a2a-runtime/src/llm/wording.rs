@@ -1,5 +1,7 @@
 //! The parts of a request that are the same for every API.
 
+use std::borrow::Cow;
+
 use super::ToolSpec;
 use crate::handler::file::File;
 use crate::protocol::media;
@@ -18,24 +20,26 @@ pub(super) fn is_plain(character: char) -> bool {
 }
 
 /// A model can make up any name, and providers refuse a prompt in which one is not valid.
-pub(super) fn tool_name(name: &str, tools: &[ToolSpec]) -> String {
+pub(super) fn tool_name<'a>(name: &'a str, tools: &[ToolSpec]) -> Cow<'a, str> {
     if tools.iter().any(|tool| tool.name == name) {
-        return name.to_owned();
+        return name.into();
     }
     let plain = name.chars().filter(|character| is_plain(*character));
     let valid: String = plain.take(LONGEST_NAME).collect();
     if valid.is_empty() {
         "unknown".into()
     } else {
-        valid
+        valid.into()
     }
 }
 
 /// A tool's result, for an API that has no flag for a failed call.
-pub(super) fn labelled_output(output: &str, is_error: bool) -> String {
-    let needs_label = is_error && !output.starts_with("Error");
-    let label = if needs_label { "Error: " } else { "" };
-    [label, output].concat()
+pub(super) fn labelled_output(output: &str, is_error: bool) -> Cow<'_, str> {
+    if is_error && !output.starts_with("Error") {
+        format!("Error: {output}").into()
+    } else {
+        output.into()
+    }
 }
 
 pub(super) fn is_image(file: &File) -> bool {
@@ -52,13 +56,16 @@ pub(super) fn mention(file: &File) -> String {
 }
 
 /// A message's text, and then what words can give of its files.
-pub(super) fn text_with_files(text: &str, files: &[File]) -> String {
+pub(super) fn text_with_files<'a>(text: &'a str, files: &[File]) -> Cow<'a, str> {
+    if files.is_empty() {
+        return text.into();
+    }
     let mut lines = Vec::new();
     if !text.is_empty() {
         lines.push(text.to_owned());
     }
     lines.extend(files.iter().filter_map(file_as_text));
-    lines.join("\n")
+    lines.join("\n").into()
 }
 
 /// A text file's content, or a line that names the file. A PDF gets that line too, because some

@@ -119,7 +119,7 @@ impl<'a> Encoder<'a> {
             let arguments = json::value_in(&call.arguments).ok();
             parts.push(ContentPart::ToolCall(genai::chat::ToolCall {
                 call_id: self.claim_id(&call.id),
-                fn_name: wording::tool_name(&call.name, self.tools),
+                fn_name: wording::tool_name(&call.name, self.tools).into(),
                 fn_arguments: arguments.filter(Value::is_object).unwrap_or(json!({})),
                 thought_signatures,
             }));

@@ -1,5 +1,6 @@
 //! OpenAI's chat completions, as the many servers that offer them really speak them.
 
+mod messages;
 mod quirks;
 mod reply;
 mod request;
@@ -9,10 +10,10 @@ use std::collections::BTreeSet;
 use std::sync::Mutex;
 use std::time::Duration;
 
+use bytes::Bytes;
 use futures_util::stream::BoxStream;
 use futures_util::{StreamExt, stream};
 use reqwest::Response;
-use serde_json::Value;
 use tokio::time::timeout;
 
 use self::quirks::Quirk;
@@ -61,14 +62,15 @@ impl OpenAi {
         let Endpoint { name, options, .. } = &self.endpoint;
         let mut quirks = lock(&self.quirks).clone();
         loop {
-            let request = request::build(prompt, name, options, &quirks);
-            let response = self.post(&request, prompt).await?;
+            let request = Bytes::from(request::build(prompt, name, options, &quirks));
+            let response = self.post(request.clone(), prompt).await?;
             if response.status().is_success() {
                 // A refusal can be misread, so a quirk is kept only once it has helped.
                 lock(&self.quirks).append(&mut quirks);
                 return Ok(response);
             }
             let refusal = Refusal::read(response, &self.endpoint).await;
+            let request = json::parse(&String::from_utf8_lossy(&request)).unwrap_or_default();
             let Some(quirk) = quirks::diagnose(&refusal, &request, &quirks) else {
                 return Err(refusal.into_error(prompt));
             };
@@ -77,7 +79,7 @@ impl OpenAi {
         }
     }
 
-    async fn post(&self, body: &Value, prompt: &Prompt) -> Result<Response, ModelError> {
+    async fn post(&self, body: Bytes, prompt: &Prompt) -> Result<Response, ModelError> {
         let mut request = self.endpoint.http.post(self.endpoint.url.clone());
         request = request.headers(self.endpoint.headers.clone());
         if let Some(traceparent) = &prompt.traceparent {
@@ -86,7 +88,7 @@ impl OpenAi {
         if let Some(tracestate) = &prompt.tracestate {
             request = request.header("tracestate", tracestate);
         }
-        let sending = request.body(json::to_vec(body)).send();
+        let sending = request.body(body).send();
         let idle = self.endpoint.idle_timeout;
         match timeout(idle, sending).await {
             Ok(sent) => sent.map_err(|error| retryable(error.without_url())),

@@ -25,7 +25,8 @@ const ABOUT_SYSTEM_ROLE: &[&str] = &[
     "roles must alternate",
 ];
 /// The fields of an assistant's message or of its call that are not provider data.
-const STANDARD_FIELDS: &[&str] = &["role", "content", "tool_calls", "id", "type", "function"];
+pub(super) const STANDARD_FIELDS: &[&str] =
+    &["role", "content", "tool_calls", "id", "type", "function"];
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Quirk {
