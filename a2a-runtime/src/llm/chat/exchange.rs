@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use super::compose::{is_for_model, name_refused_files};
-use super::steps::{Step, steps_from};
+use super::steps::{Step, all_steps};
 use crate::handler::file::File;
 use crate::llm::PromptMessage;
 use crate::llm::wording::mention;
@@ -91,7 +91,7 @@ pub(super) fn exchanges(
         streaming: None,
     };
     let mut chunks = standing_chunks(entries).into_iter().peekable();
-    let mut steps = steps_from(entries, 0).into_iter().peekable();
+    let mut steps = all_steps(entries).into_iter().peekable();
     let mut latest_of_artifact = HashMap::new();
     for (number, entry) in entries.iter().enumerate() {
         if let Record::Artifact { id, .. } = &entry.record {

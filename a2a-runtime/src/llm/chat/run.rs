@@ -114,7 +114,8 @@ async fn answer(chat: Chat<'_>, delivery: Delivery) -> Result<String, Error> {
         return Err(error_of(failure));
     }
     let start = action.start_number()?.unwrap_or_default();
-    let mut progress = Progress::of(&run.handle.snapshot().entries, action.path(), start);
+    let mut progress = Progress::new(action.path(), start);
+    progress.catch_up(run);
     let answer = progress.steps.pop().unwrap_or_default().text;
     if let Some(reason) = chat.options.format.and_then(|it| it.misfit(&answer)) {
         let difference = "the answer of a chat has changed its type".into();
@@ -144,9 +145,9 @@ async fn converse(
 ) -> Result<Option<ChatFailure>, Error> {
     chat.tools = gather_tools(sources, &chat.turn).await?;
     let mut asker = Asker::new(&chat);
+    let mut progress = Progress::new(chat.action.path(), chat.start);
     loop {
-        let entries = chat.turn.run().handle.snapshot().entries;
-        let progress = Progress::of(&entries, chat.action.path(), chat.start);
+        progress.catch_up(chat.turn.run());
         match decide::next(&progress, chat.options) {
             Next::AskModel { forbids_calls } => asker.ask(&progress.steps, forbids_calls).await?,
             Next::RunCalls(step) => run_calls(&chat, step).await?,

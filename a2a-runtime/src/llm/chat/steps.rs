@@ -8,6 +8,7 @@ use crate::log::entry::LogEntry;
 use crate::log::path::{ActionKind, Path, Segment};
 use crate::log::record::{JsonText, Record};
 use crate::protocol::json;
+use crate::task::run::Run;
 
 pub(super) const INTERRUPTED: &str =
     "The call was interrupted, and may or may not have had its effect.";
@@ -47,6 +48,11 @@ pub(super) struct Progress {
     pub(super) steps: Vec<Step>,
     /// The tokens that it had used when its last reply came.
     pub(super) tokens: u64,
+    /// The same up to now, as when a tool has a chat of its own.
+    tokens_so_far: u64,
+    chat: Path,
+    /// The number of the first entry that it has not read.
+    unread: usize,
 }
 
 impl Step {
@@ -88,54 +94,77 @@ impl Step {
 }
 
 impl Progress {
-    /// Of the chat at this path that began with entry number `start`.
-    pub(super) fn of(entries: &[Arc<LogEntry>], chat: &Path, start: usize) -> Self {
-        let mut steps = steps_from(entries, start);
-        steps.retain(|step| step.chat() == chat.segments());
+    /// Of the chat at this path that began with entry number `start`, before it has read any.
+    pub(super) fn new(chat: &Path, start: usize) -> Self {
+        Self {
+            steps: Vec::new(),
+            tokens: 0,
+            tokens_so_far: 0,
+            chat: chat.clone(),
+            unread: start,
+        }
+    }
 
-        let end = steps.last().map_or(start, |last| last.number);
-        let mut tokens: u64 = 0;
-        for entry in &entries[start..=end] {
-            let used = match &entry.record {
-                Record::Reply(reply) => reply.tokens,
-                Record::Summary(summary) => summary.tokens,
-                _ => continue,
-            };
-            if entry.path.segments().starts_with(chat.segments()) {
-                tokens = tokens.saturating_add(used);
+    /// Reads the entries that are new since the last call.
+    pub(super) fn catch_up(&mut self, run: &Run) {
+        let new = run.handle.read(|entries| entries[self.unread..].to_vec());
+        for entry in new {
+            self.read(&entry);
+            self.unread += 1;
+        }
+    }
+
+    fn read(&mut self, entry: &LogEntry) {
+        let Some(within) = entry.path.segments().strip_prefix(self.chat.segments()) else {
+            return;
+        };
+        let used = match &entry.record {
+            Record::Reply(reply) => reply.tokens,
+            Record::Summary(summary) => summary.tokens,
+            _ => 0,
+        };
+        self.tokens_so_far = self.tokens_so_far.saturating_add(used);
+        // Anything deeper is of a chat or a flow in one of its tools.
+        if within.len() == 1 {
+            add_entry(&mut self.steps, self.unread, entry);
+            if let Record::Reply(_) = entry.record {
+                self.tokens = self.tokens_so_far;
             }
         }
-        Self { steps, tokens }
     }
 }
 
-/// The replies of all chats from entry number `from` on, oldest first.
-pub(super) fn steps_from(entries: &[Arc<LogEntry>], from: usize) -> Vec<Step> {
-    let mut steps: Vec<Step> = Vec::new();
+/// The replies of all chats in a log, oldest first.
+pub(super) fn all_steps(entries: &[Arc<LogEntry>]) -> Vec<Step> {
+    let mut steps = Vec::new();
     let mut follows_call = false;
-    for (number, entry) in entries.iter().enumerate().skip(from) {
-        match &entry.record {
-            Record::Reply(reply) => steps.push(Step {
+    for (number, entry) in entries.iter().enumerate() {
+        let is_call = matches!(entry.record, Record::ToolCall { .. });
+        if is_call && entry.path.is_root() && !follows_call {
+            steps.push(Step {
                 number,
-                path: entry.path.clone(),
-                text: reply.text.clone(),
-                provider_data: decode(reply.provider_data.as_ref()),
-                without_files: reply.without_files,
-                calls: Vec::new(),
-            }),
-            Record::ToolCall { .. } if entry.path.is_root() && !follows_call => {
-                steps.push(Step {
-                    number,
-                    ..Step::default()
-                });
-                add_call(&mut steps, entry);
-            }
-            Record::ToolCall { .. } => add_call(&mut steps, entry),
-            _ => note_progress(&mut steps, entry),
+                ..Step::default()
+            });
         }
-        follows_call = matches!(entry.record, Record::ToolCall { .. });
+        add_entry(&mut steps, number, entry);
+        follows_call = is_call;
     }
     steps
+}
+
+fn add_entry(steps: &mut Vec<Step>, number: usize, entry: &LogEntry) {
+    match &entry.record {
+        Record::Reply(reply) => steps.push(Step {
+            number,
+            path: entry.path.clone(),
+            text: reply.text.clone(),
+            provider_data: decode(reply.provider_data.as_ref()),
+            without_files: reply.without_files,
+            calls: Vec::new(),
+        }),
+        Record::ToolCall { .. } => add_call(steps, entry),
+        _ => note_progress(steps, entry),
+    }
 }
 
 fn add_call(steps: &mut [Step], entry: &LogEntry) {
