@@ -32,6 +32,9 @@ pub(crate) struct Handler {
     pub(crate) typed_input: Option<String>,
     /// The media type that stands for the schema of its result.
     pub(crate) typed_output: Option<String>,
+    /// The schema of a tool's parameters in the form that models take, once one was offered it.
+    #[cfg(feature = "llm")]
+    pub(crate) plain_schema: std::sync::OnceLock<serde_json::Value>,
 }
 
 pub(crate) struct Catalog {
@@ -119,6 +122,8 @@ impl Handler {
             modes: Vec::new(),
             typed_input: None,
             typed_output: None,
+            #[cfg(feature = "llm")]
+            plain_schema: std::sync::OnceLock::new(),
         }
     }
 }

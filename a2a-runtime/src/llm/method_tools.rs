@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::plain::plain_object;
 use super::prompt::ToolSpec;
 use super::tools::{Tool, Tools};
 use crate::agent::catalog::Catalog;
@@ -40,7 +41,12 @@ fn tool_of(catalog: Arc<Catalog>, place: usize) -> Tool {
     let method = &catalog.tools[place];
     let declared = &method.declared;
     let card = &declared.card;
-    let spec = ToolSpec::new(&card.id, &card.description, method.signature.schema());
+    let plain_schema = || plain_object(method.signature.schema());
+    let spec = ToolSpec {
+        name: card.id.clone(),
+        description: card.description.clone(),
+        parameters: method.plain_schema.get_or_init(plain_schema).clone(),
+    };
     let shared = catalog.clone();
     let mut tool = Tool::prepared(spec, move |arguments, turn| {
         let method = &shared.tools[place];

@@ -11,7 +11,7 @@ use super::steps::Step;
 use crate::handler::file::File;
 use crate::llm::parse::correction;
 use crate::llm::wording::{is_image, is_pdf, mention};
-use crate::llm::{Prompt, PromptMessage, Tool};
+use crate::llm::{Prompt, PromptMessage};
 
 /// Below this a tool's result would tell the model nothing.
 pub(super) const SHORTEST_RESULT: usize = 1 << 10;
@@ -40,12 +40,11 @@ pub(super) enum FilesLeftOut {
     All,
 }
 
-/// `steps` are the chat's own replies so far.
+/// The prompt but for its tools. `steps` are the chat's own replies so far.
 pub(super) fn compose(
     options: &Options<'_>,
     history: &History,
     steps: &[Step],
-    tools: &[Tool],
     concessions: Concessions,
 ) -> Prompt {
     let mut dialogue = Dialogue {
@@ -76,7 +75,6 @@ pub(super) fn compose(
 
     let system = system_message(options, history, has_gap);
     let mut prompt = Prompt::new(system.into_iter().chain(dialogue.messages));
-    prompt.tools = tools.iter().map(|tool| (*tool.spec).clone()).collect();
     if let Some(format) = options.format {
         format.request(&mut prompt);
     }

@@ -1,5 +1,7 @@
 //! Getting one reply from the model, and recording it.
 
+use std::mem;
+
 use super::compose::{Concessions, FilesLeftOut, SHORTEST_RESULT, compose};
 use super::decide::{Remedy, remedy};
 use super::exchange::{Place, Reader, is_in_tool};
@@ -10,7 +12,9 @@ use super::steps::Step;
 use super::summary;
 use crate::error::{Error, describe};
 use crate::llm::model::model_failed;
-use crate::llm::{Completion, ModelError, ModelErrorKind, Prompt, ProviderData, Tokens, Usage};
+use crate::llm::{
+    Completion, ModelError, ModelErrorKind, Prompt, ProviderData, Tokens, ToolSpec, Usage,
+};
 use crate::log::chat::ModelReply;
 use crate::log::path::ActionKind;
 use crate::log::record::{JsonText, Record};
@@ -25,6 +29,8 @@ pub(super) struct Asker<'a> {
     chat: &'a Context<'a>,
     history: Option<History>,
     concessions: Concessions,
+    /// Lent to each prompt in turn, because copying their schemas shows in the benchmark.
+    tools: Vec<ToolSpec>,
 }
 
 impl<'a> Asker<'a> {
@@ -37,6 +43,7 @@ impl<'a> Asker<'a> {
                 files: FilesLeftOut::None,
                 failed_turns: false,
             },
+            tools: chat.tools.iter().map(|it| (*it.spec).clone()).collect(),
         }
     }
 
@@ -73,18 +80,18 @@ impl<'a> Asker<'a> {
             self.concessions.files = FilesLeftOut::All;
         }
         loop {
-            let mut prompt = compose(chat.options, &history, steps, &chat.tools, self.concessions);
+            let mut prompt = compose(chat.options, &history, steps, self.concessions);
+            prompt.tools = mem::take(&mut self.tools);
             prompt.forbids_calls = forbids_calls && !prompt.tools.is_empty();
             let step = steps.len() + 1;
             tracing::debug!(step, messages = prompt.messages.len(), "asking the model");
 
             let mut tokens = self.tokens(steps);
             tokens.action = Some(action);
-            let error = match chat
-                .llm
-                .call(&mut prompt, &mut tokens, chat.turn.trace())
-                .await
-            {
+            let trace = chat.turn.trace();
+            let outcome = chat.llm.call(&mut prompt, &mut tokens, trace).await;
+            self.tools = mem::take(&mut prompt.tools);
+            let error = match outcome {
                 Ok(reply) => {
                     self.history = Some(history);
                     return Ok(self.records_of(reply, &prompt));
