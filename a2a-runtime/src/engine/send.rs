@@ -277,7 +277,9 @@ impl Engine {
                 && !skill.declared.is_flow
                 && !self.tasks.is_shared
                 && !self.tasks.is_failing();
-            let run = handle.start(message, self.turn_options(skill), runs_ahead);
+            let mut options = self.turn_options(skill);
+            options.opens_conversation = context_id.is_none() && !handle.info.fixed_tape;
+            let run = handle.start(message, options, runs_ahead);
             self.spawn_turn(run, ReadyHandler { skill, call, slot }, context, runs_ahead);
             let how = if runs_ahead {
                 Placement::RunsAhead

@@ -36,6 +36,7 @@ impl Engine {
         TurnOptions {
             is_flow: skill.declared.is_flow,
             output_limit: self.config.limits.output_bytes,
+            opens_conversation: false,
         }
     }
 

@@ -22,6 +22,7 @@ use crate::protocol::timestamp::Timestamp;
 use crate::store::StoreError;
 
 const OPTIONS: TurnOptions = TurnOptions {
+    opens_conversation: false,
     is_flow: true,
     output_limit: usize::MAX,
 };

@@ -61,6 +61,12 @@ impl Run {
         self.in_turn(|turn| turn.is_flow)
     }
 
+    /// Whether its conversation is known to have no other task.
+    #[cfg(feature = "llm")]
+    pub(crate) fn is_alone(&self) -> Result<bool, Error> {
+        self.in_turn(|turn| turn.is_alone)
+    }
+
     /// How long its flow has waited in memory, which is no running time.
     pub(crate) fn time_lingered(&self) -> Duration {
         let lingered = self.change(|turn, log| turn.time_lingered(log));

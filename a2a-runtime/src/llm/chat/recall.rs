@@ -48,7 +48,9 @@ pub(super) async fn recall(run: &Run, extent: Extent<'_>) -> Result<(History, Ve
     recall.read_own(&extent);
     if extent.budget.turns == 0 {
         recall.history.earlier.clear();
-    } else if let Err(error) = recall.read_others(&extent).await {
+    } else if !run.is_alone()?
+        && let Err(error) = recall.read_others(&extent).await
+    {
         return Err(Error::caused(
             FailureKind::Store,
             "cannot read the tape",

@@ -25,6 +25,8 @@ use crate::protocol::timestamp::Timestamp;
 pub(crate) struct TurnOptions {
     pub(crate) is_flow: bool,
     pub(crate) output_limit: usize,
+    /// Its conversation was made for it, and so has no other task.
+    pub(crate) opens_conversation: bool,
 }
 
 /// A question that goes out when the turn is suspended, unless another is ahead of it.
@@ -38,6 +40,9 @@ pub(super) struct ActiveTurn {
     /// The number of the entry that began it.
     pub(super) id: usize,
     pub(super) is_flow: bool,
+    /// It opens its conversation, and its handler has not paused since. No other task can have
+    /// come before what the handler does now.
+    pub(super) is_alone: bool,
     output: Output,
     /// Most handlers have no actions, and do not pay for this.
     actions: Option<Box<Actions>>,
@@ -129,6 +134,7 @@ impl ActiveTurn {
         Self {
             id: entries.len() - 1,
             is_flow: options.is_flow,
+            is_alone: options.opens_conversation,
             output: Output::new(entries, options.output_limit),
             actions: actions.map(Box::new),
         }
