@@ -6,6 +6,7 @@ use std::borrow::Cow;
 
 use serde::Deserialize;
 use serde::de::IgnoredAny;
+use serde_json::value::RawValue;
 
 /// A field that `Reply` or `Refusal` would act on. Only `null` reads as this.
 type Null = ();
@@ -43,16 +44,26 @@ struct Choice<'a> {
 #[serde(deny_unknown_fields)]
 struct Delta<'a> {
     #[serde(borrow)]
-    content: Cow<'a, str>,
+    content: &'a RawValue,
     #[serde(default, rename = "role")]
     _role: IgnoredAny,
 }
 
-/// The text of a chunk, or `None` if the chunk may say more than that.
-fn parse(chunk: &str) -> Option<Cow<'_, str>> {
+/// Borrows text that has no escape.
+#[derive(Deserialize)]
+struct Text<'a>(#[serde(borrow)] Cow<'a, str>);
+
+/// The slice of a chunk that is its content, or `None` if the chunk may say more than that.
+fn content_of(chunk: &str) -> Option<&str> {
     let chunk: Chunk<'_> = serde_json::from_str(chunk).ok()?;
     let [choice] = chunk.choices;
-    (chunk.object != "error").then_some(choice.delta.content)
+    (chunk.object != "error").then_some(choice.delta.content.get())
+}
+
+/// `None` unless the JSON is one string.
+fn decode(json: &str) -> Option<Cow<'_, str>> {
+    let Text(text) = serde_json::from_str(json).ok()?;
+    Some(text)
 }
 
 /// Reads the chunks of one reply. Most servers send the same JSON around each text, and a chunk
@@ -65,31 +76,26 @@ pub(super) struct TextChunks {
 }
 
 impl TextChunks {
-    /// As [`parse`].
+    /// The text of a chunk, or `None` if the chunk may say more than that.
     pub(super) fn read<'a>(&mut self, chunk: &'a str) -> Option<Cow<'a, str>> {
         if let Some(text) = self.read_as_known(chunk) {
-            return Some(text.into());
+            return Some(text);
         }
-        let text = parse(chunk)?;
-        // Text with no escape is a slice of the chunk, between its quotes.
-        if let Cow::Borrowed(text) = text {
-            let start = text.as_ptr().addr().checked_sub(chunk.as_ptr().addr())?;
-            chunk.get(..start - 1)?.clone_into(&mut self.before);
-            chunk
-                .get(start + text.len() + 1..)?
-                .clone_into(&mut self.after);
-        }
+        let content = content_of(chunk)?;
+        let text = decode(content)?;
+        let start = content.as_ptr().addr().checked_sub(chunk.as_ptr().addr())?;
+        let (before, rest) = chunk.split_at_checked(start)?;
+        before.clone_into(&mut self.before);
+        rest.get(content.len()..)?.clone_into(&mut self.after);
         Some(text)
     }
 
-    fn read_as_known<'a>(&self, chunk: &'a str) -> Option<&'a str> {
+    fn read_as_known<'a>(&self, chunk: &'a str) -> Option<Cow<'a, str>> {
         if self.before.is_empty() {
             return None;
         }
-        let string = chunk
-            .strip_prefix(&self.before)?
-            .strip_suffix(&self.after)?;
-        serde_json::from_str(string).ok()
+        let rest = chunk.strip_prefix(&self.before)?;
+        decode(rest.strip_suffix(&self.after)?)
     }
 }
 
@@ -98,6 +104,10 @@ mod tests {
     use serde_json::{Value, json};
 
     use super::*;
+
+    fn parse(chunk: &str) -> Option<Cow<'_, str>> {
+        TextChunks::default().read(chunk)
+    }
 
     fn token() -> Value {
         let choice = json!({ "index": 0, "delta": { "content": "a\n" }, "finish_reason": null });
@@ -117,6 +127,8 @@ mod tests {
             r#""""#,
             r#" "é" "#,
             r#""\n""#,
+            r#""\u00e9""#,
+            r#""\ud800""#,
             r#""a\""#,
             r#""a","tool_calls":"b""#,
             r#""a"},"finish_reason":"length","b":{"c":"d""#,
