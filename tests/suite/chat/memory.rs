@@ -10,6 +10,7 @@ use a2a_runtime::{
     Completion, EntryKind, Llm, Model, ModelError, ModelErrorKind, Prompt, PromptMessage, Tokens,
 };
 use base64::Engine;
+use tokio::sync::Semaphore;
 
 use super::{calling, last_prompt};
 use crate::support::*;
@@ -77,6 +78,8 @@ impl Rememberer {
     }
 }
 
+static MAY_CHAT: Semaphore = Semaphore::const_new(0);
+
 struct Companion(Llm);
 
 #[a2a_agent(input_modes = ["text/plain", "image/*", "application/pdf"])]
@@ -105,6 +108,18 @@ impl Companion {
     #[skill]
     async fn forgetful(&self, turn: &Turn) -> Result<()> {
         Ok(self.0.chat(turn).history(0, 0).tools(self).await?)
+    }
+
+    /// Chats once it is told to.
+    #[skill]
+    async fn patient(&self, flow: &mut Flow) -> Result<()> {
+        // Within a step, a pause does not suspend the flow, so its first turn goes on.
+        let pause = async |_| {
+            MAY_CHAT.acquire().await?.forget();
+            Ok(())
+        };
+        flow.step("pause", pause).await?;
+        Ok(self.0.chat(flow).tools(self).await?)
     }
 
     /// Chats in a branch.
@@ -351,4 +366,21 @@ async fn a_chat_that_cannot_summarise_says_that_turns_are_missing() {
         .says("ok");
     assert_eq!(agent.call("endless", "now").await.unwrap().text(), "And?");
     assert_eq!(last_prompt(&model)[0], notice);
+}
+
+#[tokio::test]
+async fn the_first_task_of_a_conversation_knows_the_turns_that_overtook_it() {
+    let agent = companion(Rememberer::default().llm(), &Place::memory()).await;
+    let first = agent.begin(to_skill("patient", says("Any facts?"))).await;
+    agent.send(following(&first, "Note #later")).await;
+    MAY_CHAT.add_permits(1);
+    assert_eq!(output(&agent.settled(&first).await), "Facts: #later");
+}
+
+#[tokio::test]
+async fn a_new_context_on_a_fixed_tape_knows_the_earlier_turns() {
+    let server = in_memory(Companion(Rememberer::default().llm()));
+    let agent = start(server.tape_mode("fixed").tape_name("one")).await;
+    agent.say("Note #earlier").await;
+    assert_eq!(output(&agent.say("Any facts?").await), "Facts: #earlier");
 }
