@@ -3,7 +3,10 @@
 use std::process::Command;
 use std::time::{Duration, Instant};
 
-use a2a_runtime::{Completion, File, Llm, LlmBuilder, ModelErrorKind, Prompt, PromptMessage};
+use a2a_runtime::{
+    Completion, File, Llm, LlmBuilder, Model, ModelErrorKind, Prompt, PromptMessage, ProviderData,
+    ToolCall,
+};
 
 use crate::llm::reply;
 use crate::models::{complete, go};
@@ -136,6 +139,23 @@ async fn provider_data_reaches_a_new_client_of_the_same_model_and_no_other_model
     complete(&other, &prompt).await.unwrap();
     assert_has(&script.posts()[1], "reasoning_content");
     assert_lacks(&script.posts()[2], "reasoning_content");
+}
+
+#[tokio::test]
+async fn provider_data_cannot_replace_the_standard_fields() {
+    let (llm, script) = scripted([reply("ok")]).await;
+    let data = |fields| Some(ProviderData::new(llm.name().unwrap(), fields));
+    let mut call = ToolCall::new("c1", "look", "{}");
+    let function = json!({ "name": "other", "arguments": "[]", "signature": "f" });
+    call.provider_data = data(json!({ "id": "c2", "type": "other", "function": function }));
+    let mut earlier = Completion::from_calls([call]);
+    earlier.provider_data = data(json!({ "role": "user", "tool_calls": [], "reasoning": "r" }));
+    complete(&llm, &after(earlier)).await.unwrap();
+
+    let function = json!({ "name": "look", "arguments": "{}", "signature": "f" });
+    let call = json!({ "id": "c1", "type": "function", "function": function });
+    let expected = json!({ "role": "assistant", "tool_calls": [call], "reasoning": "r" });
+    assert_eq!(script.posts()[0]["messages"][1], expected);
 }
 
 #[tokio::test]
