@@ -9,7 +9,7 @@ use futures_util::future::try_join_all;
 use serde_json::json;
 use tokio::sync::Semaphore;
 
-use crate::serving::{answering, expect, many, on_server, to};
+use crate::serving::{answering, expect, many, on_server, post, post_until, send_body, to};
 use crate::stores::{Database, Stores};
 use crate::table::{Table, Work, repeat, time, time_once};
 
@@ -33,6 +33,16 @@ impl Flows {
             count = flow.step("count", async |_| Ok(count + 1)).await?;
         }
         flow.ask::<bool>("go", "Go on?").await?;
+        Ok(count.to_string())
+    }
+
+    /// Asks `n` times.
+    #[skill]
+    async fn questions(&self, flow: &mut Flow, n: usize) -> Result<String> {
+        let mut count = 0;
+        for _ in 0..n {
+            count += usize::from(flow.ask::<bool>("go", "Go on?").await?);
+        }
         Ok(count.to_string())
     }
 
@@ -112,6 +122,8 @@ pub async fn rows(table: &Table, stores: &Stores) {
     };
     let sqlite = Database::Sqlite;
     row("Replay n steps", sqlite, 1_000, Case::Replay).await;
+    let case = "Answer n questions of one flow, with `historyLength` 0";
+    row(case, sqlite, 50, Case::Answers).await;
     row("Join n branches", sqlite, 100, Case::Skill("branches")).await;
     row(
         "Loop over n sleeps of 1 ms",
@@ -133,6 +145,7 @@ enum Case {
     /// One call of a skill that answers with its `n`.
     Skill(&'static str),
     Replay,
+    Answers,
     Signals,
     SeparateSignals,
     WakeUps,
@@ -145,6 +158,7 @@ impl Case {
                 time(async || expect(&client.send(call(skill, n)).await?, &n.to_string())).await
             }
             Self::Replay => repeat(async || replay(client, n).await).await,
+            Self::Answers => time(async || answer(server, client, n).await).await,
             Self::Signals => time(async || signal(server, client, n).await).await,
             Self::SeparateSignals => time(async || signal_apart(server, client, n).await).await,
             Self::WakeUps => wake(client, n).await,
@@ -156,6 +170,20 @@ async fn replay(client: &Client, steps: usize) -> Result<Duration> {
     let asking = client.send(call("steps", steps)).await?;
     let answer = answering(&asking.task().id, "yes");
     time_once(async { expect(&client.send(answer).await?, &steps.to_string()) }).await
+}
+
+/// By default each reply has all earlier messages, and would hide what the replay costs.
+async fn answer(server: &Server, client: &Client, count: usize) -> Result<()> {
+    let asking = client.send(call("questions", count)).await?;
+    let http = reqwest::Client::new();
+    let next_body = || {
+        let message = answering(&asking.task().id, "yes");
+        send_body(json!({ "message": message, "configuration": { "historyLength": 0 } }))
+    };
+    for _ in 1..count {
+        post_until(http.post(server.url()), next_body(), "INPUT_REQUIRED").await?;
+    }
+    post(http.post(server.url()), next_body()).await.map(drop)
 }
 
 async fn signal(server: &Server, client: &Client, count: usize) -> Result<()> {

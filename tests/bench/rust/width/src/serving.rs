@@ -74,10 +74,19 @@ pub fn send_body(params: Value) -> String {
 
 /// Posts a send that must complete, and returns the length of the reply, which it does not decode.
 pub async fn post(request: reqwest::RequestBuilder, body: String) -> Result<usize> {
+    post_until(request, body, "COMPLETED").await
+}
+
+/// As [`post`], for a send that must leave its task in this state.
+pub async fn post_until(
+    request: reqwest::RequestBuilder,
+    body: String,
+    state: &str,
+) -> Result<usize> {
     let request = request.header("content-type", "application/json");
     let reply = request.body(body).send().await?.bytes().await?;
     let start = String::from_utf8_lossy(&reply[..reply.len().min(400)]);
-    if !start.contains("TASK_STATE_COMPLETED") {
+    if !start.contains(state) {
         return Err(start.into());
     }
     Ok(reply.len())
