@@ -68,6 +68,7 @@ OLD = Load(
 SIGNED_IN = replace(
     SEND, request=replace(SEND.request, headers=HEADERS | {"Authorization": "Bearer t"})
 )
+IN_OWN_CONTEXT = replace(SEND, request=send(TEXT, contextId=UUID))
 MILLION = Fill(send(TEXT), 1_000_000)
 REMIND = rpc(
     "SendMessage",
@@ -107,6 +108,8 @@ MAIN = (
         Stream(10_000), RUST_AND_FLOOR, env=streaming(10_000)),
     Job("send-default", "Send 100 B, default store",
         SEND, RUST, "default"),
+    Job("send-context", "The same with a random `contextId` from the caller",
+        IN_OWN_CONTEXT, RUST, "default"),
     Job("send", "Send 100 B, memory",
         SEND, RUST_AND_FLOOR),
     Job("steps", "Flows of ten steps, SQLite",
