@@ -154,7 +154,12 @@ async fn provider_data_cannot_replace_the_standard_fields() {
 
     let function = json!({ "name": "look", "arguments": "{}", "signature": "f" });
     let call = json!({ "id": "c1", "type": "function", "function": function });
-    let expected = json!({ "role": "assistant", "tool_calls": [call], "reasoning": "r" });
+    let expected = json!({
+        "role": "assistant",
+        "content": null,
+        "tool_calls": [call],
+        "reasoning": "r",
+    });
     assert_eq!(script.posts()[0]["messages"][1], expected);
 }
 

@@ -6,7 +6,7 @@ use std::collections::{BTreeSet, HashMap};
 use serde::{Serialize, Serializer};
 use serde_json::{Map, Value, json};
 
-use super::quirks::{Quirk, STANDARD_FIELDS};
+use super::quirks::Quirk;
 use crate::handler::file::File;
 use crate::llm::model::CALL_ID_LENGTH;
 use crate::llm::wording::{self, FILES_OF_TOOLS, NO_SIGNATURE};
@@ -20,7 +20,7 @@ type OwnFields = Map<String, Value>;
 #[derive(Default, Serialize)]
 pub(super) struct Message<'a> {
     role: &'static str,
-    #[serde(skip_serializing_if = "Option::is_none")]
+    /// Null beside calls with no text, as OpenAI itself sends it.
     content: Option<Content<'a>>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     tool_calls: Vec<Call<'a>>,
@@ -167,7 +167,7 @@ impl<'a> Encoder<'a> {
             content,
             tool_calls,
             tool_call_id: None,
-            own: without(own, STANDARD_FIELDS),
+            own: without(own, &["role", "tool_calls"]),
         }
     }
 
@@ -185,7 +185,7 @@ impl<'a> Encoder<'a> {
         Call {
             id: call.id.as_str().into(),
             function,
-            own: without(own, STANDARD_FIELDS),
+            own: without(own, &["id", "type"]),
         }
     }
 

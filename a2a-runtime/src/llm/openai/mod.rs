@@ -70,7 +70,6 @@ impl OpenAi {
                 return Ok(response);
             }
             let refusal = Refusal::read(response, &self.endpoint).await;
-            let request = json::parse(&String::from_utf8_lossy(&request)).unwrap_or_default();
             let Some(quirk) = quirks::diagnose(&refusal, &request, &quirks) else {
                 return Err(refusal.into_error(prompt));
             };

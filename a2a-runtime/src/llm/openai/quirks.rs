@@ -7,6 +7,7 @@ use std::collections::BTreeSet;
 use serde_json::Value;
 
 use crate::llm::refusal::{ABOUT_RESPONSE_FORMAT, Refusal};
+use crate::protocol::json;
 
 /// Each quirk costs one refused request, and a server must not be able to keep that going.
 const MOST_QUIRKS: usize = 16;
@@ -25,8 +26,7 @@ const ABOUT_SYSTEM_ROLE: &[&str] = &[
     "roles must alternate",
 ];
 /// The fields of an assistant's message or of its call that are not provider data.
-pub(super) const STANDARD_FIELDS: &[&str] =
-    &["role", "content", "tool_calls", "id", "type", "function"];
+const STANDARD_FIELDS: &[&str] = &["role", "content", "tool_calls", "id", "type", "function"];
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Quirk {
@@ -53,12 +53,13 @@ pub(super) enum Quirk {
 /// A quirk beyond the `known` ones that would explain why the request was refused.
 pub(super) fn diagnose(
     refusal: &Refusal,
-    request: &Value,
+    request: &[u8],
     known: &BTreeSet<Quirk>,
 ) -> Option<Quirk> {
     if !refusal.may_be_about_form() || known.len() >= MOST_QUIRKS {
         return None;
     }
+    let request: &Value = &json::parse(str::from_utf8(request).ok()?).ok()?;
     let has = |field: &str| request.get(field).is_some();
     let format = &request["response_format"]["type"];
     let lacks_data = refusal.mentions_any(&["missing", "must be passed back"]);
