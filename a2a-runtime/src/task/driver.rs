@@ -85,6 +85,7 @@ impl Run {
         may_linger: impl Fn() -> bool,
     ) -> Result<F::Output, Error> {
         self.handle.commit();
+        // Only a handler that has paused is driven.
         self.in_turn(|turn| turn.is_alone = false)?;
         let wakes = Arc::new(HandlerWaker::default());
         let waker = Waker::from(wakes.clone());

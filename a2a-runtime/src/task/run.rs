@@ -61,7 +61,7 @@ impl Run {
         self.in_turn(|turn| turn.is_flow)
     }
 
-    /// Whether its conversation is known to have no other task.
+    /// Whether it has just opened its conversation, which so has no other task to read.
     #[cfg(feature = "llm")]
     pub(crate) fn is_alone(&self) -> Result<bool, Error> {
         self.in_turn(|turn| turn.is_alone)

@@ -48,7 +48,7 @@ pub(super) struct Progress {
     pub(super) steps: Vec<Step>,
     /// The tokens that it had used when its last reply came.
     pub(super) tokens: u64,
-    /// The same up to now, as when a tool has a chat of its own.
+    /// Also counts what summaries and its tools' chats have used since that reply.
     tokens_so_far: u64,
     chat: Path,
     /// The number of the first entry that it has not read.

@@ -40,8 +40,8 @@ pub(super) struct ActiveTurn {
     /// The number of the entry that began it.
     pub(super) id: usize,
     pub(super) is_flow: bool,
-    /// It opens its conversation, and its handler has not paused since. No other task can have
-    /// come before what the handler does now.
+    /// It opens its conversation, and its handler has not paused since. So the conversation as it
+    /// was at the turn's start, with no other task, can stand for the present one.
     pub(super) is_alone: bool,
     output: Output,
     /// Most handlers have no actions, and do not pay for this.
