@@ -13,8 +13,9 @@ use crate::store::{
     ListPage, ListQuery, Scope, StoreError, TaskFilter, TaskId, TaskLog, TaskSummary,
 };
 
-/// A search for an owner or a context first looks through this many tasks for each that it wants.
-const NEARBY_TASKS: usize = 16;
+/// About how many tasks can be passed over in the order of ids, for the cost of sorting one that
+/// another index finds.
+const PASSED_FOR_EACH_SORTED: usize = 4;
 
 /// Some tasks, and which of their entries are needed.
 struct PartialLogs<'a> {
@@ -136,34 +137,35 @@ impl<D: Database> SqlStore<D> {
                 conditions.push_str(&format!(" AND {test} ${}", values.len()));
             }
         }
-        let read = |tasks: &str, id: &str| {
+        let read = async |tasks: &str, id: &str, values: Vec<SqlValue>| {
             let sql = format!(
                 "SELECT id, owner, context_id, tape, fixed_tape, skill, created, state, updated
                  FROM {tasks} WHERE agent = $1 AND {id} < $2{conditions}
                  ORDER BY {id} DESC LIMIT $3"
             );
-            self.database.read(sql.into(), values.clone())
+            let rows = self.database.read(sql.into(), values).await?;
+            Ok::<_, StoreError>(readable(rows, |row| summary(&filter.agent, &row)))
         };
-        let summaries = |rows| Ok(readable(rows, |row| summary(&filter.agent, &row)));
         let Some(indexed) = self.count_indexed(filter).await? else {
-            return summaries(read("a2a_tasks", "id").await?);
+            return read("a2a_tasks", "id", values).await;
         };
         // The index of an owner or a context is not in the order of ids, so each page would sort
-        // all of its tasks. Where that is more work than looking through the next ids, those go first.
-        let mut for_each_wanted = NEARBY_TASKS;
-        while filter.limit.saturating_mul(for_each_wanted) < indexed {
+        // all of its tasks. First look through the next ids, for as long as that sort would take.
+        // A page then costs at most twice the cheaper way, and all pages two passes over the store.
+        if indexed > filter.limit {
+            let count = indexed.saturating_mul(PASSED_FOR_EACH_SORTED);
+            let with_count = [values.clone(), values![count]].concat();
             let nearby = format!(
-                "(SELECT * FROM a2a_tasks WHERE id < $2
-                  ORDER BY id DESC LIMIT CAST($3 AS BIGINT) * {for_each_wanted}) t"
+                "(SELECT * FROM a2a_tasks WHERE id < $2 ORDER BY id DESC LIMIT ${}) t",
+                with_count.len()
             );
-            let rows = read(&nearby, "id").await?;
-            if rows.len() == filter.limit {
-                return summaries(rows);
+            let found = read(&nearby, "id", with_count).await?;
+            if found.len() == filter.limit {
+                return Ok(found);
             }
-            for_each_wanted *= 4;
         }
         // `|| ''` keeps the database off the index of all ids.
-        summaries(read("a2a_tasks", "id || ''").await?)
+        read("a2a_tasks", "id || ''", values).await
     }
 
     /// About how many tasks the filter's context or owner has, if it names one.
