@@ -12,14 +12,25 @@ const SQLITE_OF_FORMAT_1: &[u8] = include_bytes!("../../../../fixtures/format-1.
 const POSTGRES_OF_FORMAT_1: &str = include_str!("../../../../fixtures/format-1.sql");
 const TASKS: usize = 10_000;
 const CALLERS: usize = 10;
+/// A caller's share, the callers and the tasks. The smallest store of a 100th is searched by the
+/// caller's index, and the others by their ids.
+const SHARES: [(&str, usize, usize); 3] = [
+    ("tenth", CALLERS, TASKS),
+    ("100th", 100, 5 * TASKS),
+    ("100th", 100, 30 * TASKS),
+];
 
 pub async fn rows(table: &Table, stores: &Stores) {
     for database in Database::BOTH {
         let title = database.title("Migrate n tasks from format 1");
-        let measure = async |tasks| migrate(&old_store(stores, database, tasks, CALLERS)?).await;
+        let measure = async |tasks| {
+            let store = old_store(stores, database, tasks, CALLERS)?;
+            add_entries(&store)?;
+            migrate(&store).await
+        };
         table.row(&title, TASKS, Work::Linear, measure).await;
 
-        for (share, callers, size) in [("tenth", CALLERS, TASKS), ("100th", 100, 5 * TASKS)] {
+        for (share, callers, size) in SHARES {
             let title = format!("`Admin`: page through a caller's {share} of n tasks");
             let measure = async |tasks| {
                 let search = |admin: &Admin| admin.tasks().owner("caller-0");
@@ -39,14 +50,13 @@ pub async fn rows(table: &Table, stores: &Stores) {
     }
 }
 
-/// A store of format 1, with this many finished tasks of three entries each.
+/// A store of format 1, with this many finished tasks. A search reads no entry, so they have none.
 fn old_store(stores: &Stores, database: Database, tasks: usize, callers: usize) -> Result<String> {
     let store = stores.create(database)?;
     match database {
         Database::Sqlite => std::fs::write(&store, SQLITE_OF_FORMAT_1)?,
         Database::Postgres => execute(&store, POSTGRES_OF_FORMAT_1)?,
     }
-    let note = "x".repeat(150);
     let statements = format!(
         "WITH RECURSIVE numbers(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM numbers WHERE n < {tasks})
          INSERT INTO a2a_tasks
@@ -56,11 +66,7 @@ fn old_store(stores: &Stores, database: Database, tasks: usize, callers: usize) 
                 0, 'run', n, NULL, 'completed', n, 3, NULL
          FROM numbers;
          INSERT INTO a2a_counts
-         SELECT '', owner, agent, count(*) FROM a2a_tasks WHERE agent = 'echo' GROUP BY owner, agent;
-         INSERT INTO a2a_entries
-         SELECT id, seq, agent, owner, created, 'note', '{{\"note\":\"{note}\"}}'
-         FROM a2a_tasks CROSS JOIN (SELECT 0 AS seq UNION SELECT 1 UNION SELECT 2) s
-         WHERE agent = 'echo' ORDER BY id, seq"
+         SELECT '', owner, agent, count(*) FROM a2a_tasks WHERE agent = 'echo' GROUP BY owner, agent"
     );
     execute(&store, &statements)?;
     if database == Database::Postgres {
@@ -68,6 +74,17 @@ fn old_store(stores: &Stores, database: Database, tasks: usize, callers: usize) 
         execute(&store, "ANALYZE")?;
     }
     Ok(store)
+}
+
+fn add_entries(store: &str) -> Result<()> {
+    let note = "x".repeat(150);
+    let statement = format!(
+        "INSERT INTO a2a_entries
+         SELECT id, seq, agent, owner, created, 'note', '{{\"note\":\"{note}\"}}'
+         FROM a2a_tasks CROSS JOIN (SELECT 0 AS seq UNION SELECT 1 UNION SELECT 2) s
+         WHERE agent = 'echo' ORDER BY id, seq"
+    );
+    execute(store, &statement)
 }
 
 async fn migrate(store: &str) -> Result<Duration> {
