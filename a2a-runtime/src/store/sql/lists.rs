@@ -2,20 +2,14 @@
 
 use std::cmp::Reverse;
 
-use super::logs::{Purpose, log_columns, part_of_log, readable_logs, summary};
+use super::logs::{Purpose, log_columns, part_of_log, readable_logs};
 use super::queries::END;
 use super::rows::{SqlValue, owner, readable, values};
 use super::{Database, SqlStore};
 use crate::log::entry::last_status;
 use crate::protocol::timestamp::Timestamp;
 use crate::store::queries::fitting;
-use crate::store::{
-    ListPage, ListQuery, Scope, StoreError, TaskFilter, TaskId, TaskLog, TaskSummary,
-};
-
-/// About how many tasks can be passed over in the order of ids, for the cost of sorting one that
-/// another index finds.
-const PASSED_FOR_EACH_SORTED: usize = 4;
+use crate::store::{ListPage, ListQuery, Scope, StoreError, TaskId, TaskLog};
 
 /// Some tasks, and which of their entries are needed.
 struct PartialLogs<'a> {
@@ -115,73 +109,6 @@ impl<D: Database> SqlStore<D> {
         let open_run = self.database.open_run(task);
         let rows = self.database.read(sql.into(), values).await?;
         part_of_log(&scope.agent, rows, open_run.as_ref())
-    }
-
-    pub(super) async fn select_summaries(
-        &self,
-        filter: &TaskFilter,
-    ) -> Result<Vec<TaskSummary>, StoreError> {
-        let below = filter.below.unwrap_or(TaskId::max());
-        let mut values = values![&*filter.agent, below, filter.limit];
-        let mut conditions = String::new();
-        let tests = [
-            ("owner <> '' AND owner =", filter.owner.as_deref().into()),
-            ("context_id =", filter.context_id.as_deref().into()),
-            ("skill =", filter.skill.as_deref().into()),
-            ("state =", filter.state.map(|state| state.word()).into()),
-            ("updated <", filter.updated_before.into()),
-        ];
-        for (test, value) in tests {
-            if !matches!(value, SqlValue::Null) {
-                values.push(value);
-                conditions.push_str(&format!(" AND {test} ${}", values.len()));
-            }
-        }
-        let read = async |tasks: &str, id: &str, values: Vec<SqlValue>| {
-            let sql = format!(
-                "SELECT id, owner, context_id, tape, fixed_tape, skill, created, state, updated
-                 FROM {tasks} WHERE agent = $1 AND {id} < $2{conditions}
-                 ORDER BY {id} DESC LIMIT $3"
-            );
-            let rows = self.database.read(sql.into(), values).await?;
-            Ok::<_, StoreError>(readable(rows, |row| summary(&filter.agent, &row)))
-        };
-        let Some(indexed) = self.count_indexed(filter).await? else {
-            return read("a2a_tasks", "id", values).await;
-        };
-        // The index of an owner or a context is not in the order of ids, so each page would sort
-        // all of its tasks. First look through the next ids, for as long as that sort would take.
-        // A page then costs at most twice the cheaper way, and all pages two passes over the store.
-        if indexed > filter.limit {
-            let count = indexed.saturating_mul(PASSED_FOR_EACH_SORTED);
-            let with_count = [values.clone(), values![count]].concat();
-            let nearby = format!(
-                "(SELECT * FROM a2a_tasks WHERE id < $2 ORDER BY id DESC LIMIT ${}) t",
-                with_count.len()
-            );
-            let found = read(&nearby, "id", with_count).await?;
-            if found.len() == filter.limit {
-                return Ok(found);
-            }
-        }
-        // `|| ''` keeps the database off the index of all ids.
-        read("a2a_tasks", "id || ''", values).await
-    }
-
-    /// About how many tasks the filter's context or owner has, if it names one.
-    async fn count_indexed(&self, filter: &TaskFilter) -> Result<Option<usize>, StoreError> {
-        const OF_CONTEXT: &str =
-            "SELECT tasks FROM a2a_counts WHERE agent = $1 AND context_id = $2";
-        const OF_OWNER: &str =
-            "SELECT tasks FROM a2a_counts WHERE agent = $1 AND context_id = '' AND owner = $2";
-
-        let (sql, name) = match (&filter.context_id, &filter.owner) {
-            (Some(context_id), _) => (OF_CONTEXT, context_id),
-            (None, Some(owner)) => (OF_OWNER, owner),
-            (None, None) => return Ok(None),
-        };
-        let counts = self.select(sql, values![&*filter.agent, &**name], |row| row.count(0));
-        Ok(Some(counts.await?.iter().sum::<u64>() as usize))
     }
 
     pub(super) async fn select_page(&self, query: &ListQuery) -> Result<ListPage, StoreError> {

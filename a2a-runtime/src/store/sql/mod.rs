@@ -10,6 +10,7 @@ pub(super) mod postgres;
 mod queries;
 mod rows;
 mod runs;
+mod search;
 #[cfg(feature = "sqlite")]
 pub(super) mod sqlite;
 mod wakeups;
