@@ -13,6 +13,8 @@ on_every_store!(
     an_inbox_has_a_limit,
 );
 
+on_every_database!(a_damaged_task_does_not_end_a_search);
+
 fn two_callers(server: Serve) -> Serve {
     server.auth(Auth::bearer_tokens([("ann", "of-ann"), ("bob", "of-bob")]))
 }
@@ -91,6 +93,25 @@ async fn a_caller_is_found_whether_its_tasks_are_close_together_or_far_apart(pla
     wanted.sort();
     wanted.reverse();
     assert_eq!(all(agent.server.admin().tasks().owner("ann")).await, wanted);
+}
+
+async fn a_damaged_task_does_not_end_a_search(place: Place) {
+    let agent = place.probe_with(two_callers).await;
+    let ann = agent.bearer("of-ann");
+    let mut wanted = Vec::new();
+    for _ in 0..12 {
+        wanted.push(id(&ann.say("hi").await).to_owned());
+    }
+    wanted.sort();
+    wanted.reverse();
+    for damaged in wanted.drain(1..6) {
+        place.execute(&format!(
+            "UPDATE a2a_tasks SET state = 'torn' WHERE id = '{damaged}'"
+        ));
+    }
+    let admin = agent.server.admin();
+    assert_eq!(all(admin.tasks()).await, wanted);
+    assert_eq!(all(admin.tasks().owner("ann")).await, wanted);
 }
 
 async fn erasure_stops_and_deletes_every_kind_of_task(place: Place) {

@@ -1,7 +1,7 @@
 //! Searching the tasks of all callers, highest id first.
 
 use super::logs::summary;
-use super::rows::{SqlValue, readable, values};
+use super::rows::{Row, SqlValue, readable, values};
 use super::{Database, SqlStore};
 use crate::store::{StoreError, TaskFilter, TaskId, TaskSummary};
 
@@ -14,8 +14,27 @@ impl<D: Database> SqlStore<D> {
         &self,
         filter: &TaskFilter,
     ) -> Result<Vec<TaskSummary>, StoreError> {
+        // Too few tasks mean that there are no more, so each damaged row is made up for.
+        let mut limit = filter.limit;
+        loop {
+            let rows = self.matching_rows(filter, limit).await?;
+            let is_all = rows.len() < limit;
+            let mut found = readable(rows, |row| summary(&filter.agent, &row));
+            if is_all || found.len() >= filter.limit {
+                found.truncate(filter.limit);
+                return Ok(found);
+            }
+            limit = limit.saturating_mul(2);
+        }
+    }
+
+    async fn matching_rows(
+        &self,
+        filter: &TaskFilter,
+        limit: usize,
+    ) -> Result<Vec<Row>, StoreError> {
         let below = filter.below.unwrap_or(TaskId::max());
-        let mut values = values![&*filter.agent, below, filter.limit];
+        let mut values = values![&*filter.agent, below, limit];
         let mut conditions = String::new();
         let tests = [
             ("owner <> '' AND owner =", filter.owner.as_deref().into()),
@@ -30,14 +49,13 @@ impl<D: Database> SqlStore<D> {
                 conditions.push_str(&format!(" AND {test} ${}", values.len()));
             }
         }
-        let read = async |tasks: &str, id: &str, values: Vec<SqlValue>| {
+        let read = |tasks: &str, id: &str, values: Vec<SqlValue>| {
             let sql = format!(
                 "SELECT id, owner, context_id, tape, fixed_tape, skill, created, state, updated
                  FROM {tasks} WHERE agent = $1 AND {id} < $2{conditions}
                  ORDER BY {id} DESC LIMIT $3"
             );
-            let rows = self.database.read(sql.into(), values).await?;
-            Ok::<_, StoreError>(readable(rows, |row| summary(&filter.agent, &row)))
+            self.database.read(sql.into(), values)
         };
         let Some(indexed) = self.count_indexed(filter).await? else {
             return read("a2a_tasks", "id", values).await;
@@ -45,16 +63,16 @@ impl<D: Database> SqlStore<D> {
         // The index of an owner or a context is not in the order of ids, so each page would sort
         // all of its tasks. First look through the next ids, for as long as that sort would take.
         // A page then costs at most twice the cheaper way, and all pages two passes over the store.
-        if indexed > filter.limit {
+        if indexed > limit {
             let count = indexed.saturating_mul(PASSED_FOR_EACH_SORTED);
             let with_count = [values.clone(), values![count]].concat();
             let nearby = format!(
                 "(SELECT * FROM a2a_tasks WHERE id < $2 ORDER BY id DESC LIMIT ${}) t",
                 with_count.len()
             );
-            let found = read(&nearby, "id", with_count).await?;
-            if found.len() == filter.limit {
-                return Ok(found);
+            let rows = read(&nearby, "id", with_count).await?;
+            if rows.len() == limit {
+                return Ok(rows);
             }
         }
         // `|| ''` keeps the database off the index of all ids.
