@@ -9,6 +9,10 @@ use crate::store::{StoreError, TaskFilter, TaskId, TaskSummary};
 /// another index finds.
 const PASSED_FOR_EACH_SORTED: usize = 4;
 
+/// The first look goes through this many tasks for each that is wanted, and each further look
+/// through this many times more. SQLite 3.46 reads them all, even once the page is full.
+const WIDENING: usize = 16;
+
 impl<D: Database> SqlStore<D> {
     pub(super) async fn select_summaries(
         &self,
@@ -62,9 +66,10 @@ impl<D: Database> SqlStore<D> {
         };
         // The index of an owner or a context is not in the order of ids, so each page would sort
         // all of its tasks. First look through the next ids, for as long as that sort would take.
-        // A page then costs at most twice the cheaper way, and all pages two passes over the store.
-        if indexed > limit {
-            let count = indexed.saturating_mul(PASSED_FOR_EACH_SORTED);
+        let most = indexed.saturating_mul(PASSED_FOR_EACH_SORTED);
+        let mut count = limit;
+        while indexed > limit && count < most {
+            count = count.saturating_mul(WIDENING).min(most);
             let with_count = [values.clone(), values![count]].concat();
             let nearby = format!(
                 "(SELECT * FROM a2a_tasks WHERE id < $2 ORDER BY id DESC LIMIT ${}) t",
