@@ -112,6 +112,12 @@ async fn a_damaged_task_does_not_end_a_search(place: Place) {
     let admin = agent.server.admin();
     assert_eq!(all(admin.tasks()).await, wanted);
     assert_eq!(all(admin.tasks().owner("ann")).await, wanted);
+
+    let first = ann.call("ListTasks", json!({ "pageSize": 6 })).await;
+    let rest = json!({ "pageToken": first["nextPageToken"] });
+    let rest = ann.call("ListTasks", rest).await;
+    let count = |page: &Value| page["tasks"].as_array().unwrap().len();
+    assert_eq!((count(&first), count(&rest)), (2, 5));
 }
 
 async fn erasure_stops_and_deletes_every_kind_of_task(place: Place) {

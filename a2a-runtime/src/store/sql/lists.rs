@@ -154,7 +154,8 @@ impl<D: Database> SqlStore<D> {
             let updated = last_status(&log.entries).map(|(_, at)| at);
             Reverse((updated, log.info.id))
         });
-        let has_more = is_cut || logs.len() > query.limit;
+        // A task whose own row is damaged has a size, but no log.
+        let has_more = is_cut || logs.len().max(sizes.len()) > query.limit;
         logs.truncate(query.limit);
         Ok((logs, has_more))
     }
