@@ -8,7 +8,7 @@ from .model import FLOOR, OURS, Outcome
 from .table import figure
 
 MARGIN, GAP = 28, 32
-PANEL_WIDTH, LABEL_WIDTH, BAR_WIDTH = 420, 138, 216
+PANEL_WIDTH, LABEL_WIDTH, BAR_WIDTH = 500, 138, 296
 HEADING_HEIGHT, ROW_HEIGHT, BAR_HEIGHT = 44, 22, 14
 
 STYLE = """
@@ -41,7 +41,7 @@ def render(outcomes: Sequence[Outcome]) -> str:
     page = f'x="0.5" y="0.5" width="{width - 1}" height="{top - 1}" rx="8"'
     lines = [
         f'<svg xmlns="http://www.w3.org/2000/svg" {size} role="img">',
-        "<title>A2A servers compared</title>",
+        "<title>a2a-runtime beside its peers</title>",
         f"<style>{STYLE}</style>",
         f'<rect class="page" {page}/>',
         *shapes,
@@ -53,7 +53,7 @@ def render(outcomes: Sequence[Outcome]) -> str:
 def _panel(outcome: Outcome) -> Iterator[str]:
     work = outcome.job.work
     better = "more" if work.more_is_better else "less"
-    yield _text(0, 12, "title", outcome.job.title)
+    yield _text(0, 12, "title", outcome.job.title.replace("`", ""))
     yield _text(0, 30, "unit", f"{work.unit}, {better} is better")
     if lead := outcome.lead():
         ratio = f"{figure(lead[0])}x against the best peer"

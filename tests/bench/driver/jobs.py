@@ -104,11 +104,11 @@ MAIN = (
         Paced(300, 200), RUST_AND_FLOOR),
     Job("tokens-disk", "The same streams, on disk once closed; a token is 4 bytes",
         DiskPerToken(300, 200), (OURS,), "sqlite"),
-    Job("stream", "One stream that yields between chunks, memory",
+    Job("stream", "One stream that yields between chunks, which we join, memory",
         Stream(10_000), RUST_AND_FLOOR, env=streaming(10_000)),
     Job("send-default", "Send 100 B, default store",
         SEND, RUST, "default"),
-    Job("send-context", "The same with a random `contextId` from the caller",
+    Job("send-context", "Send 100 B with a random `contextId`, default store",
         IN_OWN_CONTEXT, RUST, "default"),
     Job("send", "Send 100 B, memory",
         SEND, RUST_AND_FLOOR),
@@ -120,7 +120,7 @@ MAIN = (
         ModelTurns(), (OURS, RIG), "default"),
     Job("p99-postgres", "p99 of a send, PostgreSQL",
         TailLatency(SEND), DURABLE, "postgres", pinned=False),
-    Job("p99-new-postgres", "The same on a new cluster, which has yet to create its WAL",
+    Job("p99-new-postgres", "p99 of a send, new PostgreSQL that has yet to create its WAL",
         TailLatency(SEND), DURABLE, "new-postgres", pinned=False),
 )
 
