@@ -181,7 +181,8 @@ async fn answer(server: &Server, client: &Client, count: usize) -> Result<()> {
         send_body(json!({ "message": message, "configuration": { "historyLength": 0 } }))
     };
     for _ in 1..count {
-        post_until(http.post(server.url()), next_body(), "INPUT_REQUIRED").await?;
+        let request = http.post(server.url());
+        post_until(request, next_body(), "TASK_STATE_INPUT_REQUIRED").await?;
     }
     post(http.post(server.url()), next_body()).await.map(drop)
 }

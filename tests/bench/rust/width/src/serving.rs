@@ -74,7 +74,7 @@ pub fn send_body(params: Value) -> String {
 
 /// Posts a send that must complete, and returns the length of the reply, which it does not decode.
 pub async fn post(request: reqwest::RequestBuilder, body: String) -> Result<usize> {
-    post_until(request, body, "COMPLETED").await
+    post_until(request, body, "TASK_STATE_COMPLETED").await
 }
 
 /// As [`post`], for a send that must leave its task in this state.
